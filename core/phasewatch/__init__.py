@@ -1,0 +1,2 @@
+from phasewatch.readers import read
+from phasewatch.model.merge import merge

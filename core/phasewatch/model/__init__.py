@@ -1,0 +1,1 @@
+"""What a result is. Readers produce it; comparison, reports and the service consume it."""

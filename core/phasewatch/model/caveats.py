@@ -1,0 +1,39 @@
+"""Doubts that travel with the figures to every report. docs/warnings.md explains each code."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from phasewatch.model.base import Label, Message, Model
+
+
+class Code(StrEnum):
+    UNCLOSED_RANGE = "unclosed_range"
+    BACKWARD_RANGE = "backward_range"
+    UNDECODABLE_NAME = "undecodable_name"
+    AMBIGUOUS_NAME = "ambiguous_name"
+    SHORT_RANGES = "short_ranges"
+    LOST_EVENTS = "lost_events"
+    MISSING_KERNELS = "missing_kernels"
+    NO_GPU_DATA = "no_gpu_data"
+    NO_NVTX = "no_nvtx"
+
+    TRACING_COST = "tracing_cost"
+    STARTUP_CHANGED = "startup_changed"
+    BASELINE_OUTLIER = "baseline_outlier"
+    UNTESTED = "untested"
+    ENVIRONMENT_CHANGED = "environment_changed"
+    POLICY_CHANGED = "policy_changed"
+    OVERRIDDEN = "overridden"
+
+
+class Caveat(Model):
+    code: Label  # not a `Code`: a result from a later release may bring new ones
+    message: Message
+
+
+def one_of_each(caveats: Iterable[Caveat]) -> list[Caveat]:
+    """The first of each code: runs and ranks mostly repeat one another."""
+    firsts: dict[str, Caveat] = {}
+    for caveat in caveats:
+        firsts.setdefault(caveat.code, caveat)
+    return list(firsts.values())

@@ -1,0 +1,67 @@
+"""A case's columns as arrays of runs × phases. NaN was not measured."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from phasewatch.arrays import Floats
+from phasewatch.model.case import Case
+from phasewatch.model.run import WINDOWS
+
+GPU_COLUMNS = ("kernel_ns", "graph_ns", "copy_ns", "memset_ns")
+_WITH_CHILDREN = (
+    *GPU_COLUMNS,
+    *("nccl_ns", "launches", "h2d_bytes", "d2h_bytes", "d2d_bytes"),
+    *("wait_ns", "alloc_ns", "mpi_ns"),
+)
+_AS_STORED = ("calls", "wall_ns", "self_ns", "first_ns", "median_ns", "p95_ns")
+
+
+def column(case: Case, name: str) -> Floats:
+    values = np.full((len(case.runs), len(case.phases.name)), np.nan)
+    for row, run in zip(values, case.runs, strict=True):
+        if (stored := getattr(run.columns, name)) is not None:
+            row[:] = stored
+    return values
+
+
+def added(arrays: Sequence[Floats]) -> Floats:
+    """The sum of what was measured; NaN where nothing was."""
+    return np.where(np.isnan(arrays).all(axis=0), np.nan, np.nansum(arrays, axis=0))
+
+
+def with_children(own: Floats, parents: Sequence[int]) -> Floats:
+    """Sum along the last axis over each phase and all below it."""
+    total = np.moveaxis(np.nan_to_num(own), -1, 0).copy()
+    for row in reversed(range(len(parents))):
+        if parents[row] >= 0:
+            total[parents[row]] += total[row]
+    return np.where(np.isnan(own), np.nan, np.moveaxis(total, 0, -1))
+
+
+def shown(case: Case) -> dict[str, Floats]:
+    """The figures that users see. All but `self_ns` include child phases."""
+    own = np.array([column(case, name) for name in _WITH_CHILDREN])
+    summed = dict(zip(_WITH_CHILDREN, with_children(own, case.phases.parent), strict=True))
+    gpu = {"gpu_ns": added([summed[name] for name in GPU_COLUMNS])}
+    return {name: column(case, name) for name in _AS_STORED} | gpu | summed
+
+
+def median_of_runs(values: Floats) -> Floats:
+    """The median along the first axis of what was measured; NaN where nothing was."""
+    if not len(values):
+        return np.full(values.shape[1:], np.nan)
+    ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0, keepdims=True)
+    low, high = (np.take_along_axis(ordered, at, axis=0) for at in ((known - 1) // 2, known // 2))
+    middle: Floats = (low[0] + high[0]) / 2
+    return middle
+
+
+def plain(value: float) -> float | None:
+    """For JSON: `None` for NaN, and a whole number where it is one."""
+    return None if np.isnan(value) else int(value) if value == int(value) else float(value)
+
+
+def stretched(windows: Sequence[float]) -> Floats:
+    """A phase with few calls has fewer windows: repeat them, so that all phases line up."""
+    return np.asarray(windows, dtype=float)[np.arange(WINDOWS) * len(windows) // WINDOWS]

@@ -1,0 +1,106 @@
+"""The policy: how ranges are named, and which changes matter."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from phasewatch import words
+from phasewatch.model.base import Model, Name, PhasePath
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression ({error})") from error
+    return pattern
+
+
+Regex = Annotated[Name, AfterValidator(_compiles)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Change = Annotated[float, Field(ge=0, le=100)]
+
+
+class Settings(Model):
+    """Typed by people, so an unknown key is a mistake and not an extension."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def matches(pattern: str, text: str) -> bool:
+    """`*` stands for any text. Brackets and question marks are too common in names to be magic."""
+    first, *rest = pattern.split("*")
+    if not rest:
+        return text == pattern
+    *middle, last = rest
+    position = len(first)
+    for piece in middle:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return text.startswith(first) and text.endswith(last) and position <= len(text) - len(last)
+
+
+class Fold(Settings):
+    pattern: Regex
+    into: Name = ""
+
+
+class NameRules(Settings):
+    builtin: bool = True
+    fold: list[Fold] = []
+    keep: list[Name] = []
+    include: list[Name] = []
+    exclude: list[Name] = []
+    include_domains: list[Name] = []
+    exclude_domains: list[Name] = []
+
+
+class Rule(Settings):
+    """Other thresholds, or silence, for the phases that match."""
+
+    case: Name = "*"
+    phase: Name = "*"
+    min_change: Change | None = None
+    min_share: Share | None = None
+    mute: bool | None = None
+
+    def covers(self, case: str, path: PhasePath) -> bool:
+        """A pattern names a phase by its path or by any ending of it."""
+        pattern = self.phase.replace(" > ", " › ")
+        whole = words.path(path) if path else ""
+        return matches(self.case, case) and (
+            matches(pattern, whole) or matches(f"* › {pattern}", whole)
+        )
+
+
+class Alias(Settings):
+    case: Name = "*"
+    old: Name
+    new: Name
+
+
+class Thresholds(Model):
+    min_change: float
+    min_share: float
+    mute: bool = False
+
+
+class Policy(Settings):
+    false_alarms: Annotated[float, Field(gt=0, le=0.5)] = 0.01
+    min_change: Change = 0.02
+    min_share: Share = 0.005
+    compare_unlike: bool = False
+    rules: Annotated[list[Rule], Field(max_length=200)] = []
+    aliases: Annotated[list[Alias], Field(max_length=200)] = []
+    names: NameRules = NameRules()
+
+    def thresholds(self, case: str, path: PhasePath) -> Thresholds:
+        """Later rules win."""
+        values = {"min_change": self.min_change, "min_share": self.min_share}
+        for rule in self.rules:
+            if rule.covers(case, path):
+                values |= rule.model_dump(exclude={"case", "phase"}, exclude_none=True)
+        return Thresholds.model_validate(values)

@@ -1,0 +1,129 @@
+"""Joining the processes of one execution into one run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from phasewatch.arrays import Floats
+from phasewatch.errors import PhasewatchError
+from phasewatch.model import figures
+from phasewatch.model.case import Case
+from phasewatch.model.caveats import one_of_each
+from phasewatch.model.merge import align
+from phasewatch.model.parts import steady_times
+from phasewatch.model.run import (
+    DETAILED_PHASES,
+    Columns,
+    Detail,
+    GpuTotals,
+    KernelUse,
+    Part,
+    Run,
+    Spread,
+    run_id,
+)
+
+_AVERAGED = ("first_ns", "median_ns", "p95_ns")
+
+
+def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) -> Case:
+    """Each case holds one run of one process. Ranks count from 0 unless `numbers` says."""
+    if len(processes) == 1:
+        return processes[0]
+    if any(len(case.runs) != 1 for case in processes):
+        raise PhasewatchError("with --ranks, each file must hold exactly one run.")
+    aligned = align(processes)
+    ranks = [case.runs[0] for case in aligned]
+    # With a "run" for each rank, the helpers for runs × phases give ranks × phases.
+    case = aligned[0].model_copy(update={"runs": ranks})
+    own = steady_times(case)
+    work = np.nansum([own[Part.HOST], own[Part.GPU]], axis=0)
+    weight = np.nansum(list(own.values()), axis=(0, 1))
+    totals = [rank.total_ns for rank in ranks if rank.total_ns is not None]
+    run = Run(
+        id=run_id(*(rank.id for rank in ranks)),
+        total_ns=max(totals, default=None),
+        startup_ns=max(rank.startup_ns for rank in ranks),
+        gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
+        columns=_columns(case, work, np.array(numbers or range(len(ranks)))),
+        details=_details(ranks, set(np.argsort(-weight)[:DETAILED_PHASES].tolist())),
+        warnings=one_of_each(caveat for rank in ranks for caveat in rank.warnings),
+    )
+    return case.model_copy(update={"runs": [run], "ranks": len(ranks)})
+
+
+def _columns(case: Case, work: Floats, numbers: Floats) -> Columns:
+    names = dict.fromkeys(name for rank in case.runs for name in rank.columns.measured())
+    joined = {}
+    for name in names:
+        values = figures.column(case, name)
+        joined[name] = (
+            figures.median_of_runs(values) if name in _AVERAGED else figures.added(list(values))
+        )
+    wall = figures.column(case, "wall_ns")
+    entered = ~np.isnan(wall) & (figures.column(case, "calls") != 0)
+    wall = np.where(entered, wall, np.nan)
+    joined |= {
+        "rank_count": entered.sum(axis=0),
+        "rank_min_ns": np.fmin.reduce(wall),
+        "rank_max_ns": np.fmax.reduce(wall),
+        "slowest_rank": numbers[np.nan_to_num(wall, nan=-1).argmax(axis=0)],
+        "busiest_ns": work.max(axis=0),
+        "busiest_rank": numbers[work.argmax(axis=0)],
+    }
+    return Columns.model_validate({k: list(map(figures.plain, v)) for k, v in joined.items()})
+
+
+def _details(ranks: Sequence[Run], heaviest: set[int]) -> list[Detail]:
+    by_phase = defaultdict(list)
+    for rank in ranks:
+        for detail in rank.details:
+            if detail.phase in heaviest:
+                by_phase[detail.phase].append(detail)
+    return [
+        Detail(
+            phase=phase,
+            spreads={
+                part: _mean_spread(found, len(details))
+                for part in Part
+                if (found := [d.spreads[part] for d in details if part in d.spreads])
+            },
+            kernels=_kernels([detail.kernels for detail in details]),
+        )
+        for phase, details in sorted(by_phase.items())
+    ]
+
+
+def _mean_spread(spreads: Sequence[Spread], ranks: int) -> Spread:
+    def mean(rows: Iterable[Sequence[float] | Floats]) -> list[float]:
+        return [round(value / ranks) for value in np.sum(list(rows), axis=0)]
+
+    windows = [spread.windows for spread in spreads]
+    alike = len({len(w) for w in windows}) == 1
+    return Spread(
+        windows=mean(windows if alike else map(figures.stretched, windows)),
+        quantiles=mean(spread.quantiles for spread in spreads),
+    )
+
+
+def _kernels(of_ranks: Sequence[list[KernelUse]]) -> list[KernelUse]:
+    joined: dict[int, KernelUse] = {}
+    for use in (use for uses in of_ranks for use in uses):
+        if known := joined.get(use.kernel):
+            summed = {"launches": known.launches + use.launches, "ns": known.ns + use.ns}
+            use = known.model_copy(update=summed)
+        joined[use.kernel] = use
+    return sorted(joined.values(), key=lambda use: -use.ns)[: max(map(len, of_ranks))]
+
+
+def _gpu_totals(ranks: Sequence[GpuTotals]) -> GpuTotals | None:
+    if not ranks:
+        return None
+    return GpuTotals(
+        total_ns=sum(rank.total_ns for rank in ranks),
+        unattributed_ns=sum(rank.unattributed_ns for rank in ranks),
+        busy_ns=sum(rank.busy_ns for rank in ranks),
+        available_ns=sum(rank.available_ns for rank in ranks),
+        unattributed_kernels=_kernels([rank.unattributed_kernels for rank in ranks]),
+    )

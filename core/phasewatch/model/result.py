@@ -1,0 +1,83 @@
+"""A result: the runs of one or more cases, for one commit on one testbed."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from phasewatch.files import write_whole
+from phasewatch.model.base import MAX_CASES, Count, Label, Model, Name
+from phasewatch.model.case import Case
+from phasewatch.model.policy import Policy
+from phasewatch.version import __version__
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SCHEMA_VERSION = 1
+
+Sha = Annotated[str, Field(pattern=r"^[0-9A-Za-z][0-9A-Za-z._-]{0,63}$")]
+PullNumber = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class Commit(Model):
+    sha: Sha
+    parent: Sha | None = None
+    branch: Label | None = None
+    subject: Name | None = None
+    committed_at: AwareDatetime | None = None
+    dirty: bool = False
+
+
+class Testbed(Model):
+    """What must be equal for timings to be comparable. The rank count is kept with each case."""
+
+    __test__ = False  # pytest would collect it by its name
+
+    label: Label | None = None
+    gpu: Label | None = None
+    gpu_count: Count | None = None
+    cpu: Label | None = None
+
+    def __str__(self) -> str:
+        gpus = self.gpu and f"{self.gpu_count or 1} × {self.gpu}"
+        return ", ".join(part for part in (self.label, gpus, self.cpu) if part) or "unknown testbed"
+
+    def differences(self, other: "Testbed") -> list[str]:
+        """What is known on both sides and unequal."""
+        return [
+            f"{field} {mine} → {theirs}"
+            for field, mine in self
+            if None not in (mine, theirs := getattr(other, field)) and mine != theirs
+        ]
+
+
+class Result(Model):
+    """The timings of one commit on one testbed, as phasewatch stores and uploads them."""
+
+    format: Literal["phasewatch-result"] = "phasewatch-result"
+    schema_version: Literal[1] = 1
+    phasewatch_version: Label = __version__
+    commit: Commit | None = None
+    testbed: Testbed = Testbed()
+    policy: Policy = Policy()
+    cases: Annotated[list[Case], Field(min_length=1, max_length=MAX_CASES)]
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len({case.name for case in self.cases}) < len(self.cases):
+            raise ValueError("two cases have the same name")
+        return self
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
+    def save(self, file: str | PathLike[str]) -> None:
+        write_whole(Path(file), self.to_json() + "\n")
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each case, run and phase, with the figures of `phasewatch show`."""
+        from phasewatch.model.frame import to_frame  # pandas takes half a second to import
+
+        return to_frame(self.cases)

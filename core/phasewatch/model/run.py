@@ -1,0 +1,120 @@
+"""One run of a case: columns of figures, with a row for each phase of the case."""
+
+import hashlib
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from phasewatch.model.base import Amount, Count, Label, Model
+from phasewatch.model.caveats import Caveat
+
+WINDOWS = 20
+QUANTILES = (0.5, 0.7, 0.85, 0.93, 0.97, 0.99)
+DETAILED_PHASES = 200
+RANGE_COST_NS = 600  # what nsys adds to a program for each range
+
+Column = list[Amount | None] | None
+
+
+class Part(StrEnum):
+    """What a phase's own time is spent on. Each is judged by itself."""
+
+    HOST = "host"
+    GPU = "gpu"
+    WAIT = "wait"
+    COMMUNICATION = "communication"
+
+
+class Columns(Model):
+    """Totals over calls, threads and ranks. `null` was not measured.
+
+    `wall_ns` and the figures about calls and ranks include child phases; all others leave them out.
+    """
+
+    calls: Column = None
+    unclosed: Column = None
+    wall_ns: Column = None
+    self_ns: Column = None
+    first_ns: Column = None
+    median_ns: Column = None
+    p95_ns: Column = None
+
+    kernel_ns: Column = None
+    graph_ns: Column = None
+    copy_ns: Column = None
+    memset_ns: Column = None
+    nccl_ns: Column = None
+    launches: Column = None
+    h2d_bytes: Column = None
+    d2h_bytes: Column = None
+    d2d_bytes: Column = None
+    wait_ns: Column = None
+    alloc_ns: Column = None
+    mpi_ns: Column = None
+
+    startup_host_ns: Column = None
+    startup_gpu_ns: Column = None
+    startup_wait_ns: Column = None
+    startup_communication_ns: Column = None
+
+    rank_count: Column = None
+    rank_min_ns: Column = None
+    rank_max_ns: Column = None
+    slowest_rank: Column = None
+    busiest_ns: Column = None
+    busiest_rank: Column = None
+
+    def measured(self) -> dict[str, list[Amount | None]]:
+        return {name: values for name, values in self if values is not None}
+
+
+class KernelUse(Model):
+    """A kernel's launches from one phase. The shape is that of its longest launch."""
+
+    kernel: Count
+    launches: Amount
+    ns: Amount
+    grid: tuple[Count, Count, Count] | None = None
+    block: tuple[Count, Count, Count] | None = None
+    registers: Count | None = None
+    shared_bytes: Count | None = None
+
+
+class Spread(Model):
+    """One part's time a call, start-up left out: medians in call order, and quantiles."""
+
+    windows: Annotated[list[Amount], Field(min_length=1, max_length=WINDOWS)]
+    quantiles: Annotated[list[Amount], Field(min_length=len(QUANTILES), max_length=len(QUANTILES))]
+
+
+class Detail(Model):
+    """What is kept of the heaviest phases only."""
+
+    phase: Count
+    spreads: dict[Part, Spread] = {}
+    kernels: list[KernelUse] = []
+
+
+class GpuTotals(Model):
+    total_ns: Amount
+    unattributed_ns: Amount
+    busy_ns: Amount
+    available_ns: Amount
+    unattributed_kernels: list[KernelUse] = []
+
+
+class Run(Model):
+    id: Label
+    job: Label | None = None
+    round: Count | None = None
+    total_ns: Amount | None = None
+    startup_ns: Amount = 0
+    gpu: GpuTotals | None = None
+    columns: Columns
+    details: list[Detail] = []
+    warnings: Annotated[list[Caveat], Field(max_length=100)] = []
+
+
+def run_id(*content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Nsight Systems traces: SQLite exports, and the reports that nsys turns into them."""

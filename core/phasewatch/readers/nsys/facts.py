@@ -1,0 +1,69 @@
+"""What an export says of its machine and of itself. The environment of the job is never read."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from phasewatch.model.base import MAX_LABEL
+from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.result import Testbed
+from phasewatch.readers.nsys.database import Database
+from phasewatch.readers.nsys.processes import process_sql
+from phasewatch.readers.nsys.strings import Strings
+
+_LOST = re.compile(r"Not all (NVTX|CUDA|MPI) events|CUPTI events dropped|CUPTI.*\blost\b")
+_NO_CUDA = re.compile(r"(No|Zero) CUDA events")
+
+
+def _system(database: Database, strings: Strings, name: str) -> str | None:
+    for (value,) in database.select("TARGET_INFO_SYSTEM_ENV", "value", where=f"name = '{name}'"):
+        if (text := strings.decode(value).strip()) not in ("", "0", "unknown"):
+            return text[:MAX_LABEL]
+    return None
+
+
+def testbed(database: Database, strings: Strings) -> Testbed:
+    gpus = Counter(strings.decode(name) for (name,) in database.select("TARGET_INFO_GPU", "name"))
+    return Testbed(
+        gpu=" + ".join(sorted(gpus))[:MAX_LABEL] or None,
+        gpu_count=gpus.total() or None,
+        cpu=_system(database, strings, "CpuDescription"),
+    )
+
+
+def environment(database: Database, strings: Strings) -> dict[str, str]:
+    driver = _system(database, strings, "NvDriverVersion")
+    return {"driver": driver} if driver else {}
+
+
+def rank_numbers(database: Database) -> dict[int, int]:
+    if not database.has("MPI_RANKS", "globalTid", "rank"):
+        return {}
+    return dict(
+        database.rows(f"SELECT {process_sql('globalTid')}, rank FROM MPI_RANKS WHERE rank >= 0")
+    )
+
+
+def diagnostics(
+    database: Database, strings: Strings, processes: Collection[int], has_gpu_work: bool
+) -> Iterator[Caveat]:
+    """nsys also complains of every helper process; only those that were measured matter."""
+    if not database.has("DIAGNOSTIC_EVENT", "text"):
+        return
+    process = process_sql(database.optional("DIAGNOSTIC_EVENT", "globalPid"))
+    for pid, raw in database.rows(f"SELECT {process}, text FROM DIAGNOSTIC_EVENT"):
+        text = " ".join(strings.decode(raw).split()).split(". ")[0].rstrip(".")[:200]
+        if pid and processes and pid not in processes:
+            continue
+        if _LOST.search(text):
+            yield Caveat(
+                code=Code.LOST_EVENTS,
+                message=f'nsys says "{text}", so figures may be too low. Let the program exit '
+                "normally: os._exit, a signal or the end of a capture range can lose events.",
+            )
+        elif _NO_CUDA.match(text) and not has_gpu_work:
+            yield Caveat(
+                code=Code.NO_GPU_DATA,
+                message="nsys saw no CUDA work, so only host time is measured. If the program "
+                "does use a GPU, use an nsys that is as new as the driver.",
+            )

@@ -1,0 +1,80 @@
+"""The kernels, graphs, copies and memsets of an export."""
+
+from typing import Any
+
+import numpy as np
+
+from phasewatch.readers.nsys.database import Database
+from phasewatch.readers.nsys.processes import by_process, process_sql
+from phasewatch.readers.nsys.strings import Strings
+from phasewatch.timeline import groups
+from phasewatch.timeline.events import GpuWork, WorkKind
+
+_KERNELS, _COPIES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_MEMCPY"
+TABLES = {
+    _KERNELS: WorkKind.KERNEL,
+    _COPIES: WorkKind.COPY_OTHER,
+    "CUPTI_ACTIVITY_KIND_MEMSET": WorkKind.MEMSET,
+    "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": WorkKind.GRAPH,
+}
+# ENUM_CUDA_MEMCPY_OPER, where arrays and unified memory count as the device's.
+_DIRECTIONS = {
+    WorkKind.COPY_IN: (1, 3, 11),
+    WorkKind.COPY_OUT: (2, 4, 12),
+    WorkKind.COPY_WITHIN: (5, 6, 7, 8, 10, 13),
+}
+_SHAPE = (
+    *("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ"),
+    *("registersPerThread", "staticSharedMemory", "dynamicSharedMemory"),
+)
+_DEVICE_BITS = 8
+
+
+def read_work(database: Database, strings: Strings) -> tuple[dict[int, GpuWork], list[str]]:
+    parts, processes, names = [GpuWork.none()], [np.zeros(0, np.int32)], []
+    for table in filter(database.has, TABLES):
+        found, _ = database.arrays(table, _columns(database, table))
+        kind = np.full(len(found["start"]), TABLES[table], np.int8)
+        kernel = np.zeros(len(kind), np.int32)
+        if table == _KERNELS:
+            ids, kernel[:] = groups.numbered(found["subject"])
+            names = [name or "(unnamed)" for name in strings.lookup(ids.tolist())]
+        elif table == _COPIES:
+            for direction, codes in _DIRECTIONS.items():
+                kind[np.isin(found["subject"], codes)] = direction
+        start, place = found["start"], found.pop("place")
+        end, device = start + found.pop("duration"), place.astype(np.uint8)
+        parts.append(
+            GpuWork(start, end, kind, found["correlation"], device, kernel, found["extra"])
+        )
+        processes.append((place >> _DEVICE_BITS).astype(np.int32))
+    return by_process(GpuWork.joined(*parts), np.concatenate(processes)), names
+
+
+def _columns(database: Database, table: str) -> dict[str, tuple[str, type]]:
+    def column(*names: str) -> str:
+        return f"coalesce({', '.join(database.optional(table, name) for name in names)}, 0)"
+
+    device = f"({column('deviceId')} & {(1 << _DEVICE_BITS) - 1})"
+    return {
+        "start": ("start", np.int64),
+        "duration": ("end - start", np.int64),
+        "correlation": (column("correlationId"), np.uint32),
+        "place": (f"{process_sql('globalPid')} << {_DEVICE_BITS} | {device}", np.uint32),
+        "subject": (column("demangledName", "shortName", "copyKind"), np.int32),
+        "extra": ("rowid" if table == _KERNELS else column("bytes"), np.int64),
+    }
+
+
+def launch_shape(database: Database, row: int) -> dict[str, Any]:
+    """Nine more columns for every kernel would double the time to read a trace."""
+    for values in database.select(_KERNELS, *_SHAPE, where=f"rowid = {row}"):
+        if all(isinstance(value, int) and value >= 0 for value in values):
+            shared = values[7] + values[8]
+            return {
+                "grid": values[:3],
+                "block": values[3:6],
+                "registers": values[6],
+                "shared_bytes": shared,
+            }
+    return {}

@@ -1,0 +1,1 @@
+"""Results and comparisons as people and programs read them, a module for each form."""

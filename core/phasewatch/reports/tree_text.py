@@ -1,0 +1,144 @@
+"""A result as a tree of phases in a terminal: where the time goes, on the host and the GPU."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from phasewatch import words
+from phasewatch.model.caveats import Caveat
+from phasewatch.model.result import Result
+from phasewatch.reports import terminal
+from phasewatch.reports.overview import Data, case_overview
+from phasewatch.reports.terminal import Row, line
+
+_FOLD_BELOW = 0.01
+_KERNELS_SHOWN = 8
+_RANK_ROWS = 10
+
+
+def render(result: Result, everything: bool = False) -> Iterator[Text]:
+    commit = result.commit and f"{result.commit.sha[:7]}{' with changes' * result.commit.dirty} on "
+    yield from terminal.paragraph(f"{commit or ''}{result.testbed}", "dim")
+    for case in map(case_overview, result.cases):
+        yield line()
+        if failure := case["failure"]:
+            yield from terminal.paragraph(f"{case['name']}: failed. {failure['message']}", "red")
+            continue
+        yield from terminal.paragraph(_headline(case), "bold")
+        for block in (_tree(case, everything), _ranks(case), _kernels(case)):
+            if lines := list(block):
+                yield from (line(), *lines)
+        if case["warnings"]:
+            yield line()
+        for caveat in case["warnings"]:
+            yield from terminal.warning(Caveat(**caveat))
+
+
+def _headline(case: Data) -> str:
+    facts = [words.plural(case["runs"], "run")]
+    if case["ranks"] > 1:
+        facts.append(words.plural(case["ranks"], "rank"))
+    if case["total_ns"] is not None:
+        facts.append(f"total {_time(case['total_ns'])}")
+        if case["startup_ns"] > _FOLD_BELOW * case["total_ns"]:
+            facts[-1] += f" ({_time(case['startup_ns'])} of it start-up)"
+    if case["gpu_idle_share"] is not None:
+        facts.append(f"GPU busy {_time(case['gpu_busy_ns'])}, idle {case['gpu_idle_share']:.0%}")
+    return f"{case['name']}: {', '.join(facts)}"
+
+
+def _time(ns: float | None) -> str:
+    return words.duration(ns) if ns else ""
+
+
+def _tree(case: Data, everything: bool) -> Iterator[Text]:
+    children = defaultdict(list)
+    for phase in case["phases"]:
+        children[tuple(phase["path"][:-1])].append(phase)
+    wall = max(_sum(children[()], "wall_ns"), case["total_ns"] or 0)
+    gpu = case["gpu_total_ns"] or 0
+
+    def is_large(phase: Data) -> bool:
+        return (
+            phase["wall_ns"] is None
+            or phase["wall_ns"] >= _FOLD_BELOW * wall
+            or (phase["gpu_ns"] or 0) > _FOLD_BELOW * gpu
+        )
+
+    def cells(name: str, phases: Sequence[Data]) -> list[str]:
+        time = _sum(phases, "wall_ns")
+        return [
+            name,
+            words.count(calls) if (calls := _sum(phases, "calls")) else "",
+            "?" if phases[0]["wall_ns"] is None else words.duration(time),
+            f"{time / wall:.0%}" if time >= 0.005 * wall > 0 else "",
+            _time(phases[0]["self_ns"]) if len(phases) == 1 else "",
+            *(_time(_sum(phases, key)) for key in ("gpu_ns", "wait_ns", "mpi_ns")),
+        ]
+
+    def rows(parent: tuple[str, ...]) -> Iterator[Row]:
+        indent = "  " * len(parent)
+        small = [] if everything else [p for p in children[parent] if not is_large(p)]
+        for phase in children[parent]:
+            if len(small) < 2 or is_large(phase):
+                yield cells(indent + phase["name"], [phase]), ""
+                if everything or is_large(phase):
+                    yield from rows(tuple(phase["path"]))
+        if len(small) > 1:
+            yield cells(f"{indent}({len(small):,} smaller phases)", small), "dim"
+
+    found = list(rows(()))
+    if found and case["gpu_unattributed_ns"]:
+        loose = _time(case["gpu_unattributed_ns"])
+        found.append((["(unattributed)", "", "", "", "", loose, "", ""], "dim"))
+    if found:
+        yield from terminal.table(
+            ("phase", "calls", "wall", "share", "self", "GPU", "waiting", "MPI"), found
+        )
+
+
+def _sum(phases: Sequence[Data], key: str) -> float:
+    return float(sum(phase[key] or 0 for phase in phases))
+
+
+def _ranks(case: Data) -> Iterator[Text]:
+    spread = sorted((p for p in case["phases"] if p["ranks"]), key=lambda p: -p["ranks"]["max_ns"])
+    rows: list[Row] = [
+        (
+            [
+                words.path(phase["path"]),
+                *(_time(phase["ranks"][key]) for key in ("min_ns", "mean_ns", "max_ns")),
+                "" if phase["ranks"]["slowest"] is None else str(phase["ranks"]["slowest"]),
+            ],
+            "",
+        )
+        for phase in spread[:_RANK_ROWS]
+    ]
+    if rows:
+        yield from terminal.table(("wall time of a rank", "min", "mean", "max", "slowest"), rows)
+
+
+def _kernels(case: Data) -> Iterator[Text]:
+    placed = [(k, phase["name"]) for phase in case["phases"] for k in phase["kernels"]]
+    placed += [
+        (k, "(unattributed)" if case["phases"] else "") for k in case["unattributed_kernels"]
+    ]
+    placed.sort(key=lambda pair: -pair[0]["ns"])
+    rows: list[Row] = [
+        (
+            [
+                kernel["name"],
+                words.clip(phase, 20),
+                words.count(kernel["launches"]),
+                _time(kernel["ns"]),
+                *(words.shape(kernel[key] or ()) for key in ("grid", "block")),
+                str(kernel["registers"] or ""),
+            ],
+            "",
+        )
+        for kernel, phase in placed[: _KERNELS_SHOWN if case["phases"] else None]
+    ]
+    if rows:
+        header = ("kernel", "phase", "launches", "time", "grid", "block", "regs")
+        yield from terminal.table(header, rows)

@@ -1,0 +1,100 @@
+"""Giving GPU work to the range that launched it, and waiting to the range that waited."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Ints
+from phasewatch.timeline import groups
+from phasewatch.timeline.events import CallKind, Timeline
+from phasewatch.timeline.intervals import Coverage, uncovered_starts
+from phasewatch.timeline.nesting import Axis, span_of
+from phasewatch.timeline.tree import PhaseTree
+
+# A launch takes microseconds. One that takes this long while the GPU is busy met a full queue.
+_STALL_NS = 50_000
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """For each range, the part of its self time that it spent inside CUDA or MPI."""
+
+    wait_ns: Ints
+    alloc_ns: Ints
+    mpi_ns: Ints
+
+
+def launching_calls(timeline: Timeline) -> Ints:
+    """For each piece of work, the API call that launched it, or -1."""
+    calls, work = timeline.calls, timeline.work
+    if not len(calls):
+        return np.full(len(work), -1)
+    order = np.argsort(calls.correlation, kind="stable")
+    at = np.searchsorted(calls.correlation[order], work.correlation)
+    call = order[np.minimum(at, len(calls) - 1)]
+    return np.where(
+        (calls.correlation[call] == work.correlation) & (work.correlation > 0), call, -1
+    )
+
+
+def owners_of_work(timeline: Timeline, tree: PhaseTree, launcher: Ints) -> Ints:
+    owner = np.full(len(launcher), -1)
+    known = launcher >= 0
+    call = launcher[known]
+    owner[known] = tree.owner(timeline.calls.thread[call], timeline.calls.start[call])
+    return owner
+
+
+def blocked_time(timeline: Timeline, tree: PhaseTree, launcher: Ints) -> Blocked:
+    calls = timeline.calls
+    waits: Flags = (calls.kind == CallKind.WAIT) | _copies_that_blocked(timeline, launcher)
+    relevant = waits | (calls.kind == CallKind.MPI) | (calls.kind == CallKind.ALLOCATE)
+    chosen = np.flatnonzero(relevant | (calls.duration > _STALL_NS))
+
+    # Each moment of a thread counts once: nsys repeats calls, and MPI makes CUDA calls of its own.
+    axis = Axis(groups.numbered(calls.thread[chosen])[0], span_of(calls))
+    start = axis.place(calls.thread[chosen], calls.start[chosen])
+    order = np.lexsort((-calls.end[chosen], start))
+    calls, waits, start = calls.take(chosen[order]), waits[chosen[order]], start[order]
+    end = start + calls.duration
+    fresh = end - uncovered_starts(start, end)
+
+    is_mpi = calls.kind == CallKind.MPI
+    stalled = ~waits & ~is_mpi & (fresh > _STALL_NS)
+    waited = np.where(waits, fresh, 0)
+    if stalled.any():
+        busy = Coverage(timeline.work).within(calls.take(stalled))
+        waited[stalled] = np.minimum(busy, fresh[stalled])
+
+    owner, size = tree.owner(calls.thread, calls.start), len(tree.ranges)
+    # Older releases of nsys record MPI calls as ranges of a domain.
+    of_mpi = np.array([name.domain == "MPI" for name in timeline.range_names], bool)
+    mpi = np.minimum(groups.sums(owner, fresh * is_mpi, size), tree.self_ns)
+    mpi = np.where(of_mpi[tree.ranges.name], tree.self_ns, mpi)
+    return Blocked(
+        wait_ns=np.minimum(groups.sums(owner, waited, size), tree.self_ns - mpi),
+        alloc_ns=groups.sums(owner, fresh * (calls.kind == CallKind.ALLOCATE), size),
+        mpi_ns=mpi,
+    )
+
+
+def _copies_that_blocked(timeline: Timeline, launcher: Ints) -> Flags:
+    """An asynchronous copy of pageable memory returns only when it is done."""
+    calls = timeline.calls
+    blocked = np.zeros(len(calls), bool)
+    copies = np.flatnonzero(np.append(calls.kind == CallKind.ASYNC_COPY, False)[launcher])
+    call = launcher[copies]
+    blocked[call[timeline.work.end[copies] <= calls.end[call]]] = True
+    return blocked
+
+
+def launches_without_work(timeline: Timeline) -> int:
+    """Launches that are captured into a graph rightly have none."""
+    calls = timeline.calls
+    launches = np.flatnonzero(calls.kind == CallKind.LAUNCH)
+    lost = launches[~np.isin(calls.correlation[launches], timeline.work.correlation)]
+    begun, ended = (
+        np.searchsorted(np.sort(calls.start[calls.kind == kind]), calls.start[lost])
+        for kind in (CallKind.BEGIN_CAPTURE, CallKind.END_CAPTURE)
+    )
+    return len(np.unique_values(calls.correlation[lost[begun <= ended]]))

@@ -1,0 +1,108 @@
+"""The events of one process, as arrays with an element for each. Times are nanoseconds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Ints
+
+
+class RangeName(NamedTuple):
+    name: str
+    domain: str | None = None
+
+
+class Ending(IntEnum):
+    CLOSED = 0
+    CUT = 1  # still open when the capture stopped, and recorded up to there
+    UNKNOWN = 2  # never closed, with no end that can be believed
+
+
+class CallKind(IntEnum):
+    OTHER = 0
+    LAUNCH = 1
+    WAIT = 2
+    ASYNC_COPY = 3
+    ALLOCATE = 4
+    MPI = 5
+    BEGIN_CAPTURE = 6
+    END_CAPTURE = 7
+
+
+class WorkKind(IntEnum):
+    KERNEL = 0
+    GRAPH = 1
+    MEMSET = 2
+    COPY_IN = 3
+    COPY_OUT = 4
+    COPY_WITHIN = 5
+    COPY_OTHER = 6
+
+
+@dataclass(frozen=True)
+class Intervals:
+    start: Ints
+    end: Ints
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def take(self, chosen: Ints | Flags) -> Self:
+        if chosen.dtype == bool and chosen.all():
+            return self  # the common case, and a copy of ten million events is not small
+        return replace(self, **{f.name: getattr(self, f.name)[chosen] for f in fields(self)})
+
+    @property
+    def duration(self) -> Ints:
+        return self.end - self.start
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        filled = [part for part in parts if len(part)] or [parts[0]]
+        if len(filled) == 1:
+            return filled[0]
+        return cls(*(np.concatenate([getattr(p, f.name) for p in filled]) for f in fields(cls)))
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(*(np.zeros(0, np.int64) for _ in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Ranges(Intervals):
+    thread: Ints
+    name: Ints  # into `Timeline.range_names`
+    ending: Ints
+
+
+@dataclass(frozen=True)
+class ApiCalls(Intervals):
+    """Calls into CUDA and MPI, on the host."""
+
+    thread: Ints
+    kind: Ints
+    correlation: Ints  # shared with the work that a call launches; 0 for none
+
+
+@dataclass(frozen=True)
+class GpuWork(Intervals):
+    kind: Ints
+    correlation: Ints
+    device: Ints
+    kernel: Ints  # into `Timeline.kernel_names`; 0 for other work
+    extra: Ints  # a copy's bytes; for a kernel, the key to `Timeline.launch_shape`
+
+
+@dataclass(frozen=True)
+class Timeline:
+    process: int
+    ranges: Ranges
+    range_names: list[RangeName]
+    calls: ApiCalls
+    work: GpuWork
+    kernel_names: list[str]
+    # Fields of `KernelUse`, looked up for the few launches that are kept.
+    launch_shape: Callable[[int], dict[str, Any]]

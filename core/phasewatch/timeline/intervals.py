@@ -1,0 +1,70 @@
+"""Searches and sums over intervals, vectorised."""
+
+import numpy as np
+
+from phasewatch.arrays import Ints
+from phasewatch.timeline.events import Intervals
+
+_CHUNK = 1 << 15
+
+
+class EndIndex:
+    """Finds the last interval up to a position that lasts until a time, in logarithmic steps.
+
+    Over intervals sorted by start, that is both a range's parent and the range open at a launch.
+    """
+
+    def __init__(self, ends: Ints) -> None:
+        self._levels = [ends]
+        while len(level := self._levels[-1]) > 1:
+            self._levels.append(np.maximum(level[0:-1:2], level[1::2]))
+
+    def last_reaching(self, position: Ints, time: Ints) -> Ints:
+        """-1 where there is none."""
+        found = np.full(len(position), -1)
+        for first in range(0, len(position), _CHUNK):
+            at = first + np.flatnonzero(position[first : first + _CHUNK] >= 0)
+            found[at] = self._search(0, position[at], time[at])
+        return found
+
+    def _search(self, level: int, position: Ints, time: Ints) -> Ints:
+        ends, left = self._levels[level], position & ~1
+        found = np.where(ends[position] >= time, position, np.where(ends[left] >= time, left, -1))
+        further = np.flatnonzero((found < 0) & (position > 1))
+        if len(further):
+            time = time[further]
+            pair = self._search(level + 1, (position[further] >> 1) - 1, time)
+            found[further] = np.where(pair < 0, -1, 2 * pair + (ends[2 * pair + 1] >= time))
+        return found
+
+
+def uncovered_starts(start: Ints, end: Ints) -> Ints:
+    """For intervals sorted by start: from where on no earlier one covers each."""
+    fresh = start.copy()
+    np.maximum(fresh[1:], np.maximum.accumulate(end)[:-1], out=fresh[1:])
+    return np.minimum(fresh, end, out=fresh)
+
+
+class Coverage:
+    """The union of intervals."""
+
+    def __init__(self, *intervals: Intervals) -> None:
+        # Sorting starts and ends apart changes the intervals, but not their union.
+        self._end = np.sort(np.concatenate([i.end for i in intervals]), kind="stable")
+        start = np.sort(np.concatenate([i.start for i in intervals]), kind="stable")
+        self._start = uncovered_starts(start, self._end)
+        self._covered = np.cumsum(self._end - self._start)
+
+    @property
+    def total(self) -> int:
+        return int(self._covered[-1]) if len(self._covered) else 0
+
+    def within(self, intervals: Intervals) -> Ints:
+        """How much of each interval is covered."""
+        if not self.total:
+            return np.zeros(len(intervals), np.int64)
+        return self._before(intervals.end) - self._before(intervals.start)
+
+    def _before(self, time: Ints) -> Ints:
+        at = np.maximum(np.searchsorted(self._start, time, side="right") - 1, 0)
+        return self._covered[at] - self._end[at] + np.clip(time, self._start[at], self._end[at])

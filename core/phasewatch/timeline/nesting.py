@@ -1,0 +1,104 @@
+"""Which range lies in which: one tree a thread, by containment in time."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Ints
+from phasewatch.errors import PhasewatchError
+from phasewatch.timeline import groups
+from phasewatch.timeline.events import Ending, Intervals, Ranges
+from phasewatch.timeline.intervals import EndIndex
+
+
+class Axis:
+    """Lays threads end to end on one time line, so that one search serves them all."""
+
+    def __init__(self, threads: Ints, span: tuple[int, int]) -> None:
+        self.threads = threads
+        self._origin, self._length = span[0], span[1] - span[0] + 1
+        if self._length * (len(threads) + 1) >= 2**63:
+            raise PhasewatchError("its time stamps lie years apart. Export the trace again.")
+
+    def place(self, thread: Ints, time: Ints) -> Ints:
+        """Threads that the axis lacks share its last stretch, where no range lies."""
+        lane = np.searchsorted(self.threads, thread)
+        lane[np.append(self.threads, -1)[lane] != thread] = len(self.threads)
+        lane *= self._length
+        lane += time
+        lane -= self._origin
+        return lane
+
+
+class Nesting:
+    """Ranges in order of thread and start, each with the innermost range that holds it whole."""
+
+    def __init__(self, ranges: Ranges, span: tuple[int, int]) -> None:
+        self._axis = Axis(groups.numbered(ranges.thread)[0], span)
+        start = self._axis.place(ranges.thread, ranges.start)
+        order = np.argsort(start, kind="stable")
+        self._starts = start[order]
+        if (self._starts[1:] == self._starts[:-1]).any():
+            order = order[np.lexsort((-ranges.end[order], self._starts))]
+        self.ranges = ranges.take(order)
+        ends = self._starts + self.ranges.duration
+        self._ends = EndIndex(ends)
+        self.parent = self._ends.last_reaching(np.arange(len(ranges)) - 1, ends)
+
+    @property
+    def threads(self) -> Ints:
+        return self._axis.threads
+
+    def holding(self, thread: Ints, start: Ints, end: Ints | None = None) -> Ints:
+        """The latest-started range of `thread` that is open from `start` to `end`, or -1."""
+        at = self._axis.place(thread, start)
+        started = np.searchsorted(self._starts, at, side="right") - 1
+        # At the very moment when a range ends, it is no longer open.
+        at += 1 if end is None else np.maximum(end - start, 1)
+        return self._ends.last_reaching(started, at)
+
+    @cached_property
+    def top(self) -> Ints:
+        """The outermost range above each."""
+        return follow(np.where(self.parent < 0, np.arange(len(self.parent)), self.parent))
+
+    def time_in_children(self) -> Ints:
+        """Where siblings overlap, the shared time counts once."""
+        ranges, parent = self.ranges, self.parent
+        order = np.argsort(parent, kind="stable")
+        parent, start, end = parent[order], ranges.start[order], ranges.end[order]
+        # No sibling holds another, so their ends rise with their starts.
+        follows: Flags = parent[1:] == parent[:-1]
+        np.maximum(start[1:], end[:-1], out=start[1:], where=follows)
+        return groups.sums(parent, np.maximum(end - start, 0), len(ranges))
+
+
+def follow(pointer: Ints) -> Ints:
+    """Where each chain of pointers ends, at an element that points to itself."""
+    while not np.array_equal(further := pointer[pointer], pointer):
+        pointer = further
+    return pointer
+
+
+def nest(ranges: Ranges, span: tuple[int, int]) -> Nesting:
+    """A range with no end holds all that follows, unless a closed range was open at its start.
+
+    There it holds nothing: it cannot have been meant to outlast that range and take its children.
+    """
+    endless = np.flatnonzero(ranges.ending == Ending.UNKNOWN)
+    if len(endless):
+        closed = Nesting(ranges.take(ranges.ending != Ending.UNKNOWN), span)
+        inside = closed.holding(ranges.thread[endless], ranges.start[endless]) >= 0
+        end = ranges.end.copy()
+        end[endless] = np.where(inside, ranges.start[endless], span[1])
+        ranges = replace(ranges, end=end)
+    return Nesting(ranges, span)
+
+
+def span_of(*events: Intervals) -> tuple[int, int]:
+    filled = [e for e in events if len(e)]
+    return (
+        min((int(e.start.min()) for e in filled), default=0),
+        max((int(e.end.max()) for e in filled), default=0),
+    )

@@ -1,0 +1,136 @@
+"""The phase tree of one process, and the phase that answers for any moment of any thread."""
+
+import re
+
+import numpy as np
+
+from phasewatch import words
+from phasewatch.arrays import Flags, Ints
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.base import MAX_DEPTH, MAX_PHASES, PhasePath
+from phasewatch.timeline import groups
+from phasewatch.timeline.events import Ending, RangeName, Timeline
+from phasewatch.timeline.nesting import follow, nest, span_of
+
+# Ranges that libraries open on their own threads, while the user's thread waits for them.
+_LIBRARY_NAME = re.compile(r"autograd::|aten::|torch::autograd::|c10d::|nccl[A-Z:]|\w+Backward\d*$")
+_LIBRARY_DOMAINS = {"NCCL", "CCCL", "cuBLAS", "cuDNN", "MPI"}
+
+
+class PhaseTree:
+    def __init__(self, timeline: Timeline) -> None:
+        self._names = timeline.range_names
+        self._nesting = nest(timeline.ranges, span_of(timeline.ranges, timeline.calls))
+        self.ranges = self._nesting.ranges
+        self._main_thread = self._find_main_thread(timeline.process)
+        self.parent = self._nesting.parent.copy()
+        self.lent = np.zeros(len(self.ranges), bool)  # lies under a range of another thread
+        self.timed: Flags = self.ranges.ending != Ending.UNKNOWN
+        self.self_ns = self.ranges.duration - self._nesting.time_in_children()
+        self._graft_library_threads()
+        self.self_ns = np.where(self.timed, np.maximum(self.self_ns, 0), 0)
+
+        self.domains: dict[PhasePath, str | None] = {}
+        self.phase = np.full(len(self.ranges), -1, np.int32)
+        self.recursive = self._find_phases()
+
+    def owner(self, thread: Ints, time: Ints) -> Ints:
+        """The range that answers for what a thread did at a time, or -1."""
+        owner = self._nesting.holding(thread, time)
+        orphans = np.flatnonzero(owner < 0)
+        owner[orphans] = self._open_elsewhere(thread[orphans], time[orphans], None, self.phase)
+        return owner
+
+    def phase_of(self, ranges: Ints) -> Ints:
+        return np.append(self.phase, -1)[ranges]
+
+    def _find_main_thread(self, process: int) -> int:
+        if process in self._nesting.threads or not len(self.ranges):
+            return process
+        return int(self.ranges.thread[self.ranges.start.argmin()])
+
+    def _open_elsewhere(
+        self, thread: Ints, start: Ints, end: Ints | None, identity: Ints, skip: Flags | None = None
+    ) -> Ints:
+        """The range open on other threads, where all that have one agree on its identity.
+
+        A thread that names its own work borrows only from the main thread, never from a peer.
+        """
+        chosen = np.full(len(thread), -1)
+        disputed, on_main = np.zeros(len(thread), bool), np.zeros(len(thread), bool)
+        if not len(thread):
+            return chosen
+        skip = self.lent if skip is None else skip
+        lenders = groups.numbered(self.ranges.thread[~skip])[0]
+        for lender in lenders.tolist():
+            found = self._nesting.holding(np.full(len(thread), lender), start, end)
+            is_open = (found >= 0) & ~skip[found] & (thread != lender)
+            disputed |= is_open & (chosen >= 0) & (identity[found] != identity[chosen])
+            chosen = np.where(is_open & (chosen < 0), found, chosen)
+            on_main |= is_open & (lender == self._main_thread)
+        return np.where(disputed | (np.isin(thread, lenders) & ~on_main), -1, chosen)
+
+    def _graft_library_threads(self) -> None:
+        """Put what PyTorch's autograd thread does under the phase that called backward()."""
+        of_library = np.array([_is_of_library(name) for name in self._names], bool)
+        if len(self._nesting.threads) < 2 or not of_library.any():
+            return
+        ranges, top = self.ranges, self._nesting.top
+        foreign = of_library[ranges.name[top]] & (ranges.thread != self._main_thread)
+        roots = np.flatnonzero(foreign & (self.parent < 0))
+        hosts = self._open_elsewhere(
+            ranges.thread[roots], ranges.start[roots], ranges.end[roots], ranges.name, foreign
+        )
+        self.parent[roots] = hosts
+        self.self_ns -= groups.sums(hosts, ranges.duration[roots], len(ranges))
+        self.lent = foreign
+
+    def _find_phases(self) -> Flags:
+        """Number the phases level by level. Returns which ranges lie directly in their own name."""
+        texts = list(dict.fromkeys(name.name for name in self._names))
+        text_rows = {text: row for row, text in enumerate(texts)}
+        text = np.array([text_rows[name.name] for name in self._names], np.int32)[self.ranges.name]
+        recursive: Flags = (self.parent >= 0) & (text == text[self.parent])
+        outermost = follow(np.where(recursive, self.parent, np.arange(len(text))))
+        parent = np.where(self.parent < 0, -1, outermost[self.parent])
+
+        paths: list[PhasePath] = []
+        pending = np.flatnonzero(~recursive)
+        while len(pending):
+            above = self.phase_of(parent[pending])
+            ready = (parent[pending] < 0) | (above >= 0)
+            level, pending = pending[ready], pending[~ready]
+            keys, number = groups.numbered((above[ready] + np.int64(1)) * len(texts) + text[level])
+            if len(paths) + len(keys) > MAX_PHASES:
+                raise _too_many([texts[row] for row in (keys % len(texts)).tolist()])
+            # Numbered by first appearance, which is the order in which people know their program.
+            first = np.full(len(keys), len(text))
+            np.minimum.at(first, number, level)
+            order = np.argsort(self.ranges.start[first], kind="stable")
+            self.phase[level] = len(paths) + np.argsort(order)[number]
+            for row in first[order].tolist():
+                name, domain = self._names[self.ranges.name[row]]
+                paths.append((*(paths[self.phase[parent[row]]] if parent[row] >= 0 else ()), name))
+                self.domains[paths[-1]] = domain
+            if len(paths[-1]) > MAX_DEPTH:
+                raise _too_deep(paths[-1])
+        self.phase = self.phase[outermost]
+        return recursive
+
+
+def _is_of_library(name: RangeName) -> bool:
+    return name.domain in _LIBRARY_DOMAINS or bool(_LIBRARY_NAME.match(name.name))
+
+
+def _too_many(names: list[str]) -> PhasewatchError:
+    return PhasewatchError(
+        f"it has more than the limit of {MAX_PHASES:,} phases, such as {words.some(names[-3:])}. "
+        "Fold or exclude such names with [policy.names] in phasewatch.toml."
+    )
+
+
+def _too_deep(path: PhasePath) -> PhasewatchError:
+    return PhasewatchError(
+        f"its ranges nest deeper than the limit of {MAX_DEPTH}, in {words.some(path[-3:])}. Look "
+        "for a push with no pop, or exclude these names with [policy.names] in phasewatch.toml."
+    )
