@@ -47,13 +47,6 @@ class PhaseTable(Model):
                 raise ValueError(f"phases nest deeper than the limit of {MAX_DEPTH}")
         return paths
 
-    def depth_first(self) -> list[int]:
-        """The rows in reading order: each phase, then all below it."""
-        places: list[tuple[int, ...]] = []
-        for row, parent in enumerate(self.parent):
-            places.append((*places[parent], row) if parent >= 0 else (row,))
-        return sorted(range(len(places)), key=places.__getitem__)
-
     @model_validator(mode="after")
     def _is_a_tree(self) -> Self:
         if not len(self.name) == len(self.parent) == len(self.domain):

@@ -1,5 +1,6 @@
 """A case's columns as arrays of runs × phases. NaN was not measured."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,6 +40,19 @@ def with_children(own: Floats, parents: Sequence[int]) -> Floats:
     return np.where(np.isnan(own), np.nan, np.moveaxis(total, 0, -1))
 
 
+def depth_first(parents: Sequence[int]) -> list[int]:
+    """The rows in reading order: each phase, then all below it."""
+    places: list[tuple[int, ...]] = []
+    for row, parent in enumerate(parents):
+        places.append((*places[parent], row) if parent >= 0 else (row,))
+    return sorted(range(len(places)), key=places.__getitem__)
+
+
+def total_of(case: Case) -> float | None:
+    """The median run's total, start-up included."""
+    return plain(float(median_of_runs(np.array([run.total_ns for run in case.runs], float))))
+
+
 def shown(case: Case) -> dict[str, Floats]:
     """The figures that users see. All but `self_ns` include child phases."""
     own = np.array([column(case, name) for name in _WITH_CHILDREN])
@@ -59,7 +73,7 @@ def median_of_runs(values: Floats) -> Floats:
 
 def plain(value: float) -> float | None:
     """For JSON: `None` for NaN, and a whole number where it is one."""
-    return None if np.isnan(value) else int(value) if value == int(value) else float(value)
+    return None if math.isnan(value) else int(value) if value == int(value) else float(value)
 
 
 def stretched(windows: Sequence[float]) -> Floats:

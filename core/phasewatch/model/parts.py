@@ -4,7 +4,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats
 from phasewatch.model.case import Case
-from phasewatch.model.figures import GPU_COLUMNS, added, column
+from phasewatch.model.figures import added, column
 from phasewatch.model.run import Part
 
 
@@ -15,7 +15,8 @@ def own_times(case: Case) -> dict[Part, Floats]:
     wait, mpi, nccl = (column(case, name) for name in ("wait_ns", "mpi_ns", "nccl_ns"))
     return {
         Part.HOST: np.maximum(self_ns - np.nan_to_num(wait) - np.nan_to_num(mpi), 0),
-        Part.GPU: added([column(case, name) for name in GPU_COLUMNS]) - np.nan_to_num(nccl),
+        Part.KERNEL: added([column(case, "kernel_ns"), column(case, "graph_ns"), -nccl]),
+        Part.COPY: added([column(case, "copy_ns"), column(case, "memset_ns")]),
         Part.WAIT: wait,
         Part.COMMUNICATION: added([mpi, nccl]),
     }

@@ -43,6 +43,11 @@ def matches(pattern: str, text: str) -> bool:
     return text.startswith(first) and text.endswith(last) and position <= len(text) - len(last)
 
 
+def parse_path(text: str) -> PhasePath:
+    """`>` with a space on each side is accepted for `›`, which few keyboards have."""
+    return tuple(name.strip() for name in re.split(" [>›] ", text))
+
+
 class Fold(Settings):
     pattern: Regex
     into: Name = ""
@@ -69,7 +74,7 @@ class Rule(Settings):
 
     def covers(self, case: str, path: PhasePath) -> bool:
         """A pattern names a phase by its path or by any ending of it."""
-        pattern = self.phase.replace(" > ", " › ")
+        pattern = " › ".join(parse_path(self.phase))
         whole = words.path(path) if path else ""
         return matches(self.case, case) and (
             matches(pattern, whole) or matches(f"* › {pattern}", whole)

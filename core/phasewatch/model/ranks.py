@@ -14,6 +14,7 @@ from phasewatch.model.merge import align
 from phasewatch.model.parts import steady_times
 from phasewatch.model.run import (
     DETAILED_PHASES,
+    WORK,
     Columns,
     Detail,
     GpuTotals,
@@ -38,13 +39,14 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
     # With a "run" for each rank, the helpers for runs × phases give ranks × phases.
     case = aligned[0].model_copy(update={"runs": ranks})
     own = steady_times(case)
-    work = np.nansum([own[Part.HOST], own[Part.GPU]], axis=0)
+    work = np.nansum([own[part] for part in WORK], axis=0)
     weight = np.nansum(list(own.values()), axis=(0, 1))
     totals = [rank.total_ns for rank in ranks if rank.total_ns is not None]
     run = Run(
         id=run_id(*(rank.id for rank in ranks)),
         total_ns=max(totals, default=None),
         startup_ns=max(rank.startup_ns for rank in ranks),
+        outside_ns=max(rank.outside_ns for rank in ranks),
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
         columns=_columns(case, work, np.array(numbers or range(len(ranks)))),
         details=_details(ranks, set(np.argsort(-weight)[:DETAILED_PHASES].tolist())),

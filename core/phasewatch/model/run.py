@@ -10,7 +10,8 @@ from phasewatch.model.base import Amount, Count, Label, Model
 from phasewatch.model.caveats import Caveat
 
 WINDOWS = 20
-QUANTILES = (0.5, 0.7, 0.85, 0.93, 0.97, 0.99)
+TYPICAL = 0.25  # disturbances only add time, so the faster calls say most about the code
+QUANTILES = (TYPICAL, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99)
 DETAILED_PHASES = 200
 RANGE_COST_NS = 600  # what nsys adds to a program for each range
 
@@ -21,9 +22,14 @@ class Part(StrEnum):
     """What a phase's own time is spent on. Each is judged by itself."""
 
     HOST = "host"
-    GPU = "gpu"
+    KERNEL = "kernel"
+    COPY = "copy"
     WAIT = "wait"
     COMMUNICATION = "communication"
+
+
+# The other parts are mostly time in which a phase stands still for work done elsewhere.
+WORK = (Part.HOST, Part.KERNEL, Part.COPY)
 
 
 class Columns(Model):
@@ -54,7 +60,8 @@ class Columns(Model):
     mpi_ns: Column = None
 
     startup_host_ns: Column = None
-    startup_gpu_ns: Column = None
+    startup_kernel_ns: Column = None
+    startup_copy_ns: Column = None
     startup_wait_ns: Column = None
     startup_communication_ns: Column = None
 
@@ -82,7 +89,7 @@ class KernelUse(Model):
 
 
 class Spread(Model):
-    """One part's time a call, start-up left out: medians in call order, and quantiles."""
+    """One part's time a call, start-up left out: typical calls in order, and quantiles."""
 
     windows: Annotated[list[Amount], Field(min_length=1, max_length=WINDOWS)]
     quantiles: Annotated[list[Amount], Field(min_length=len(QUANTILES), max_length=len(QUANTILES))]
@@ -110,6 +117,7 @@ class Run(Model):
     round: Count | None = None
     total_ns: Amount | None = None
     startup_ns: Amount = 0
+    outside_ns: Amount = 0  # between the first event and the last, yet not part of the total
     gpu: GpuTotals | None = None
     columns: Columns
     details: list[Detail] = []

@@ -35,7 +35,7 @@ def case_overview(case: Case) -> Data:
         "ranks": case.ranks,
         "failure": case.failure and case.failure.model_dump(),
         "environment": case.environment,
-        "total_ns": _median(run.total_ns for run in case.runs),
+        "total_ns": figures.total_of(case),
         "startup_ns": _median(run.startup_ns for run in case.runs),
         "gpu_total_ns": _median(gpu.total_ns for gpu in gpus),
         "gpu_unattributed_ns": _median(gpu.unattributed_ns for gpu in gpus),
@@ -63,7 +63,7 @@ def _phases(case: Case, kernel_names: list[str]) -> list[Data]:
             "ranks": ranks[row],
             "kernels": _kernels(case, kernel_names, uses[row]),
         }
-        for row in case.phases.depth_first()
+        for row in figures.depth_first(case.phases.parent)
     ]
 
 

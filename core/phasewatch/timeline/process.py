@@ -7,6 +7,7 @@ from phasewatch.model.case import Case, PhaseTable
 from phasewatch.model.figures import GPU_COLUMNS
 from phasewatch.model.run import (
     DETAILED_PHASES,
+    WORK,
     Columns,
     Detail,
     GpuTotals,
@@ -39,10 +40,11 @@ def summarise(timeline: Timeline, name: str) -> Case:
     weight = columns["self_ns"] + sum(columns.get(column, 0) for column in GPU_COLUMNS)
     heaviest = sorted(np.argsort(-weight, kind="stable")[:DETAILED_PHASES].tolist())
 
-    ranges = len(tree.ranges)
+    ranges, moves = len(tree.ranges), work.kind >= WorkKind.MEMSET
     parts = {
         Part.HOST: lambda: tree.self_ns - blocked.wait_ns - blocked.mpi_ns,
-        Part.GPU: lambda: groups.sums(owner, work.duration * ~nccl, ranges),
+        Part.KERNEL: lambda: groups.sums(owner, work.duration * (~moves & ~nccl), ranges),
+        Part.COPY: lambda: groups.sums(owner[moves], work.duration[moves], ranges),
         Part.WAIT: lambda: blocked.wait_ns,
         Part.COMMUNICATION: lambda: (
             blocked.mpi_ns + groups.sums(owner[nccl], work.duration[nccl], ranges)
@@ -53,13 +55,15 @@ def summarise(timeline: Timeline, name: str) -> Case:
         if (values := time_of_calls()[order.ranges]).any():
             startup = order.startup(values)
             columns[f"startup_{part}_ns"] = groups.sums(order.phase, startup, order.phases)
-            spreads[part] = order.spreads(values - startup, heaviest)
+            if part in WORK:
+                spreads[part] = order.spreads(values - startup, heaviest)
 
     uses, kernel_names = kernels.main_kernels(timeline, work_phase, [-1, *heaviest])
-    stored = _stored(columns)
+    stored, total, (first, last) = _stored(columns), _total(tree, work), span_of(tree.ranges, work)
     run = Run(
-        id=run_id(list(tree.domains), stored, span_of(tree.ranges, work), timeline.process),
-        total_ns=_total(tree, work),
+        id=run_id(list(tree.domains), stored, first, last, timeline.process),
+        total_ns=total,
+        outside_ns=last - first - total if total else 0,
         startup_ns=_startup(tree, order),
         gpu=_gpu_totals(tree, work, work_phase, uses[-1]) if len(work) else None,
         columns=Columns.model_validate(stored),

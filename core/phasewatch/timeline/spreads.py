@@ -3,7 +3,7 @@
 import numpy as np
 
 from phasewatch.arrays import Flags, Ints
-from phasewatch.model.run import QUANTILES, WINDOWS, Spread
+from phasewatch.model.run import QUANTILES, TYPICAL, WINDOWS, Spread
 from phasewatch.timeline import groups
 from phasewatch.timeline.tree import PhaseTree
 
@@ -48,7 +48,7 @@ class CallOrder:
 
     def spreads(self, values: Ints, phases: list[int]) -> dict[int, Spread]:
         slots = self.phases * WINDOWS
-        windows = groups.quantiles(self.phase * WINDOWS + self._window, values, slots, (0.5,))
+        windows = groups.quantiles(self.phase * WINDOWS + self._window, values, slots, (TYPICAL,))
         windows, quantiles = windows.reshape(-1, WINDOWS), self.quantiles(values, *QUANTILES)
         return {
             phase: Spread(

@@ -1,0 +1,1 @@
+"""Comparing results. docs/verdict.md explains the method; `compare.py` is the way in."""

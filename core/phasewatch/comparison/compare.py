@@ -1,0 +1,144 @@
+"""Comparing two results: which cases can be compared, and under which policy."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from phasewatch.comparison.judge import Judge
+from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind, Verdict
+from phasewatch.comparison.table import Table
+from phasewatch.model import figures
+from phasewatch.model.case import Case
+from phasewatch.model.caveats import Caveat, Code, one_of_each
+from phasewatch.model.merge import changed_entries, unlike_runs
+from phasewatch.model.policy import Policy
+from phasewatch.model.result import Result
+
+HISTORY_RESULTS = 20
+
+
+def compare(
+    base: Result | None,
+    head: Result,
+    history: Iterable[Result] = (),
+    policy: Policy | None = None,
+    *,
+    budget_share: float = 1.0,
+) -> Comparison:
+    """Which phases of `head` changed since `base`, by how much, why, and how surely.
+
+    `history` holds earlier results, oldest first; it tells how far timings move between jobs.
+    Without `policy`, the baseline's thresholds judge and the head's aliases apply.
+    `budget_share` is for a caller that spends one false-alarm budget on several comparisons.
+    """
+    history = list(history)
+    judging = policy or (base or head).policy.model_copy(update={"aliases": head.policy.aliases})
+    baselines = {case.name: case for case in base.cases} if base else {}
+    earlier = [
+        {case.name: case for case in result.cases}
+        for result in history
+        if not result.testbed.differences(head.testbed)
+    ]
+    alpha = judging.false_alarms * budget_share / len(head.cases)
+    testbeds = base.testbed.differences(head.testbed) if base else []
+
+    cases, findings = [], []
+    for case in head.cases:
+        past = [found[case.name] for found in earlier if case.name in found]
+        summary, found = _case(baselines.get(case.name), case, past, testbeds, judging, alpha)
+        cases.append(summary)
+        findings += found
+    return Comparison(
+        verdict=Verdict.worst([case.verdict for case in cases]),
+        base=base.commit if base else None,
+        head=head.commit,
+        testbed=head.testbed,
+        cases=cases,
+        findings=sorted(findings, key=lambda f: (list(Kind).index(f.kind), -abs(f.delta_ns))),
+        warnings=list(_policy_change(base.policy, head.policy)) if base and not policy else [],
+    )
+
+
+def _case(
+    base: Case | None,
+    head: Case,
+    history: Sequence[Case],
+    testbeds: list[str],
+    policy: Policy,
+    alpha: float,
+) -> tuple[CaseComparison, list[Finding]]:
+    if head.failure:
+        return _unjudged(Verdict.FAILED, head.failure.message, base, head), []
+    if not base or base.failure:
+        reason = "It failed in the baseline." if base else "The baseline has no result for it."
+        return _unjudged(Verdict.NO_BASELINE, reason, base, head), []
+    unlike = "; ".join(testbeds + _unlike(base, head))
+    if unlike and not policy.compare_unlike:
+        reason = f"The sides differ in {unlike}. To compare them anyway, use --compare-unlike."
+        return _unjudged(Verdict.NOT_COMPARABLE, reason, base, head), []
+
+    judge = Judge(Table(base, head, _usable(history, base, head), policy.aliases), policy, alpha)
+    summary = judge.summary()
+    warnings = [*_doubts(base, head, unlike), *summary.warnings, *head.warnings, *base.warnings]
+    return summary.model_copy(update={"warnings": one_of_each(warnings)}), judge.findings
+
+
+def _unlike(base: Case, head: Case) -> list[str]:
+    def facts(case: Case) -> dict[str, str]:
+        with_gpu = {run.gpu is not None for run in case.runs}
+        gpu = (
+            "partly missing" if len(with_gpu) > 1 else "present" if True in with_gpu else "missing"
+        )
+        # A source that never has GPU data is not missing it.
+        return {"ranks": str(case.ranks)} | (
+            {"GPU data": gpu} if base.source == head.source else {}
+        )
+
+    changed = changed_entries(facts(base), facts(head))
+    return changed + changed_entries(base.fingerprint, head.fingerprint)
+
+
+def _usable(history: Sequence[Case], base: Case, head: Case) -> list[Case]:
+    """Earlier results that were measured like the baseline, and are not a side themselves."""
+    sides = {run.id for case in (base, head) for run in case.runs}
+    usable = [
+        case
+        for case in history
+        if case.runs and not unlike_runs(case, base) and sides.isdisjoint(r.id for r in case.runs)
+    ]
+    return usable[-HISTORY_RESULTS:]
+
+
+def _unjudged(verdict: Verdict, reason: str, base: Case | None, head: Case) -> CaseComparison:
+    return CaseComparison(
+        name=head.name,
+        verdict=verdict,
+        reason=reason,
+        base_runs=len(base.runs) if base else 0,
+        head_runs=len(head.runs),
+        total=Change(base_ns=base and figures.total_of(base), head_ns=figures.total_of(head)),
+        warnings=head.warnings,
+    )
+
+
+def _doubts(base: Case, head: Case, unlike: str) -> Iterator[Caveat]:
+    if unlike:
+        message = f"Compared on request, although the sides differ in {unlike}."
+        yield Caveat(code=Code.OVERRIDDEN, message=message[:2000])
+    if changed := "; ".join(changed_entries(base.environment, head.environment))[:2000]:
+        yield Caveat(
+            code=Code.ENVIRONMENT_CHANGED,
+            message=f"The environment changed ({changed}), which may be the cause of any finding. "
+            "To know, measure both commits in one job with `phasewatch run --against`.",
+        )
+
+
+def _policy_change(base: Policy, head: Policy) -> Iterator[Caveat]:
+    def entries(policy: Policy) -> dict[str, str]:
+        values = policy.model_dump(mode="json", exclude={"aliases"}, exclude_defaults=True)
+        return {key: str(value) for key, value in values.items()}
+
+    if changed := "; ".join(changed_entries(entries(base), entries(head))):
+        yield Caveat(
+            code=Code.POLICY_CHANGED,
+            message=f"This change edits the policy ({changed.replace('(none)', 'default')[:2000]}). "
+            "The baseline's thresholds judged it; the new ones apply once it is merged.",
+        )

@@ -1,0 +1,128 @@
+"""What a comparison says. Every report, and the service's database, is fed by these models."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from phasewatch.model.base import Model, PhasePath
+from phasewatch.model.caveats import Caveat
+from phasewatch.model.result import Commit, Testbed
+
+
+class Verdict(StrEnum):
+    """In order of precedence."""
+
+    FAILED = "failed"
+    REGRESSION = "regression"
+    NOT_COMPARABLE = "not_comparable"
+    NO_BASELINE = "no_baseline"
+    INCONCLUSIVE = "inconclusive"
+    IMPROVEMENT = "improvement"
+    UNCHANGED = "unchanged"
+
+    @classmethod
+    def worst(cls, verdicts: "list[Verdict]") -> "Verdict":
+        return min(verdicts, key=list(cls).index, default=cls.UNCHANGED)
+
+    @property
+    def fails(self) -> bool:
+        return self in (Verdict.FAILED, Verdict.REGRESSION)
+
+
+class Kind(StrEnum):
+    REGRESSION = "regression"
+    IMPROVEMENT = "improvement"
+    SHIFT = "shift"
+    RENAMED = "renamed"
+    ADDED = "added"
+    REMOVED = "removed"
+
+
+class Cause(StrEnum):
+    KERNEL = "kernel"
+    LAUNCHES = "launches"
+    MEMCPY = "memcpy"
+    SYNC = "sync"
+    COMMUNICATION = "communication"
+    HOST = "host"
+    CALLS = "calls"
+    TAIL = "tail"
+
+
+class Change(Model):
+    """Plus means slower. `ci` is a 95% interval, or the noise bound where noise is unknown."""
+
+    base_ns: float | None = None
+    head_ns: float | None = None
+    change: float | None = None
+    ci: tuple[float, float] | None = None
+
+
+class KernelChange(Model):
+    name: str
+    base_launches: float
+    head_launches: float
+    base_ns: float
+    head_ns: float
+    launch: str = ""  # what changed in its shape
+
+
+class Finding(Change):
+    case: str
+    path: PhasePath
+    kind: Kind
+    cause: Cause | None = None
+    detail: str = ""
+    # A phase that took no time before has no change of its own to state.
+    relative_to: Literal["phase", "case"] = "phase"
+    old_path: PhasePath | None = None
+    base_runs_ns: list[float] = []
+    head_runs_ns: list[float] = []
+    kernels: list[KernelChange] = []
+    warnings: list[Caveat] = []
+
+    @property
+    def delta_ns(self) -> float:
+        return (self.head_ns or 0) - (self.base_ns or 0)
+
+
+class PhaseRow(Model):
+    """Medians as measured, children included: what differs, whether or not it is a finding."""
+
+    path: PhasePath
+    base_ns: float | None
+    head_ns: float | None
+    base_gpu_ns: float | None = None
+    head_gpu_ns: float | None = None
+
+
+Noise = Literal["runs", "paired", "prior", "history", "bound"]
+
+
+class CaseComparison(Model):
+    name: str
+    verdict: Verdict
+    reason: str = ""  # why there is no answer, and what would give one
+    base_runs: int = 0
+    head_runs: int = 0
+    history: int = 0
+    noise: Noise | None = None
+    total: Change = Change()
+    startup: Change | None = None
+    detectable: float | None = None  # a smaller change of the total could have been missed
+    detectable_in_phase: float | None = None  # the same for the middle one of the main phases
+    runs_needed: int | None = None
+    phases: list[PhaseRow] = []
+    warnings: list[Caveat] = []
+
+
+class Comparison(Model):
+    verdict: Verdict
+    base: Commit | None = None
+    head: Commit | None = None
+    testbed: Testbed = Testbed()
+    cases: list[CaseComparison]
+    findings: list[Finding]
+    warnings: list[Caveat] = []
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
