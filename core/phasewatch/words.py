@@ -82,3 +82,7 @@ def some(names: Iterable[str], most: int = 3) -> str:
 def shape(dimensions: Sequence[int]) -> str:
     """A grid or block, without the dimensions at its end that are 1."""
     return re.sub(r"(×1)+$", "", "×".join(map(str, dimensions)))
+
+
+def commit(sha: str) -> str:
+    return sha[:7] if len(sha) >= 40 else sha

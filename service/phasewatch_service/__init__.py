@@ -1,0 +1,1 @@
+"""The phasewatch service: stores results, compares them with their baseline, and reports."""

@@ -11,6 +11,7 @@ from phasewatch.comparison.estimate import Estimate
 from phasewatch.comparison.noise import BASE, HEAD, HISTORY, Design
 
 _REWEIGHTINGS = 3
+_WEIGHT_SPREAD = 0.25  # how far a weight is expected to lie from that of the best single witness
 _WORTH_CHECKING = 2.0  # standard errors
 _USUAL_OPTIMISM = 1.4
 # How much better "the witnesses moved" must fit than "the series moved", as a squared z.
@@ -69,21 +70,24 @@ class Blend:
         return centred
 
     def _fit(self) -> None:
-        """Non-negative least squares, with windows that one series alone suffered weighted down."""
+        """Non-negative least squares, drawn towards the best single witness taken at face value."""
         y = self._centred(self._y, _middles(self._y))
         x = self._centred(self._x, _middles(self._x))
-        trust = np.ones_like(y)
-        windowed = y.shape[1] > 1
-        if windowed:
-            best = self._centred(*[_middles(y[..., None] - x)] * 2).var(axis=0).argmin()
-            self.weights[best] = 1
-        for _ in range(_REWEIGHTINGS if windowed else 1):
-            if windowed:
-                misfit = y - x @ self.weights
-                scale = 3.5 * _middles(np.abs(misfit).reshape(1, -1)) + 1e-6
-                trust = 1 / (1 + (misfit / scale) ** 2)
+        runs, windows, count = x.shape
+        if windows == 1:
+            self._gram, self._moment = x.transpose(0, 2, 1) @ x, x[:, 0] * y
+            self.weights = _solved(self._gram.sum(axis=0), self._moment.sum(axis=0))
+            return
+        apart = _middles(y[..., None] - x)
+        self.weights = single = np.eye(count)[self._centred(apart, apart).var(axis=0).argmin()]
+        for _ in range(_REWEIGHTINGS):
+            # Windows in which one series alone was disturbed count for little.
+            misfit = y - x @ self.weights
+            trust = 1 / (1 + (misfit / (3.5 * _middles(np.abs(misfit).reshape(1, -1)) + 1e-6)) ** 2)
+            pull = (trust * misfit**2).sum() / runs**2 / _WEIGHT_SPREAD**2
             weighted = (x * trust[..., None]).transpose(0, 2, 1)
-            self._gram, self._moment = weighted @ x, (weighted @ y[..., None])[..., 0]
+            self._gram = weighted @ x + pull * np.eye(count)
+            self._moment = (weighted @ y[..., None])[..., 0] + pull * single
             self.weights = _solved(self._gram.sum(axis=0), self._moment.sum(axis=0))
 
     def _cross_validated(self, fitted: Estimate) -> Estimate:

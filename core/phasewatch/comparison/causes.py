@@ -72,7 +72,10 @@ def _launches(move: Move) -> str | None:
     if move.part == Part.HOST:
         # Up to 50 µs is what a launch may cost the host, through a framework.
         return said if abs(head - base) * 50_000 >= abs(move.delta_ns) / 2 else None
-    if not changes:
+    replaced = not all(c.base_launches for c in changes) and not all(
+        c.head_launches for c in changes
+    )
+    if replaced or not changes:
         return said if _accounts_for_half((base, head), _times(move)) else None
     if sum(map(kernel_changes.from_more_launches, changes)) / move.delta_ns < 0.5:
         return None

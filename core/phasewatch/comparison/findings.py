@@ -88,6 +88,7 @@ def sized(table: Table, moves: Sequence[Move], row: int, kind: Kind) -> Finding:
         case=table.head.name,
         path=table.paths[row],
         kind=kind,
+        part=moves[0].part if moves else None,
         base_ns=round(base / per_rank),
         head_ns=round(max(base + delta, 0) / per_rank),
         change=max(delta / scale, -1),
@@ -120,6 +121,7 @@ def of_together(table: Table, together: Together) -> Finding:
         case=table.head.name,
         path=(),
         kind=Kind.REGRESSION if change > 0 else Kind.IMPROVEMENT,
+        part=together.part,
         cause=Cause.HOST if on_host else Cause.KERNEL,
         detail=f"the {'host code' if on_host else 'kernels'} of all phases moved together, as from "
         "build flags, a library or the machine",

@@ -15,7 +15,7 @@ from phasewatch.comparison.origins import origins
 from phasewatch.comparison.outcome import CaseComparison, Cause, Finding, Kind, Verdict
 from phasewatch.comparison.series import PLAUSIBLE, all_series
 from phasewatch.comparison.table import ROOT, Table
-from phasewatch.comparison.together import Together, moved_together
+from phasewatch.comparison.together import Together, shared_change
 from phasewatch.comparison.witnesses import Witnesses
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.policy import Policy, Thresholds
@@ -47,12 +47,16 @@ class Judge:
         return self._limits(row).min_share * self._table.size
 
     @cached_property
-    def _together(self) -> list[Together]:
+    def _shared(self) -> list[Together]:
         parts = [p for p in (Part.HOST, Part.KERNEL) if any(s.part == p for s in self._tested)]
         alpha = self._alpha * _TOGETHER / max(len(parts), 1)
-        found = (moved_together(self._table.design, self._tested, part, alpha) for part in parts)
+        found = (shared_change(self._table.design, self._tested, part, alpha) for part in parts)
+        return [shared for shared in found if shared]
+
+    @cached_property
+    def _together(self) -> list[Together]:
         least = self._limits(ROOT).min_change
-        return [t for t in found if t and abs(ratio(t.estimate.shift)) >= least]
+        return [t for t in self._shared if t.certain and abs(ratio(t.estimate.shift)) >= least]
 
     @cached_property
     def _moves(self) -> list[Move]:
@@ -91,7 +95,6 @@ class Judge:
         moves = [move for move in self._moves if not move.estimate.vetoed]
         found = origins(table, moves, list(filter(self._matters, moves)), self._floor_ns(ROOT))
         told = findings.of_origins(table, found)
-        # Host time that moved with everything else is news only if it is much of the case.
         together = [findings.of_together(table, t) for t in self._together]
         together = [f for f in together if abs(f.delta_ns) >= self._floor_ns(ROOT)]
         told += sorted(together, key=lambda f: (f.kind != Kind.REGRESSION, -abs(f.delta_ns)))[:1]
@@ -104,6 +107,8 @@ class Judge:
         """The total moved, and no phase can be named for it."""
         total, table = self._total, self._table
         if not total or total.vetoed or not total.significant(self._alpha * _TOTAL):
+            return
+        if any(shared.machine / total.shift > 0.5 for shared in self._shared):
             return
         change = totals.change_of(table, table.total)
         kind = Kind.REGRESSION if total.shift > 0 else Kind.IMPROVEMENT

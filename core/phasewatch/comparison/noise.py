@@ -64,7 +64,7 @@ class Design:
         return values[: self.base_runs], values[self.base_runs : self.runs]
 
     def difference(self, values: Floats, bound: float = math.inf, trim: bool = False) -> Estimate:
-        """`values` may be NaN in history only. With `trim`, a fifth of each end is set aside."""
+        """`values` may be NaN in history only. With `trim`, the slowest runs are set aside."""
         (base, base_variance, n_base), (head, head_variance, n_head) = (
             _summary(side, trim) for side in self.sides(values)
         )
@@ -169,12 +169,12 @@ def _split_at_steps(series: Floats, scale: float) -> list[Floats]:
 
 
 def _summary(values: Floats, trim: bool) -> tuple[float, Variance, int]:
-    """Mean, variance and count; trimmed as in Yuen's test."""
-    cut = len(values) // 5 if trim else 0
+    """Mean, variance and count; trimmed as in Yuen's test, but at the one end that noise inflates."""
+    cut = len(values) * 2 // 5 if trim and len(values) > 3 else 0
     kept = clipped = values.tolist()
     if cut:
-        kept = sorted(kept)[cut:-cut]
-        clipped = kept[:1] * cut + kept + kept[-1:] * cut
+        kept = sorted(kept)[:-cut]
+        clipped = kept + kept[-1:] * cut
     centre, df = sum(clipped) / len(clipped), len(kept) - 1
     squares = sum((value - centre) ** 2 for value in clipped)
     return sum(kept) / len(kept), Variance(squares / max(df, 1), df), len(kept)

@@ -12,7 +12,7 @@ from phasewatch.comparison.outcome import Kind
 from phasewatch.comparison.table import ROOT, Table
 from phasewatch.model.run import WORK, Part
 
-_CLEARLY = 0.005  # the chance at which a fall may offset a certain rise
+_CLEARLY = 0.0005  # the chance at which a fall may offset a certain rise
 _CONFIRMED = 0.025
 
 

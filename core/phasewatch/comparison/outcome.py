@@ -6,6 +6,7 @@ from typing import Any, Literal
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.caveats import Caveat
 from phasewatch.model.result import Commit, Testbed
+from phasewatch.model.run import Part
 
 
 class Verdict(StrEnum):
@@ -72,6 +73,7 @@ class Finding(Change):
     kind: Kind
     cause: Cause | None = None
     detail: str = ""
+    part: Part | None = None  # which of the phase's time the figures are of
     # A phase that took no time before has no change of its own to state.
     relative_to: Literal["phase", "case"] = "phase"
     old_path: PhasePath | None = None

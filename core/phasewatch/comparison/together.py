@@ -13,35 +13,41 @@ from phasewatch.model import figures
 from phasewatch.model.run import Part
 
 _FEWEST_PHASES = 3
+_FEWEST_FOR_A_PATTERN = 6
 _MOST_PHASES = 200
 _NEARLY_ALL = 0.8
+_CLEAR_PATTERN = 4  # standard errors
+_MACHINE_ERROR = 0.25  # how far off the machine's part may be
 
 
 @dataclass(frozen=True)
 class Together:
     part: Part
-    estimate: Estimate
     members: list[Series]
+    estimate: Estimate
+    certain: bool
+    machine: float = 0.0  # the shift that is put down to the machine, and left out of `estimate`
 
 
-def moved_together(
+def shared_change(
     design: Design, series: Sequence[Series], part: Part, alpha: float
 ) -> Together | None:
-    """The level of the middle phase moved, and nearly all phases went along."""
-    members = [s for s in series if s.part == part and s.logs is not None][:_MOST_PHASES]
-    if len(members) < _FEWEST_PHASES:
+    """Certain if the level of the middle phase moved, and nearly all phases went along."""
+    members = [s for s in series if s.part == part]
+    main = [s for s in members if s.logs is not None][:_MOST_PHASES]
+    if len(main) < _FEWEST_PHASES:
         return None
-    levels = np.array([_per_call(s) for s in members])
-    levels -= levels[:, : design.base_runs].mean(axis=1, keepdims=True)
+    levels = np.array([_per_call(s) for s in main]).T
+    levels -= design.sides(levels)[0].mean(axis=0)
+    shifts, machine = design.sides(levels)[1].mean(axis=0), 0.0
     # A run's middle phase, rather than the mean, so that a few real changes do not count.
-    estimate = design.difference(figures.median_of_runs(levels), members[0].bound)
-    if not estimate.significant(alpha) or estimate.vetoed:
-        return None
-    along = design.sides(levels.T)[1].mean(axis=0) / estimate.shift > 0.4
-    weights = np.array([s.weight for s in members])
-    if min(along.mean(), np.average(along, weights=weights)) < _NEARLY_ALL:
-        return None
-    return Together(part, estimate, [s for s in series if s.part == part])
+    estimate = design.difference(figures.median_of_runs(levels.T), main[0].bound)
+    if not design.same_job and (split := _apart_from_the_machine(design, levels, shifts)):
+        estimate, machine, shifts = split
+    along = shifts * np.sign(estimate.shift) > 0.4 * abs(estimate.shift)
+    nearly_all = min(along.mean(), np.average(along, weights=[s.weight for s in main]))
+    certain = estimate.significant(alpha) and not estimate.vetoed and nearly_all >= _NEARLY_ALL
+    return Together(part, members, estimate, bool(certain), machine)
 
 
 def _per_call(series: Series) -> Floats:
@@ -50,3 +56,31 @@ def _per_call(series: Series) -> Floats:
         return level
     assert series.logs is not None
     return series.logs - np.nan_to_num(np.log(series.calls))
+
+
+def _apart_from_the_machine(
+    design: Design, levels: Floats, shifts: Floats
+) -> tuple[Estimate, float, Floats] | None:
+    """A busier machine has a signature: it slows some phases more than others.
+
+    The runs of one side show how much each phase feels it. If the sides differ by that pattern,
+    only the rest, which is the same for all phases, is a change of the code.
+    """
+    known = ~np.isnan(levels).any(axis=1)
+    side, noise = design.side[known], levels[known]
+    for own in np.unique(side):
+        noise[side == own] -= noise[side == own].mean(axis=0)
+    state = np.median(noise, axis=1)
+    if len(shifts) < _FEWEST_FOR_A_PATTERN or len(side) < 8 or not state.any():
+        return None
+    feels = state @ noise / (state @ state)
+    spread, df = float(((feels - feels.mean()) ** 2).sum()), len(shifts) - 2
+    if spread < 1e-9:
+        return None
+    machine = float((feels - feels.mean()) @ shifts / spread)
+    rest = shifts - machine * feels
+    scatter = float(((rest - rest.mean()) ** 2).sum() / df)
+    if machine**2 <= _CLEAR_PATTERN**2 * scatter / spread:
+        return None
+    within = scatter * (1 / len(shifts) + feels.mean() ** 2 / spread)
+    return Estimate(float(rest.mean()), within, (_MACHINE_ERROR * machine) ** 2, df), machine, rest

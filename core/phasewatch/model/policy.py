@@ -96,7 +96,7 @@ class Thresholds(Model):
 class Policy(Settings):
     false_alarms: Annotated[float, Field(gt=0, le=0.5)] = 0.01
     min_change: Change = 0.02
-    min_share: Share = 0.005
+    min_share: Share = 0.002
     compare_unlike: bool = False
     rules: Annotated[list[Rule], Field(max_length=200)] = []
     aliases: Annotated[list[Alias], Field(max_length=200)] = []

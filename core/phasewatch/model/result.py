@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
+from phasewatch import words
 from phasewatch.files import write_whole
 from phasewatch.model.base import MAX_CASES, Count, Label, Model, Name
 from phasewatch.model.case import Case
@@ -28,6 +29,10 @@ class Commit(Model):
     subject: Name | None = None
     committed_at: AwareDatetime | None = None
     dirty: bool = False
+
+    @property
+    def short(self) -> str:
+        return words.commit(self.sha)
 
 
 class Testbed(Model):

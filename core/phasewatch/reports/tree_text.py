@@ -18,7 +18,7 @@ _RANK_ROWS = 10
 
 
 def render(result: Result, everything: bool = False) -> Iterator[Text]:
-    commit = result.commit and f"{result.commit.sha[:7]}{' with changes' * result.commit.dirty} on "
+    commit = result.commit and f"{result.commit.short}{' with changes' * result.commit.dirty} on "
     yield from terminal.paragraph(f"{commit or ''}{result.testbed}", "dim")
     for case in map(case_overview, result.cases):
         yield line()

@@ -1,0 +1,149 @@
+"""The sentences that all reports of a comparison share. `name` quotes users' text for the medium."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from phasewatch import words
+from phasewatch.comparison.outcome import (
+    CaseComparison,
+    Cause,
+    Change,
+    Comparison,
+    Finding,
+    Kind,
+    Verdict,
+)
+from phasewatch.model.result import Commit
+from phasewatch.model.run import Part
+
+Quote = Callable[[str], str]
+
+VERDICTS = {
+    Verdict.FAILED: "Failed",
+    Verdict.REGRESSION: "Regression",
+    Verdict.NOT_COMPARABLE: "Not comparable",
+    Verdict.NO_BASELINE: "No baseline",
+    Verdict.INCONCLUSIVE: "Inconclusive",
+    Verdict.IMPROVEMENT: "Improvement",
+    Verdict.UNCHANGED: "No regression",
+}
+_CAUSES = {
+    Cause.KERNEL: ("Slower kernel", "Faster kernel"),
+    Cause.LAUNCHES: ("More launches", "Fewer launches"),
+    Cause.MEMCPY: ("More copying", "Less copying"),
+    Cause.SYNC: ("More waiting", "Less waiting"),
+    Cause.COMMUNICATION: ("Communication", "Communication"),
+    Cause.HOST: ("Host code", "Host code"),
+    Cause.CALLS: ("More calls", "Fewer calls"),
+    Cause.TAIL: ("Slower tail", "Faster tail"),
+}
+_DOING: dict[Part | None, str] = {
+    Part.COPY: "copying",
+    Part.WAIT: "waiting for the GPU",
+    Part.COMMUNICATION: "communicating",
+}
+_NOISE = {
+    "runs": "",
+    "paired": ", interleaved in one job",
+    "prior": ", from different jobs",
+    "history": ", with noise from history",
+    "bound": "",
+}
+
+
+def of_kind(comparisons: Sequence[Comparison], *kinds: Kind) -> list[Finding]:
+    return [f for comparison in comparisons for f in comparison.findings if f.kind in kinds]
+
+
+def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
+    verdict = Verdict.worst([comparison.verdict for comparison in comparisons])
+    cases = [c for comparison in comparisons for c in comparison.cases if c.verdict == verdict]
+    if verdict == Verdict.UNCHANGED:
+        return VERDICTS[verdict]
+    if verdict in (Verdict.REGRESSION, Verdict.IMPROVEMENT):
+        first, *others = of_kind(comparisons, Kind(verdict))
+        said = f"{_subject(first, name)} {_predicate(first)}"
+        more = words.plural(len(others), "more finding")
+    else:
+        said, more = name(words.clip(cases[0].name, 80)), words.plural(len(cases) - 1, "more case")
+    return f"{VERDICTS[verdict]}: {said}" + ("" if more.startswith("0") else f", and {more}")
+
+
+def _subject(finding: Finding, name: Quote) -> str:
+    if not finding.path:
+        return f"{name(words.clip(finding.case, 80))} as a whole"
+    return name(words.clip(words.path(finding.path[-2:]), 120))
+
+
+def _predicate(finding: Finding) -> str:
+    if finding.relative_to == "case":
+        return f"adds {words.duration(finding.delta_ns)}"
+    size = abs(finding.change or 0)
+    share = f"{size:,.0%}" if size >= 0.095 else f"{size:.1%}"
+    if doing := _DOING.get(finding.part):
+        return f"spends {share} {'more' if finding.delta_ns > 0 else 'less'} time {doing}"
+    return f"is {share} slower" if finding.delta_ns > 0 else f"takes {share} less time"
+
+
+def times(change: Change) -> str:
+    known = [ns for ns in (change.base_ns, change.head_ns) if ns is not None]
+    return words.duration(*known) if known else ""
+
+
+def change_and_interval(change: Change, case: CaseComparison) -> tuple[str, str]:
+    """No interval is shown where it would be only the noise bound."""
+    if change.change is None:
+        return "", ""
+    of_case = " of the case" * (isinstance(change, Finding) and change.relative_to == "case")
+    measured = change.ci and case.noise != "bound" and change.ci[0] != change.ci[1]
+    return words.percent(change.change) + of_case, words.interval(
+        change.ci
+    ) if change.ci and measured else ""
+
+
+def total(case: CaseComparison, strong: Quote = str) -> str:
+    change, interval = change_and_interval(case.total, case)
+    said = times(case.total) or "not measured"
+    said += f", {strong(change)}" if change else ""
+    said += f" (95% CI {interval})" if interval else ""
+    return said + (f", after start-up of {times(case.startup)}" if case.startup else "")
+
+
+def why(finding: Finding) -> str:
+    if finding.cause and finding.kind in (Kind.REGRESSION, Kind.IMPROVEMENT):
+        return _CAUSES[finding.cause][finding.kind == Kind.IMPROVEMENT]
+    return finding.kind.capitalize()
+
+
+def sensitivity(case: CaseComparison) -> str:
+    """What a verdict of no regression could have missed."""
+    limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
+    known = [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]
+    return f"A change under about {' or '.join(known)} could have been missed." if known else ""
+
+
+def runs(cases: Sequence[CaseComparison]) -> str:
+    judged = [case for case in cases if case.noise]
+    if not judged:
+        return ""
+    counts = sorted({n for case in judged for n in (case.base_runs, case.head_runs)})
+    said = words.plural(counts[-1], "run")
+    said = said if len(counts) == 1 else f"{counts[0]} to {said}"
+    kinds = {case.noise for case in judged}
+    return f"{said} a side{_NOISE[judged[0].noise or 'runs'] if len(kinds) == 1 else ''}"
+
+
+def commits(comparison: Comparison, name: Quote = str) -> str:
+    def short(commit: Commit) -> str:
+        return name(commit.short) + " with uncommitted changes" * commit.dirty
+
+    if not comparison.head:
+        return ""
+    against = f" against {short(comparison.base)}" if comparison.base else ""
+    return short(comparison.head) + against
+
+
+def tally(cases: Sequence[CaseComparison]) -> str:
+    counts = Counter(case.verdict for case in cases)
+    said = [f"{counts[v]:,} {v.replace('_', ' ')}" for v in Verdict if counts[v]]
+    return f"{words.plural(len(cases), 'case')}: {', '.join(said)}"

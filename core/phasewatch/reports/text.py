@@ -1,0 +1,74 @@
+"""A comparison in a terminal. The verdict comes last, where a CI log ends."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from phasewatch import words
+from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
+from phasewatch.model.caveats import Caveat
+from phasewatch.reports import phrases, terminal
+from phasewatch.reports.differences import differences
+from phasewatch.reports.terminal import Row, line, paragraph
+
+_MARKS = {Kind.REGRESSION: "slower", Kind.IMPROVEMENT: "faster"}
+_STYLES = {"regression": "red", "failed": "red", "improvement": "green", "unchanged": "green"}
+_MOST_FINDINGS = 30
+
+
+def render(comparison: Comparison) -> Iterator[Text]:
+    facts = (phrases.commits(comparison), str(comparison.testbed), phrases.runs(comparison.cases))
+    yield from paragraph(" · ".join(filter(None, facts)), "dim")
+    warnings = dict.fromkeys(comparison.warnings)
+    for case in comparison.cases:
+        findings = [finding for finding in comparison.findings if finding.case == case.name]
+        yield line()
+        yield from _case(case, findings)
+        warnings |= dict.fromkeys([*case.warnings, *(w for f in findings for w in f.warnings)])
+    yield from _warnings(list(warnings))
+    yield line()
+    style = _STYLES.get(comparison.verdict, "yellow")
+    yield from paragraph(phrases.headline([comparison]), f"bold {style}")
+
+
+def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
+    yield from paragraph(f"{case.name}: {case.verdict.replace('_', ' ')}", "bold")
+    if case.verdict != Verdict.FAILED:
+        yield from paragraph(f"total {phrases.total(case)}")
+    settled = case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT) and case.noise != "bound"
+    if said := phrases.sensitivity(case) if settled else case.reason:
+        yield from paragraph(said)
+    if rows := list(_tree(case, findings)):
+        yield line()
+        yield from terminal.table(("phase", "wall", "change", "GPU", "change", ""), rows)
+    for finding in findings[:_MOST_FINDINGS]:
+        if finding.kind in (Kind.ADDED, Kind.REMOVED):
+            continue  # the tree says all that there is to say
+        change, interval = phrases.change_and_interval(finding, case)
+        yield line()
+        mark, style = _MARKS.get(finding.kind, finding.kind), _STYLES.get(finding.kind, "")
+        yield from paragraph(f"{mark}: {words.path(finding.path)}", style)
+        said = f"{phrases.times(finding)}, {change}" + (f" (95% CI {interval})" if interval else "")
+        yield from paragraph(said, indent=2)
+        if finding.detail:
+            yield from paragraph(f"{phrases.why(finding)}: {finding.detail}", indent=2)
+    if len(findings) > _MOST_FINDINGS:
+        yield line(f"… and {len(findings) - _MOST_FINDINGS:,} more; see --format json", "dim")
+
+
+def _tree(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Row]:
+    rows, folded = differences(case, findings[:_MOST_FINDINGS])
+    for row in rows:
+        kind = row.finding.kind if row.finding else None
+        mark = _MARKS.get(kind, kind) if kind else "(below)" if row.inherits else "~"
+        cells = ["  " * (len(row.path) - 1) + row.path[-1], *row.wall, *row.gpu, mark]
+        yield cells, _STYLES.get(kind or "", "")
+    if folded:
+        yield [f"({words.plural(folded, 'smaller phase')})", "", "", "", "", "~"], "dim"
+
+
+def _warnings(caveats: Sequence[Caveat]) -> Iterator[Text]:
+    if caveats:
+        yield line()
+    for caveat in caveats:
+        yield from terminal.warning(caveat)

@@ -1,0 +1,1 @@
+"""The routes and queries behind the dashboard."""

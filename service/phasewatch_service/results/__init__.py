@@ -1,0 +1,1 @@
+"""Taking in results, and comparing them with their baseline."""

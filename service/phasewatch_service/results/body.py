@@ -1,0 +1,50 @@
+"""Reading a request's body within limits."""
+
+import zlib
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+
+from phasewatch import words
+
+MAX_SENT_BYTES = 32 * 10**6
+MAX_UNPACKED_BYTES = 128 * 10**6
+
+
+def _too_large(limit: int, state: str) -> HTTPException:
+    return HTTPException(
+        413,
+        f"The result is larger than the limit of {words.size(limit)} {state}. Upload fewer cases "
+        "at a time.",
+    )
+
+
+async def limited(request: Request, limit: int) -> bytes:
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise _too_large(limit, "as sent")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise _too_large(limit, "as sent")
+    return bytes(body)
+
+
+async def _sent(request: Request) -> bytes:
+    return await limited(request, MAX_SENT_BYTES)
+
+
+def _unpacked(sent: Annotated[bytes, Depends(_sent)]) -> bytes:
+    if not sent.startswith(b"\x1f\x8b"):
+        return sent
+    try:
+        content = zlib.decompressobj(wbits=31).decompress(sent, MAX_UNPACKED_BYTES + 1)
+    except zlib.error as error:
+        raise HTTPException(422, f"The body is damaged gzip ({error}). Send it again.") from error
+    if len(content) > MAX_UNPACKED_BYTES:
+        raise _too_large(MAX_UNPACKED_BYTES, "unpacked")
+    return content
+
+
+ResultBody = Annotated[bytes, Depends(_unpacked)]

@@ -1,0 +1,61 @@
+"""Opening the database, which also brings it up to date."""
+
+import sqlite3
+
+from alembic.util import CommandError
+from sqlalchemy import Engine, create_engine, event, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from phasewatch.errors import PhasewatchError
+from phasewatch_migrations import upgrade
+
+_MIGRATION_LOCK = 0x70686173  # any number that other users of the database do not take
+_EXAMPLES = "sqlite:///phasewatch.db or postgresql://user:password@host/database"
+
+
+def open_database(address: str) -> Engine:
+    engine = _engine(address)
+    shown = engine.url.set(query={}).render_as_string(hide_password=True)
+    try:
+        with engine.begin() as connection:
+            # Servers that start together take turns, and a failed migration leaves nothing behind.
+            if engine.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(
+                    text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK}
+                )
+            upgrade(connection)
+    except DBAPIError as error:
+        reason = str(error.orig).splitlines()[0]
+        raise PhasewatchError(
+            f"the database {shown} cannot be used: {reason}. Check PHASEWATCH_DATABASE_URL."
+        ) from error
+    except CommandError as error:
+        raise PhasewatchError(
+            f"the database {shown} was written by a newer phasewatch ({error}). Upgrade phasewatch."
+        ) from error
+    return engine
+
+
+def _engine(address: str) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError) as error:
+        raise PhasewatchError(f"PHASEWATCH_DATABASE_URL is no URL. Use {_EXAMPLES}.") from error
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, max_overflow=40
+        )
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise PhasewatchError(
+            f"PHASEWATCH_DATABASE_URL names no supported database. Use {_EXAMPLES}."
+        )
+    engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=40)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")  # pages stay readable during an upload
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    return engine
