@@ -29,6 +29,10 @@ def size(*byte_counts: float) -> str:
     return _scaled(byte_counts, _SIZE_UNITS)
 
 
+def amount(unit: str, *values: float) -> str:
+    return size(*values) if unit == "B" else f"{count(*values)} {unit}".strip()
+
+
 def count(*counts: float) -> str:
     return " → ".join(f"{n:,.0f}" if n == round(n) else number(n) for n in counts)
 

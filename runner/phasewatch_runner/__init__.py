@@ -1,0 +1,1 @@
+"""What runs on the GPU machine: cases, nsys, git, uploads and the `phasewatch` command."""

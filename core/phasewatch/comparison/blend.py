@@ -57,7 +57,7 @@ class Blend:
         return replace(checked, vetoed=checked.vetoed or self.alone.vetoed)
 
     def _by_run(self, values: Floats) -> Floats:
-        placed = np.full(len(self._known), np.nan)
+        placed = np.full(len(self._design.side), np.nan)
         placed[self._known] = values
         return placed
 

@@ -1,6 +1,6 @@
 """Comparing two results: which cases can be compared, and under which policy."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from phasewatch.comparison.judge import Judge
 from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind, Verdict
@@ -21,13 +21,15 @@ def compare(
     history: Iterable[Result] = (),
     policy: Policy | None = None,
     *,
-    budget_share: float = 1.0,
+    compare_unlike: bool = False,
+    budget_shares: Mapping[str, float] | None = None,
 ) -> Comparison:
     """Which phases of `head` changed since `base`, by how much, why, and how surely.
 
     `history` holds earlier results, oldest first; it tells how far timings move between jobs.
     Without `policy`, the baseline's thresholds judge and the head's aliases apply.
-    `budget_share` is for a caller that spends one false-alarm budget on several comparisons.
+    `compare_unlike` overrides `not_comparable`. `budget_shares` is for a caller that looks at a
+    case more than once: the share of its false-alarm budget that this look may spend.
     """
     history = list(history)
     judging = policy or (base or head).policy.model_copy(update={"aliases": head.policy.aliases})
@@ -37,12 +39,14 @@ def compare(
         for result in history
         if not result.testbed.differences(head.testbed)
     ]
-    alpha = judging.false_alarms * budget_share / len(head.cases)
+    if compare_unlike:
+        judging = judging.model_copy(update={"compare_unlike": True})
     testbeds = base.testbed.differences(head.testbed) if base else []
 
     cases, findings = [], []
     for case in head.cases:
         past = [found[case.name] for found in earlier if case.name in found]
+        alpha = judging.false_alarms / len(head.cases) * (budget_shares or {}).get(case.name, 1)
         summary, found = _case(baselines.get(case.name), case, past, testbeds, judging, alpha)
         cases.append(summary)
         findings += found

@@ -8,10 +8,10 @@ from statistics import median
 import numpy as np
 
 from phasewatch import words
-from phasewatch.comparison import findings, imbalance, totals
+from phasewatch.comparison import findings, imbalance, metrics, totals
 from phasewatch.comparison.estimate import ratio
 from phasewatch.comparison.moves import Move, measure
-from phasewatch.comparison.origins import origins
+from phasewatch.comparison.origins import origins, without_echoes
 from phasewatch.comparison.outcome import CaseComparison, Cause, Finding, Kind, Verdict
 from phasewatch.comparison.series import PLAUSIBLE, all_series
 from phasewatch.comparison.table import ROOT, Table
@@ -23,6 +23,7 @@ from phasewatch.model.run import WORK, Part
 
 # How a case's share of the false-alarm budget is spent.
 _TOTAL, _TOGETHER, _PHASES = 0.1, 0.2, 0.7
+_METRICS = 0.1  # taken first, where there are any
 _UNEVEN_RANKS = 0.25  # of a series' share, where there are ranks
 _MAIN_PHASE = 0.05
 _SHARE_BEYOND_BOUND = 0.05  # a small phase of a single run can be any number of times slower
@@ -30,7 +31,9 @@ _SHARE_BEYOND_BOUND = 0.05  # a small phase of a single run can be any number of
 
 class Judge:
     def __init__(self, table: Table, policy: Policy, alpha: float) -> None:
-        self._table, self._policy, self._alpha = table, policy, alpha
+        self._table, self._policy = table, policy
+        self._metrics = list(metrics.compared(table, policy, alpha * _METRICS))
+        self._alpha = alpha * (1 - _METRICS * bool(self._metrics))
         self._total = totals.estimate_of(table, table.total)
         self._series = all_series(table)
         self._limits_by_row: dict[int, Thresholds] = {}
@@ -94,14 +97,15 @@ class Judge:
         table = self._table
         moves = [move for move in self._moves if not move.estimate.vetoed]
         found = origins(table, moves, list(filter(self._matters, moves)), self._floor_ns(ROOT))
-        told = findings.of_origins(table, found)
+        told = findings.of_origins(table, without_echoes(found, table.size))
         together = [findings.of_together(table, t) for t in self._together]
         together = [f for f in together if abs(f.delta_ns) >= self._floor_ns(ROOT)]
         told += sorted(together, key=lambda f: (f.kind != Kind.REGRESSION, -abs(f.delta_ns)))[:1]
         told += self._diffuse(told)
         rows = {table.row_of(finding.path) for finding in told}
         told += findings.of_structure(table, self._moves, rows)
-        return [f for f in told if not self._limits(table.row_of(f.path)).mute]
+        told = [f for f in told if not self._limits(table.row_of(f.path)).mute]
+        return told + [finding for _, finding in self._metrics if finding]
 
     def _diffuse(self, told: list[Finding]) -> Iterator[Finding]:
         """The total moved, and no phase can be named for it."""
@@ -158,6 +162,7 @@ class Judge:
             detectable_in_phase=median(in_phases) if in_phases else None,
             runs_needed=needed,
             phases=list(totals.phase_rows(table)),
+            metrics=[row for row, _ in self._metrics],
             warnings=[*warnings, *self._doubts()],
         )
 

@@ -123,7 +123,7 @@ def _tail(series: Series, total: Move, alpha: float) -> Move | None:
     assert series.quantiles is not None
     design = series.table.design
     calls = float(series.calls[: design.runs].min())
-    rungs = [k for k in range(1, len(QUANTILES)) if calls * (1 - QUANTILES[k]) >= 1]
+    rungs = [k for k in range(1, len(QUANTILES)) if series.samples * (1 - QUANTILES[k]) >= 1]
     for rung in rungs:
         logs = np.log(series.quantiles[:, rung] / series.quantiles[:, 0])
         base, head = design.sides(logs)

@@ -14,6 +14,7 @@ from phasewatch.model.run import WORK, Part
 
 _CLEARLY = 0.0005  # the chance at which a fall may offset a certain rise
 _CONFIRMED = 0.025
+_ECHO_OF_CASE, _ECHO_OF_LARGEST, _ECHO_OF_PHASE = 0.005, 0.2, 0.2
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,21 @@ def origins(
         found += _of_standing_still(table, moves, own, work, floor_ns)
         work += [origin.move for origin in found if origin.move.part == part]
     return found
+
+
+def without_echoes(found: Sequence[Origin], case_ns: float) -> list[Origin]:
+    """A large change of host code moves small phases too, through caches and the allocator."""
+    on_host = [o.move for o in found if o.move.part == Part.HOST and o.kind != Kind.SHIFT]
+    faint = min(
+        _ECHO_OF_CASE * case_ns,
+        _ECHO_OF_LARGEST * max((abs(m.delta_ns) for m in on_host), default=0),
+    )
+
+    def is_echo(move: Move) -> bool:
+        slight = abs(move.delta_ns) < min(faint, _ECHO_OF_PHASE * move.series.base_ns)
+        return move.part == Part.HOST and slight and not move.counted
+
+    return [origin for origin in found if not is_echo(origin.move)]
 
 
 def _of_work(

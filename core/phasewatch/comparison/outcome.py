@@ -67,6 +67,14 @@ class KernelChange(Model):
     launch: str = ""  # what changed in its shape
 
 
+class MetricChange(Model):
+    name: str
+    unit: str
+    better: Literal["lower", "higher"]
+    base: float
+    head: float
+
+
 class Finding(Change):
     case: str
     path: PhasePath
@@ -76,6 +84,7 @@ class Finding(Change):
     part: Part | None = None  # which of the phase's time the figures are of
     # A phase that took no time before has no change of its own to state.
     relative_to: Literal["phase", "case"] = "phase"
+    metric: MetricChange | None = None  # for a figure that is not a time
     old_path: PhasePath | None = None
     base_runs_ns: list[float] = []
     head_runs_ns: list[float] = []
@@ -114,6 +123,7 @@ class CaseComparison(Model):
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases
     runs_needed: int | None = None
     phases: list[PhaseRow] = []
+    metrics: list[MetricChange] = []
     warnings: list[Caveat] = []
 
 

@@ -98,7 +98,8 @@ def _traits(case: Case) -> dict[PhasePath, _Traits]:
         np.nan_to_num(figures.median_of_runs(figures.column(case, name))).tolist()
         for name in ("calls", "wall_ns")
     )
-    kernels, children, after = defaultdict(set), defaultdict(list), {}
+    children: dict[PhasePath, list[PhasePath]] = defaultdict(list)
+    kernels, after = defaultdict(set), {}
     for detail in case.runs[0].details:
         kernels[detail.phase] = {case.kernels[use.kernel] for use in detail.kernels}
     for path in paths:

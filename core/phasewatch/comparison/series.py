@@ -46,9 +46,15 @@ class Series:
         return np.where(calls > 0, calls, np.nan)
 
     @cached_property
+    def samples(self) -> float:
+        """The fewest calls that a run of either side has seen, also where they are per iteration."""
+        runs = self.table.runs[: self.table.design.runs]
+        return float(np.min(self.calls[: len(runs)] * [run.iterations or 1 for run in runs]))
+
+    @cached_property
     def _spreads(self) -> list[Spread | None] | None:
         runs = self.table.design.runs
-        if not (self.calls[:runs] >= _FEWEST_CALLS).all():
+        if not self.samples >= _FEWEST_CALLS:
             return None
         details = (of_run.get(self.row) for of_run in self.table.details)
         spreads = [detail.spreads.get(self.part) if detail else None for detail in details]

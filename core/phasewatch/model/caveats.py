@@ -16,6 +16,7 @@ class Code(StrEnum):
     MISSING_KERNELS = "missing_kernels"
     NO_GPU_DATA = "no_gpu_data"
     NO_NVTX = "no_nvtx"
+    DISTURBED = "disturbed"
 
     TRACING_COST = "tracing_cost"
     STARTUP_CHANGED = "startup_changed"

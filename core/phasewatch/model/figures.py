@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median
 
 import numpy as np
 
 from phasewatch.arrays import Floats
 from phasewatch.model.case import Case
-from phasewatch.model.run import WINDOWS
+from phasewatch.model.run import WINDOWS, Metric
 
 GPU_COLUMNS = ("kernel_ns", "graph_ns", "copy_ns", "memset_ns")
 _WITH_CHILDREN = (
@@ -51,6 +52,17 @@ def depth_first(parents: Sequence[int]) -> list[int]:
 def total_of(case: Case) -> float | None:
     """The median run's total, start-up included."""
     return plain(float(median_of_runs(np.array([run.total_ns for run in case.runs], float))))
+
+
+def metrics_of(case: Case) -> dict[str, Metric]:
+    """Each with its median over the runs that have it."""
+    latest = {name: metric for run in case.runs for name, metric in run.metrics.items()}
+    return {
+        name: metric.model_copy(
+            update={"value": median(r.metrics[name].value for r in case.runs if name in r.metrics)}
+        )
+        for name, metric in latest.items()
+    }
 
 
 def shown(case: Case) -> dict[str, Floats]:

@@ -99,7 +99,7 @@ def _details(ranks: Sequence[Run], heaviest: set[int]) -> list[Detail]:
 
 def _mean_spread(spreads: Sequence[Spread], ranks: int) -> Spread:
     def mean(rows: Iterable[Sequence[float] | Floats]) -> list[float]:
-        return [round(value / ranks) for value in np.sum(list(rows), axis=0)]
+        return [round(value / ranks) for value in np.array(list(rows)).sum(axis=0)]
 
     windows = [spread.windows for spread in spreads]
     alike = len({len(w) for w in windows}) == 1

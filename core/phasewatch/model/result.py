@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from phasewatch import words
+from phasewatch.errors import PhasewatchError
 from phasewatch.files import write_whole
 from phasewatch.model.base import MAX_CASES, Count, Label, Model, Name
 from phasewatch.model.case import Case
@@ -74,6 +75,14 @@ class Result(Model):
         if len({case.name for case in self.cases}) < len(self.cases):
             raise ValueError("two cases have the same name")
         return self
+
+    def only(self, name: str) -> Self:
+        """The case of this name; or the one case that there is, under this name."""
+        chosen = [case for case in self.cases if case.name == name or len(self.cases) == 1]
+        if not chosen:
+            names = words.some((case.name for case in self.cases), 10)
+            raise PhasewatchError(f'it holds no case "{name}". Its cases are {names}.')
+        return self.model_copy(update={"cases": [Case(**dict(chosen[0], name=name))]})
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)

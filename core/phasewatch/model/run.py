@@ -2,11 +2,11 @@
 
 import hashlib
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
-from phasewatch.model.base import Amount, Count, Label, Model
+from phasewatch.model.base import Amount, Count, Label, Model, Name
 from phasewatch.model.caveats import Caveat
 
 WINDOWS = 20
@@ -14,6 +14,9 @@ TYPICAL = 0.25  # disturbances only add time, so the faster calls say most about
 QUANTILES = (TYPICAL, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99)
 DETAILED_PHASES = 200
 RANGE_COST_NS = 600  # what nsys adds to a program for each range
+
+PEAK_HOST_MEMORY = "peak host memory"
+PEAK_GPU_MEMORY = "peak GPU memory"
 
 Column = list[Amount | None] | None
 
@@ -111,16 +114,27 @@ class GpuTotals(Model):
     unattributed_kernels: list[KernelUse] = []
 
 
+class Metric(Model):
+    """A figure of the whole run that is not a time."""
+
+    value: Annotated[float, Field(gt=-1e100, lt=1e100)]
+    unit: Name = ""
+    better: Literal["lower", "higher"] = "lower"
+
+
 class Run(Model):
     id: Label
     job: Label | None = None
     round: Count | None = None
+    iterations: Count | None = None  # where figures are per iteration: of how many
     total_ns: Amount | None = None
     startup_ns: Amount = 0
     outside_ns: Amount = 0  # between the first event and the last, yet not part of the total
     gpu: GpuTotals | None = None
     columns: Columns
     details: list[Detail] = []
+    metrics: Annotated[dict[Label, Metric], Field(max_length=100)] = {}
+    machine: dict[str, JsonValue] = {}  # its state before and after, for people to read
     warnings: Annotated[list[Caveat], Field(max_length=100)] = []
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from phasewatch.model import figures
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.case import Case
+from phasewatch.model.run import Metric
 
 TREND_FIGURES = ("wall_ns", "self_ns", "gpu_ns")
 
@@ -26,6 +27,7 @@ class Summary(Model):
     total_ns: float | None
     paths: list[PhasePath]  # the empty one first: the case as a whole
     figures: dict[str, Extent]
+    metrics: dict[str, Metric] = {}
 
     @classmethod
     def of(cls, case: Case) -> Self:
@@ -41,4 +43,10 @@ class Summary(Model):
             low, median, high = (list(map(figures.plain, end.tolist())) for end in ends)
             extents[name] = Extent(low=low, median=median, high=high)
         paths = [(), *case.phases.paths]
-        return cls(case=case.name, total_ns=figures.total_of(case), paths=paths, figures=extents)
+        return cls(
+            case=case.name,
+            total_ns=figures.total_of(case),
+            paths=paths,
+            figures=extents,
+            metrics=figures.metrics_of(case),
+        )

@@ -35,7 +35,8 @@ def read(
         for reader in READERS:
             if reader.recognises(source):
                 try:
-                    return _only(reader.read(source), case)
+                    result = reader.read(source)
+                    return result if case is None else result.only(case)
                 except ValidationError as error:
                     raise PhasewatchError(f"{first_fault(error)}.") from error
         formats = "; ".join(reader.FORMAT for reader in READERS)
@@ -62,15 +63,3 @@ def _rank_numbers(files: Sequence[str | PathLike[str]]) -> list[int] | None:
             if len(set(map(int, numbers))) == len(files):
                 return list(map(int, numbers))
     return None
-
-
-def _only(result: Result, name: str | None) -> Result:
-    if name is None:
-        return result
-    chosen = [case for case in result.cases if case.name == name or len(result.cases) == 1]
-    if not chosen:
-        names = ", ".join(case.name for case in result.cases[:20])
-        raise PhasewatchError(f'it holds no case "{name}". Its cases: {names}.')
-    if chosen[0].name != name:
-        chosen = [type(chosen[0]).model_validate(dict(chosen[0], name=name))]
-    return result.model_copy(update={"cases": chosen})

@@ -133,7 +133,7 @@ def _findings(comparisons: Sequence[Comparison], most: int) -> str:
             _row(
                 _label(finding.case, comparison, comparisons),
                 code(words.path(finding.path)) if finding.path else "whole case",
-                phrases.times(finding),
+                prose(phrases.times(finding)),
                 _strong(change) + (f" ({interval})" if interval else ""),
                 f"{_strong(phrases.why(finding) + ':')} {prose(finding.detail)}",
             )
@@ -156,7 +156,7 @@ def _totals(comparisons: Sequence[Comparison], most: int) -> str:
         if case.verdict == Verdict.FAILED:
             lines.append(f"{label} failed. {prose(case.reason)}")
             continue
-        said = phrases.sensitivity(case) if case.verdict == Verdict.UNCHANGED else case.reason
+        said = phrases.assurance(case)
         lines.append(f"Total for {label}: {phrases.total(case, _strong)}. {prose(said)}".strip())
     if len(cases) > 1:
         lines.append(f"{phrases.tally([case for case, _ in cases])}.")
@@ -208,11 +208,12 @@ def _case(case: CaseComparison, findings: Sequence[Finding], heading: bool) -> I
             lines.append(_row(name, *row.wall, *row.gpu * gpu, mark))
         yield "\n".join(lines)
         left_out = f"; {words.plural(folded, 'smaller phase')} left out" if folded else ""
-        yield f"Medians as measured. `~` no finding, `↓` a finding lies below{left_out}."
+        yield f"{phrases.AS_MEASURED} `~` no finding, `↓` a finding lies below{left_out}."
     notes = [
         f"{phrases.why(f)}: {code(words.path(f.path))} {prose(f.detail)}".strip()
         for f in findings
         if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
     ]
-    notes = notes[:10] + [f"{code(w.code)}: {prose(w.message)}" for w in case.warnings[:10]]
+    notes = notes[:10] + [prose(phrases.metrics(case))] * bool(case.metrics)
+    notes += [f"{code(w.code)}: {prose(w.message)}" for w in case.warnings[:10]]
     yield "\n".join(f"- {note}" for note in notes)

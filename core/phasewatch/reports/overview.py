@@ -42,6 +42,8 @@ def case_overview(case: Case) -> Data:
         "gpu_busy_ns": _median(gpu.busy_ns for gpu in gpus),
         "gpu_idle_share": _median(1 - g.busy_ns / g.available_ns for g in gpus if g.available_ns),
         "unattributed_kernels": _kernels(case, names, [gpu.unattributed_kernels for gpu in gpus]),
+        "per_iteration": any(run.iterations for run in case.runs),
+        "metrics": {name: metric.model_dump() for name, metric in figures.metrics_of(case).items()},
         "warnings": [caveat.model_dump() for caveat in case.warnings],
         "phases": _phases(case, names),
     }

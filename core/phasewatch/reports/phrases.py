@@ -42,6 +42,7 @@ _DOING: dict[Part | None, str] = {
     Part.WAIT: "waiting for the GPU",
     Part.COMMUNICATION: "communicating",
 }
+AS_MEASURED = "Medians as measured; findings are corrected for noise that all phases share."
 _NOISE = {
     "runs": "",
     "paired": ", interleaved in one job",
@@ -66,6 +67,8 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
         more = words.plural(len(others), "more finding")
     else:
         said, more = name(words.clip(cases[0].name, 80)), words.plural(len(cases) - 1, "more case")
+        if verdict == Verdict.INCONCLUSIVE:
+            said = f"no regression found, but too little evidence for {said}"
     return f"{VERDICTS[verdict]}: {said}" + ("" if more.startswith("0") else f", and {more}")
 
 
@@ -76,6 +79,8 @@ def _subject(finding: Finding, name: Quote) -> str:
 
 
 def _predicate(finding: Finding) -> str:
+    if finding.metric:
+        return f"is {abs(finding.change or 0):,.0%} {'higher' if finding.metric.head > finding.metric.base else 'lower'}"
     if finding.relative_to == "case":
         return f"adds {words.duration(finding.delta_ns)}"
     size = abs(finding.change or 0)
@@ -86,6 +91,8 @@ def _predicate(finding: Finding) -> str:
 
 
 def times(change: Change) -> str:
+    if isinstance(change, Finding) and (metric := change.metric):
+        return words.amount(metric.unit, metric.base, metric.head)
     known = [ns for ns in (change.base_ns, change.head_ns) if ns is not None]
     return words.duration(*known) if known else ""
 
@@ -109,14 +116,26 @@ def total(case: CaseComparison, strong: Quote = str) -> str:
     return said + (f", after start-up of {times(case.startup)}" if case.startup else "")
 
 
+def metrics(case: CaseComparison) -> str:
+    return "; ".join(f"{m.name} {words.amount(m.unit, m.base, m.head)}" for m in case.metrics)
+
+
 def why(finding: Finding) -> str:
+    if finding.metric:
+        return "Worse" if finding.kind == Kind.REGRESSION else "Better"
     if finding.cause and finding.kind in (Kind.REGRESSION, Kind.IMPROVEMENT):
         return _CAUSES[finding.cause][finding.kind == Kind.IMPROVEMENT]
     return finding.kind.capitalize()
 
 
-def sensitivity(case: CaseComparison) -> str:
-    """What a verdict of no regression could have missed."""
+def assurance(case: CaseComparison) -> str:
+    """Why a case has no answer and what would give one, or how far its answer goes."""
+    if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+        return case.reason
+    return _sensitivity(case)
+
+
+def _sensitivity(case: CaseComparison) -> str:
     limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
     known = [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]
     return f"A change under about {' or '.join(known)} could have been missed." if known else ""

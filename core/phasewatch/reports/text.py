@@ -35,18 +35,22 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
     yield from paragraph(f"{case.name}: {case.verdict.replace('_', ' ')}", "bold")
     if case.verdict != Verdict.FAILED:
         yield from paragraph(f"total {phrases.total(case)}")
-    settled = case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT) and case.noise != "bound"
-    if said := phrases.sensitivity(case) if settled else case.reason:
+    if case.metrics:
+        yield from paragraph(phrases.metrics(case))
+    if said := phrases.assurance(case):
         yield from paragraph(said)
     if rows := list(_tree(case, findings)):
         yield line()
         yield from terminal.table(("phase", "wall", "change", "GPU", "change", ""), rows)
+        if findings and case.noise != "bound":
+            yield line(phrases.AS_MEASURED, "dim")
     for finding in findings[:_MOST_FINDINGS]:
         if finding.kind in (Kind.ADDED, Kind.REMOVED):
             continue  # the tree says all that there is to say
         change, interval = phrases.change_and_interval(finding, case)
         yield line()
         mark, style = _MARKS.get(finding.kind, finding.kind), _STYLES.get(finding.kind, "")
+        mark = finding.kind if finding.metric else mark
         yield from paragraph(f"{mark}: {words.path(finding.path)}", style)
         said = f"{phrases.times(finding)}, {change}" + (f" (95% CI {interval})" if interval else "")
         yield from paragraph(said, indent=2)

@@ -40,11 +40,14 @@ def _headline(case: Data) -> str:
     if case["ranks"] > 1:
         facts.append(words.plural(case["ranks"], "rank"))
     if case["total_ns"] is not None:
-        facts.append(f"total {_time(case['total_ns'])}")
+        facts.append(f"total {_time(case['total_ns'])}" + " an iteration" * case["per_iteration"])
         if case["startup_ns"] > _FOLD_BELOW * case["total_ns"]:
             facts[-1] += f" ({_time(case['startup_ns'])} of it start-up)"
     if case["gpu_idle_share"] is not None:
         facts.append(f"GPU busy {_time(case['gpu_busy_ns'])}, idle {case['gpu_idle_share']:.0%}")
+    facts += [
+        f"{name} {words.amount(m['unit'], m['value'])}" for name, m in case["metrics"].items()
+    ]
     return f"{case['name']}: {', '.join(facts)}"
 
 

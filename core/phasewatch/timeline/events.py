@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Ints
+from phasewatch.timeline import groups
 
 
 class RangeName(NamedTuple):
@@ -54,6 +55,17 @@ class Intervals:
         if chosen.dtype == bool and chosen.all():
             return self  # the common case, and a copy of ten million events is not small
         return replace(self, **{f.name: getattr(self, f.name)[chosen] for f in fields(self)})
+
+    def forward(self) -> Self:
+        return self.take(self.end >= self.start)
+
+    def split(self, keys: Ints) -> dict[int, Self]:
+        """The events of each key, in their order."""
+        distinct, number = groups.numbered(keys)
+        if len(distinct) < 2:
+            return dict.fromkeys(distinct.tolist(), self)
+        rows = np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
+        return {key: self.take(own) for key, own in zip(distinct.tolist(), rows, strict=True)}
 
     @property
     def duration(self) -> Ints:

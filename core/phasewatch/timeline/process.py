@@ -1,5 +1,7 @@
 """The figures of one process, as a case with one run."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from phasewatch.arrays import Flags, Ints
@@ -41,7 +43,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
     heaviest = sorted(np.argsort(-weight, kind="stable")[:DETAILED_PHASES].tolist())
 
     ranges, moves = len(tree.ranges), work.kind >= WorkKind.MEMSET
-    parts = {
+    parts: dict[Part, Callable[[], Ints]] = {
         Part.HOST: lambda: tree.self_ns - blocked.wait_ns - blocked.mpi_ns,
         Part.KERNEL: lambda: groups.sums(owner, work.duration * (~moves & ~nccl), ranges),
         Part.COPY: lambda: groups.sums(owner[moves], work.duration[moves], ranges),
@@ -102,7 +104,7 @@ def _blocked_columns(
     timeline: Timeline, tree: PhaseTree, blocked: attribution.Blocked
 ) -> dict[str, Ints]:
     is_mpi = timeline.calls.kind == CallKind.MPI
-    traced = {}
+    traced: dict[str, Ints] = {}
     if not is_mpi.all():
         traced |= {"wait_ns": blocked.wait_ns, "alloc_ns": blocked.alloc_ns}
     if is_mpi.any() or blocked.mpi_ns.any():

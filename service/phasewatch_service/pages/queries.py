@@ -80,7 +80,7 @@ def history(db: Session, project: Project, case: str, testbed: str) -> list[Meas
         .limit(TREND_COMMITS)
     ).all()
     by_commit = {result.commit_sha: (result, content) for result, content in reversed(rows)}
-    ordered = []
+    ordered: list[tuple[StoredResult, bytes]] = []
     # Dates may tie or be missing, so a commit is always put after its parent.
     for sha in list(by_commit):
         line = []

@@ -40,7 +40,7 @@ def baseline_and_history(db: Session, head: StoredResult) -> tuple[Result | None
 
 def _ancestry(db: Session, head: StoredResult, sha: str | None) -> Iterator[list[StoredResult]]:
     """The results of a commit and then of its parents, as far as the stored links reach."""
-    seen = set()
+    seen: set[str] = set()
     while sha and sha not in seen and len(seen) <= HISTORY_RESULTS:
         seen.add(sha)
         if not (stored := of_commit(db, head, sha, pr=None)):

@@ -28,8 +28,10 @@ _BODY = {
     "/results",
     status_code=201,
     openapi_extra={"requestBody": _BODY},
-    responses={200: {"model": Receipt, "description": "Stored before"}}
-    | {status: {"model": Problem} for status in (401, 413, 422)},
+    responses={
+        200: {"model": Receipt, "description": "Stored before"},
+        **{status: {"model": Problem} for status in (401, 413, 422)},
+    },
 )
 def upload(
     project: UploadingProject,
@@ -50,6 +52,16 @@ def upload(
         comparison=section.comparison,
         comment=publish(db, settings, project, stored.pr) if stored.pr else None,
     )
+
+
+@router.get("/project", responses={401: {"model": Problem}})
+def own_project(project: UploadingProject) -> dict[str, str | bool]:
+    """The project that the token belongs to."""
+    return {
+        "name": project.name,
+        "public": project.public,
+        "baseline_branch": project.baseline_branch,
+    }
 
 
 @router.get("/result-schema")

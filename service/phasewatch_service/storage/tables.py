@@ -15,7 +15,7 @@ def _owner(table: str, primary_key: bool = False) -> Mapped[int]:
 
 
 class Base(DeclarativeBase):
-    type_annotation_map = {datetime: DateTime(timezone=True), float: Double}  # noqa: RUF012
+    type_annotation_map = {datetime: DateTime(timezone=True), float: Double}
 
 
 class Project(Base):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from phasewatch.readers.nsys.database import Database
-from phasewatch.readers.nsys.processes import by_process, process_of, thread_of
+from phasewatch.readers.nsys.ids import process_of, thread_of
 from phasewatch.readers.nsys.strings import Strings
 from phasewatch.timeline import groups
 from phasewatch.timeline.cuda_api import kind_of_call
@@ -42,4 +42,4 @@ def read_calls(database: Database, strings: Strings) -> dict[int, ApiCalls]:
         end = start + np.maximum(found.pop("duration"), 0)
         parts.append(ApiCalls(start, end, thread, kind, found["correlationId"]))
         processes.append(process_of(found.pop("globalTid")))
-    return by_process(ApiCalls.joined(*parts), np.concatenate(processes))
+    return ApiCalls.joined(*parts).split(np.concatenate(processes))

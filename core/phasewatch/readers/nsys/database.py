@@ -87,7 +87,7 @@ class Database:
                 rows, *columns = connection.execute(query, (first_row,)).fetchone()
             finally:
                 connection.close()
-            parsed = [
+            parsed: list[Ints] = [
                 _parsed(column, rows, f"{table}.{name}").astype(dtype, copy=False)
                 for column, (name, (_, dtype)) in zip(columns, numbers.items(), strict=False)
             ]

@@ -18,6 +18,7 @@ from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.timeline.events import ApiCalls, GpuWork, Ranges, Timeline
 from phasewatch.timeline.names import named
 from phasewatch.timeline.process import summarise
+from phasewatch.timeline.rounds import cases_of_rounds, has_rounds
 
 FORMAT = "Nsight Systems exports (.sqlite)"
 
@@ -44,9 +45,9 @@ def read(source: Source) -> Result:
                     "`nsys export -t sqlite`."
                 )
             strings = Strings(database)
-            case = _case(database, strings, source)
+            cases = _cases(database, strings, source)
             return Result(
-                testbed=facts.testbed(database, strings), policy=source.policy, cases=[case]
+                testbed=facts.testbed(database, strings), policy=source.policy, cases=cases
             )
     except sqlite3.Error as error:
         raise PhasewatchError(
@@ -54,40 +55,48 @@ def read(source: Source) -> Result:
         ) from error
 
 
-def _case(database: Database, strings: Strings, source: Source) -> Case:
+def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
     ranges, range_names = nvtx.read_ranges(database, strings)
     work, kernel_names = gpu_work.read_work(database, strings)
     calls = api_calls.read_calls(database, strings)
-    pids, annotated, on_gpu = sorted(ranges.keys() | work.keys()), bool(ranges), bool(work)
-    warnings = list(facts.diagnostics(database, strings, pids, on_gpu))
+    pids, annotated, rules = sorted(ranges.keys() | work.keys()), bool(ranges), source.policy.names
+    warnings = list(facts.diagnostics(database, strings, pids, has_gpu_work=bool(work)))
+    backward = sum(int((e.end < e.start).sum()) for e in (*ranges.values(), *work.values()))
 
-    processes, backward = {}, 0
-    for pid in pids:
-        own_ranges, own_work = ranges.pop(pid, Ranges.none()), work.pop(pid, GpuWork.none())
-        backward += int((own_ranges.duration < 0).sum() + (own_work.duration < 0).sum())
+    processes: dict[int, Case] = {}
+    cases: list[Case] = []
+    for pid in pids:  # domain and correlation ids mean something only within a process
         timeline = Timeline(
             process=pid,
-            ranges=own_ranges.take(own_ranges.duration >= 0),
+            ranges=ranges.pop(pid, Ranges.none()).forward(),
             range_names=range_names,
             calls=calls.pop(pid, ApiCalls.none()),
-            work=own_work.take(own_work.duration >= 0),
+            work=work.pop(pid, GpuWork.none()).forward(),
             kernel_names=kernel_names,
             launch_shape=partial(gpu_work.launch_shape, database),
         )
-        del own_ranges, own_work  # a long trace has no memory for the copies that follow
-        timeline = named(timeline, source.policy.names)
-        if len(timeline.ranges) or len(timeline.work):
+        if has_rounds(timeline):
+            cases += cases_of_rounds(timeline, rules)
+        elif len((timeline := named(timeline, rules)).ranges) or len(timeline.work):
             processes[pid] = summarise(timeline, source.case or DEFAULT_CASE)
-    if not processes:
+    if processes and not cases:
+        ranks = facts.rank_numbers(database)
+        numbers = [ranks[pid] for pid in processes] if processes.keys() <= ranks.keys() else None
+        cases = [join_ranks(list(processes.values()), numbers)]
+    if not cases:
         raise EmptyTrace(_why_empty(annotated, backward, warnings))
 
-    ranks = facts.rank_numbers(database)
-    numbers = [ranks[pid] for pid in processes] if processes.keys() <= ranks.keys() else None
-    case = join_ranks(list(processes.values()), numbers)
-    warnings = [*case.runs[0].warnings, *_flaws(annotated, backward, strings), *warnings]
-    run = case.runs[0].model_copy(update={"warnings": one_of_each(warnings)})
+    warnings = [*_flaws(annotated, backward, strings), *warnings]
     environment = facts.environment(database, strings)
-    return case.model_copy(update={"runs": [run], "environment": environment})
+    return [_with_facts(case, warnings, environment) for case in cases]
+
+
+def _with_facts(case: Case, warnings: list[Caveat], environment: dict[str, str]) -> Case:
+    runs = [
+        run.model_copy(update={"warnings": one_of_each([*run.warnings, *warnings])})
+        for run in case.runs
+    ]
+    return case.model_copy(update={"runs": runs, "environment": environment})
 
 
 def _flaws(annotated: bool, backward: int, strings: Strings) -> Iterator[Caveat]:

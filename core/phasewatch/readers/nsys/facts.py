@@ -8,7 +8,7 @@ from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Testbed
 from phasewatch.readers.nsys.database import Database
-from phasewatch.readers.nsys.processes import process_sql
+from phasewatch.readers.nsys.ids import process_sql
 from phasewatch.readers.nsys.strings import Strings
 
 _LOST = re.compile(r"Not all (NVTX|CUDA|MPI) events|CUPTI events dropped|CUPTI.*\blost\b")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch.readers.nsys.database import Database
-from phasewatch.readers.nsys.processes import by_process, process_sql
+from phasewatch.readers.nsys.ids import process_sql
 from phasewatch.readers.nsys.strings import Strings
 from phasewatch.timeline import groups
 from phasewatch.timeline.events import GpuWork, WorkKind
@@ -48,7 +48,7 @@ def read_work(database: Database, strings: Strings) -> tuple[dict[int, GpuWork],
             GpuWork(start, end, kind, found["correlation"], device, kernel, found["extra"])
         )
         processes.append((place >> _DEVICE_BITS).astype(np.int32))
-    return by_process(GpuWork.joined(*parts), np.concatenate(processes)), names
+    return GpuWork.joined(*parts).split(np.concatenate(processes)), names
 
 
 def _columns(database: Database, table: str) -> dict[str, tuple[str, type]]:

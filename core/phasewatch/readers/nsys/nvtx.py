@@ -4,7 +4,7 @@ import numpy as np
 
 from phasewatch.arrays import Ints
 from phasewatch.readers.nsys.database import Database
-from phasewatch.readers.nsys.processes import by_process, process_of, process_sql, thread_of
+from phasewatch.readers.nsys.ids import process_of, process_sql, thread_of
 from phasewatch.readers.nsys.strings import Strings
 from phasewatch.timeline import groups
 from phasewatch.timeline.events import Ending, RangeName, Ranges
@@ -44,9 +44,7 @@ def read_ranges(database: Database, strings: Strings) -> tuple[dict[int, Ranges]
         for pair in pairs.tolist()
     ]
     start, end, ending = _endings(database, found["start"], found.pop("duration"))
-    return by_process(
-        Ranges(start, end, thread, name.astype(np.int32), ending), process
-    ), range_names
+    return Ranges(start, end, thread, name.astype(np.int32), ending).split(process), range_names
 
 
 def _domains(

@@ -25,7 +25,8 @@ class Strings:
 
     def lookup(self, ids: Iterable[int]) -> list[str]:
         """Only what is asked for: the table also holds the program's output and environment."""
-        ids, found = list(ids), {}
+        ids = list(ids)
+        found: dict[int, object] = {}
         if self._database.has("StringIds", "id", "value"):
             for first in range(0, len(ids), _BATCH):
                 batch = ",".join(map(str, ids[first : first + _BATCH]))

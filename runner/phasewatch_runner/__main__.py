@@ -1,0 +1,3 @@
+from phasewatch_runner.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Measuring two versions of the code in one job."""

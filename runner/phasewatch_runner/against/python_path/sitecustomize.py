@@ -1,0 +1,59 @@
+"""Makes the base's Python import the base's code, although an editable install points to the head.
+
+This folder is put on PYTHONPATH, so the case's own interpreter runs this file, whatever its version.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
+
+_HEAD = os.environ.get("PHASEWATCH_HEAD", "")
+_BASE = os.environ.get("PHASEWATCH_BASE", "")
+
+
+def _in_base(path: str) -> str | None:
+    """An environment that lies in the project's folder is not the project."""
+    real = os.path.realpath(path) + os.sep
+    shared = (_BASE, os.path.realpath(sys.prefix))
+    if not real.startswith(_HEAD + os.sep) or any(real.startswith(p + os.sep) for p in shared):
+        return None
+    return None if "-packages" + os.sep in real else (_BASE + real[len(_HEAD) :]).rstrip(os.sep)
+
+
+class _Redirect:
+    """For editable installs that use an import hook, and code that extends sys.path itself."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        others = (f for f in sys.meta_path if f is not cls and hasattr(f, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if not spec or not spec.has_location or not (own := _in_base(str(spec.origin))):
+            return spec
+        if not os.path.exists(own):
+            raise ModuleNotFoundError(
+                f"the base has no {own}; if it is built, give phasewatch.toml a `setup`", name=name
+            )
+        return spec_from_file_location(name, own)
+
+
+def _run_the_real_one() -> None:
+    spec = PathFinder.find_spec("sitecustomize", sys.path)
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+if _HEAD and _BASE:
+    sys.path[:] = [_in_base(entry) or entry if entry else entry for entry in sys.path]
+    sys.meta_path.insert(0, _Redirect)
+_run_the_real_one()

@@ -1,0 +1,77 @@
+"""Build commands, and the versions of the tools that they use."""
+
+import re
+import subprocess
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError
+from phasewatch_runner.capture import processes
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import RunFailed
+from phasewatch_runner.capture.secrets import clean_environment, redacted
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.loading import Project
+
+_BUILD_TIMEOUT_S = 6 * 3600
+
+
+class Builder:
+    """Builds once for the cases that share a build, and again if another has come between."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._last: dict[Checkout, tuple[object, RunFailed | None]] = {}
+
+    def build(self, spec: Spec, checkout: Checkout) -> None:
+        command, wanted = spec.settings.build, (spec.settings.build, spec.settings.build_env)
+        if not command:
+            return
+        if checkout not in self._last or self._last[checkout][0] != wanted:
+            self._say(f"building{f' the {checkout.label}' * bool(checkout.label)}: {command}")
+            try:
+                shell(command, checkout, spec.settings.build_env)
+                self._last[checkout] = wanted, None
+            except RunFailed as failed:
+                self._last[checkout] = wanted, failed
+        if failure := self._last[checkout][1]:
+            raise failure
+
+
+def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> None:
+    env = checkout.environment(clean_environment() | dict(variables))
+    with TemporaryDirectory(prefix="phasewatch-") as scratch:
+        log = Path(scratch, "output.log")
+        status = processes.supervise(
+            ["sh", "-ec", command], checkout.project, env, log, _BUILD_TIMEOUT_S
+        )
+        if status != 0:
+            ended = "timed out" if status is None else processes.how_it_ended(status)
+            raise RunFailed(
+                "build", f"The build {ended}. See its last output, or run it by hand.", log
+            )
+
+
+def toolchain(project: Project) -> dict[str, str]:
+    """Of each command's output, the first line with a version in it."""
+    versions = {}
+    for name, command in project.config.toolchain.items():
+        answer = subprocess.run(
+            command,
+            shell=True,
+            cwd=project.folder,
+            env=clean_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        lines = redacted(answer.stdout.decode(errors="replace")).strip().splitlines() or [""]
+        if answer.returncode:
+            raise PhasewatchError(
+                f"toolchain.{name}: `{command}` failed ({lines[-1][:200]}). Mend or remove it."
+            )
+        versioned = (line for line in lines if re.search(r"\d\.\d", line))
+        versions[name] = words.printable(next(versioned, lines[0])).strip()[:200]
+    return versions

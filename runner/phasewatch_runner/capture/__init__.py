@@ -1,0 +1,1 @@
+"""Running a case under nsys."""

@@ -1,0 +1,26 @@
+"""The code that a case runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from phasewatch.model.policy import Policy
+from phasewatch.model.result import Commit
+
+
+@dataclass(frozen=True, eq=False)
+class Checkout:
+    """The user's own. `against.worktree` has the kind that stands in for it."""
+
+    project: Path
+    policy: Policy
+    commit: Commit | None = None
+    label: str = ""  # "base" or "head", where there are two
+
+    def folder(self, folder: str) -> Path:
+        return self.project / folder
+
+    def command(self, command: list[str], folder: str) -> list[str]:
+        return command
+
+    def environment(self, env: dict[str, str]) -> dict[str, str]:
+        return env

@@ -1,0 +1,102 @@
+"""The command line of one run: the launcher outside, nsys inside it, the program innermost."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from phasewatch.errors import PhasewatchError
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner.capture import rank
+from phasewatch_runner.config.schema import CaseSettings
+
+EXTERNAL = "external"
+_LAUNCHERS = {
+    "mpiexec": "mpiexec -n {ranks}",
+    "mpirun": "mpirun -n {ranks}",
+    "srun": "srun --ntasks {ranks}",
+    "jsrun": "jsrun --nrs {ranks} --tasks_per_rs 1 --gpu_per_rs 1",
+    "torchrun": "torchrun --standalone --nproc-per-node {ranks} --no-python",
+}
+_PROFILER_API = "cudaProfilerApi"
+# Sampling disturbs the program, and an orphan must not keep nsys waiting.
+_QUIET = ("--sample=none", "--cpuctxsw=none", "--wait=primary", "--discard-environment=true")
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    env: dict[str, str]
+    nsys: list[str]
+    plan: str | None  # for the ranks to read, in the run's folder
+
+
+def nsys_flags(nsys: Nsys, settings: CaseSettings) -> list[str]:
+    capture = settings.capture
+    with_mpi = settings.launcher and "torchrun" not in settings.launcher
+    apis = capture.apis or ["cuda", "nvtx", *["mpi"] * bool(with_mpi or capture.mpi)]
+    apis = [api for api in apis if api != "mpi" or capture.mpi != "off"]
+    flags = [f"--trace={','.join(apis)}"]
+    flags += [flag for flag in _QUIET if flag.partition("=")[0] in nsys.profile_help]
+    if "mpi" in apis and (implementation := capture.mpi or _mpi_implementation()):
+        flags.append(f"--mpi-impl={implementation}")
+    if capture.graphs:
+        flags.append(f"--cuda-graph-trace={capture.graphs}")
+    if capture.range == _PROFILER_API:
+        flags.append(f"--capture-range={_PROFILER_API}")
+    elif capture.range:
+        flags += ["--capture-range=nvtx", f"--nvtx-capture={capture.range}"]
+    if capture.range:
+        flags += ["--capture-range-end=stop", "--kill=none"]
+    own = {flag.partition("=")[0] for flag in capture.flags}
+    return [flag for flag in flags if flag.partition("=")[0] not in own] + capture.flags
+
+
+@cache
+def _mpi_implementation() -> str | None:
+    try:
+        said = subprocess.run(["mpiexec", "--version"], capture_output=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    if re.search(rb"HYDRA|Intel|MVAPICH|PALS", said):
+        return "mpich"
+    return "openmpi" if re.search(rb"Open ?(MPI|RTE)", said) else None
+
+
+def launch(nsys: Nsys, settings: CaseSettings, command: list[str], traces: Path) -> Launch:
+    profile = [str(nsys.program), "profile", *nsys_flags(nsys, settings)]
+    env = {"NSYS_NVTX_PROFILER_REGISTER_ONLY": "0"} if settings.capture.range else {}
+    if not settings.launcher:
+        if settings.ranks not in (None, 1) or settings.trace_ranks:
+            raise PhasewatchError(
+                'it has ranks but no launcher. Add one, such as launcher = "mpiexec".'
+            )
+        return Launch(rank.traced(profile, traces / "rank0", command), env, profile, None)
+    plan, plan_file = json.dumps({"nsys": profile, "ranks": settings.trace_ranks}), traces / "plan"
+    if settings.launcher == EXTERNAL:
+        return Launch(command, env | {rank.PLAN_VARIABLE: str(plan_file)}, profile, plan)
+    each = [sys.executable, "-m", rank.__name__, str(plan_file), *command]
+    return Launch(launched(settings, each), env, profile, plan)
+
+
+def launched(settings: CaseSettings, command: list[str]) -> list[str]:
+    if settings.launcher in (None, EXTERNAL):
+        return command
+    template = _LAUNCHERS.get(str(settings.launcher), str(settings.launcher))
+    if "{ranks}" in template and settings.ranks is None:
+        raise PhasewatchError("its launcher needs the number of ranks. Add, say, ranks = 2.")
+    try:
+        line = [word.replace("{ranks}", str(settings.ranks)) for word in shlex.split(template)]
+    except ValueError as error:
+        raise PhasewatchError(f"its launcher cannot be split into words: {error}.") from error
+    at = line.index("{command}") if "{command}" in line else len(line)
+    return [*line[:at], *command, *line[at + 1 :]]
+
+
+def expected_ranks(settings: CaseSettings) -> set[int]:
+    declared = range(settings.ranks) if isinstance(settings.ranks, int) else ()
+    return set(settings.trace_ranks or declared)

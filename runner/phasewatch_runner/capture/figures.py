@@ -1,0 +1,70 @@
+"""What a run yields besides time: peak memory, figures in its output, and signs of disturbance."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.run import PEAK_GPU_MEMORY, PEAK_HOST_MEMORY, Metric
+from phasewatch_runner.config.schema import Figure
+
+Watched = Sequence[Mapping[str, Any]]  # a report of `Watch` for each rank
+
+_OVERLOADED = 2.0  # runnable processes a core
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d{1,2})?")
+
+
+def memory(watched: Watched) -> dict[str, Metric]:
+    """Of the process, and of the GPU, that needed the most: that is what runs out."""
+    peaks = {
+        name: max((rank[key] for rank in watched), default=0)
+        for name, key in ((PEAK_HOST_MEMORY, "host_bytes"), (PEAK_GPU_MEMORY, "gpu_bytes"))
+    }
+    return {name: Metric(value=peak, unit="B") for name, peak in peaks.items() if peak}
+
+
+def reported(figures: Mapping[str, Figure], log: Path) -> dict[str, Metric]:
+    """The last match of each pattern in the program's output."""
+    last = {}
+    if figures:
+        with log.open(errors="replace") as lines:
+            for line in lines:
+                for name, figure in figures.items():
+                    if found := re.search(figure.pattern, line.rstrip("\n")):
+                        last[name] = (found[1] or "").strip()
+    metrics = {}
+    for name, figure in figures.items():
+        if name not in last:
+            raise PhasewatchError(
+                f'no line of its output matches the pattern of the figure "{name}".'
+            )
+        if not _NUMBER.fullmatch(last[name]):
+            raise PhasewatchError(
+                f'the figure "{name}" is "{last[name][:40]}", which is no plain number. Have the '
+                "program print it with a decimal point and no separators."
+            )
+        value = float(last[name].lower().replace("d", "e"))  # Fortran writes 1.5D+03
+        metrics[name] = Metric(value=value, unit=figure.unit, better=figure.better)
+    return metrics
+
+
+def disturbance(watched: Watched) -> Caveat | None:
+    signs = ", ".join(dict.fromkeys(_signs(watched)))
+    message = f"A run was disturbed ({signs}), so its times may be too long. Use a quieter machine."
+    return Caveat(code=Code.DISTURBED, message=message) if signs else None
+
+
+def _signs(watched: Watched) -> Iterator[str]:
+    for rank in watched:
+        for gpu in (*rank["before"]["gpus"], *rank["after"]["gpus"]):
+            yield from (f"GPU throttled by {reason}" for reason in gpu["throttled"])
+    # Ranks start and end at different moments, and see each other in between.
+    for moment in ("before", "after"):
+        if watched and all(
+            any(gpu["processes"] for gpu in rank[moment]["gpus"]) for rank in watched
+        ):
+            yield "another process on the GPU"
+    if any(rank["before"]["cpu_load"] > _OVERLOADED for rank in watched):
+        yield "more work than CPU cores"

@@ -1,0 +1,97 @@
+"""Running a command so that nothing it starts outlives it."""
+
+import re
+import signal
+import subprocess
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from phasewatch import words
+from phasewatch_runner.capture.secrets import redacted
+
+# nsys starts the program in a session of its own and leaves an agent behind, so neither a process
+# group nor parentage finds them all. An inherited variable does.
+_MARK = "PHASEWATCH_RUN"
+_GRACE_S = 3
+_NSYS_CHATTER = re.compile(
+    r"\[\d+/\d+\] \[.*|Collecting data\.\.\.|Generating '.*|Generated:|Processing events.*|"
+    r"\t.*\.(nsys-rep|qdstrm)|Capture range \w+ in the application\."
+)
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+
+
+def supervise(
+    command: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float,
+    wait: Callable[[subprocess.Popen[bytes], float], object] = subprocess.Popen.wait,
+) -> int | None:
+    """The exit status, or None if the time ran out. All output goes to `log`."""
+    mark = uuid.uuid4().hex
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**env, _MARK: mark},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    try:
+        wait(process, timeout)
+        return process.returncode
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        _end_all(process, mark)
+
+
+def _end_all(process: subprocess.Popen[bytes], mark: str) -> None:
+    doomed: set[psutil.Process] = set()
+    if process.poll() is None:
+        # A launcher needs the chance to end its ranks on other nodes.
+        doomed = _marked(mark)
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_S)
+    deadline = time.monotonic() + _GRACE_S
+    while (doomed := doomed | _marked(mark)) and time.monotonic() < deadline:
+        for survivor in doomed:
+            with suppress(psutil.Error):
+                survivor.kill()
+        doomed = set()
+        time.sleep(0.005)
+    process.kill()
+    process.wait()
+
+
+def _marked(mark: str) -> set[psutil.Process]:
+    found = set()
+    for candidate in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if candidate.environ().get(_MARK) == mark:
+                found |= {candidate, *candidate.children(recursive=True)}
+    return found
+
+
+def how_it_ended(status: int) -> str:
+    """nsys, like a shell, gives a death by signal as 128 and its number."""
+    with suppress(ValueError):
+        return f"was ended by {signal.Signals(-status if status < 0 else status - 128).name}"
+    return f"exited with status {status}"
+
+
+def last_output(log: Path, lines: int = 20) -> str:
+    with log.open("rb") as stream:
+        stream.seek(max(0, log.stat().st_size - 200_000))
+        text = redacted(_COLOUR.sub("", stream.read().decode(errors="replace")))
+    own = [line for line in text.splitlines() if line.strip() and not _NSYS_CHATTER.fullmatch(line)]
+    return "\n".join(words.clip(words.printable(line), 300) for line in own[-lines:])

@@ -1,0 +1,161 @@
+"""One run of a case: start it under nsys, and read what it leaves."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.case import Failure
+from phasewatch.model.policy import Policy
+from phasewatch.model.result import Result
+from phasewatch.model.run import Metric, Run
+from phasewatch.readers import read, read_ranks
+from phasewatch.readers.nsys.export import EmptyTrace
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner.capture import commands, figures, gpus, processes
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.secrets import clean_environment
+from phasewatch_runner.capture.watch import Watch
+from phasewatch_runner.config.cases import Spec
+
+_NEARLY_FULL_BYTES = 20 * 10**6
+
+
+class RunFailed(Exception):
+    def __init__(
+        self,
+        kind: Literal["exit", "timeout", "no_ranges", "trace", "build"],
+        message: str,
+        log: Path | None = None,
+    ) -> None:
+        output = processes.last_output(log) if log and log.exists() else ""
+        self.failure = Failure(kind=kind, message=message[:2000], output=output)
+
+
+@dataclass(frozen=True)
+class Profiler:
+    nsys: Nsys
+    policy: Policy
+    say: Callable[[str], None]
+
+    def run(self, spec: Spec, checkout: Checkout, traces: Path) -> Result:
+        """`traces` is an empty folder. Raises `RunFailed`."""
+        settings, log = spec.settings, traces / "output.log"
+        folder = checkout.folder(settings.folder)
+        command = checkout.command(settings.command, settings.folder)
+        launch = commands.launch(self.nsys, settings, command, traces)
+        env = checkout.environment(clean_environment() | settings.env) | launch.env
+        _require_program((launch.command if launch.plan else command)[0], folder, env)
+        try:
+            if launch.plan:
+                (traces / "plan").write_text(launch.plan)
+            with gpus.turn(env, lambda: self.say("waiting for another job to leave the GPU")):
+                watch = Watch(env)
+                status = processes.supervise(
+                    launch.command, folder, env, log, settings.timeout, watch.wait
+                )
+                watched = _ranks_reports(traces) if launch.plan else [watch.report()]
+        except OSError as error:
+            raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
+        _require_success(status, spec, launch, traces, log)
+        try:
+            result = self._read(spec, traces)
+            metrics = figures.memory(watched) | figures.reported(settings.figures, log)
+        except PhasewatchError as error:
+            kind: Any = "no_ranges" if isinstance(error, EmptyTrace) else "trace"
+            reason = re.sub(rf"^{re.escape(str(traces))}/\S+: ", "", str(error))
+            raise RunFailed(
+                kind, f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}", log
+            ) from error
+        return _with_facts(result, metrics, watched)
+
+    def _read(self, spec: Spec, traces: Path) -> Result:
+        # A report is preferred to the stream that it was made from.
+        found = {
+            int(file.stem.removeprefix("rank")): file
+            for ending in ("qdstrm", "nsys-rep")
+            for file in traces.glob(f"rank*.{ending}")
+        }
+        if not found:
+            raise _no_trace(spec)
+        if missing := commands.expected_ranks(spec.settings) - found.keys():
+            raise PhasewatchError(
+                f"{words.plural(len(missing), 'rank')} left no trace, such as rank {min(missing)}. "
+                "Set `traces` to a folder that all nodes share."
+            )
+        files = [found[rank] for rank in sorted(found)]
+        if len(files) == 1:
+            return read(files[0], policy=self.policy)
+        return read_ranks(files, policy=self.policy)
+
+
+def _no_trace(spec: Spec) -> PhasewatchError:
+    if spec.settings.capture.range:
+        return PhasewatchError(f'the capture range "{spec.settings.capture.range}" never opened.')
+    if spec.settings.launcher == commands.EXTERNAL:
+        return PhasewatchError("no rank was traced. Put `phasewatch exec --` before the program.")
+    return PhasewatchError("nsys wrote no trace. `phasewatch doctor` checks the set-up.")
+
+
+def _ranks_reports(traces: Path) -> list[dict[str, Any]]:
+    return [
+        json.loads(text) for file in sorted(traces.glob("rank*.json")) if (text := file.read_text())
+    ]
+
+
+def _require_program(program: str, folder: Path, env: dict[str, str]) -> None:
+    if not folder.is_dir():
+        raise RunFailed("exit", f"Its folder {folder} does not exist.")
+    if not shutil.which(folder / program if "/" in program else program, path=env.get("PATH")):
+        where = f"in {folder}" if "/" in program else "on PATH"
+        raise RunFailed(
+            "exit", f"There is no program {program} {where}. Check its name, or build it."
+        )
+
+
+def _require_success(
+    status: int | None, spec: Spec, launch: commands.Launch, traces: Path, log: Path
+) -> None:
+    if status is None:
+        raise RunFailed(
+            "timeout",
+            f"It timed out after {spec.settings.timeout:g} s and was ended. If it only needs longer, "
+            "raise its timeout.",
+            log,
+        )
+    if status:
+        with_mpi = any(flag.startswith("--trace=") and "mpi" in flag for flag in launch.nsys)
+        crashed = with_mpi and (status in (11, 139) or "egmentation" in processes.last_output(log))
+        remedy = (
+            'If it runs without nsys, set capture.mpi = "off": tracing MPI crashes some bindings, '
+            "such as MPICH's mpi_f08."
+            if crashed
+            else "See its last output, or run it by hand."
+        )
+        raise RunFailed(
+            "exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log
+        )
+
+
+def _disk(traces: Path) -> str:
+    full = shutil.disk_usage(traces).free < _NEARLY_FULL_BYTES
+    return f" The disk of {traces.parent} is full: make room, or set `traces`." if full else ""
+
+
+def _with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watched) -> Result:
+    disturbed = figures.disturbance(watched)
+    machine = {moment: watched[0][moment] for moment in ("before", "after")} if watched else {}
+
+    def with_facts(run: Run) -> Run:
+        # The memory of a whole test suite says nothing of one of its tests.
+        own = {} if run.iterations else metrics
+        warnings = [*run.warnings, *filter(None, [disturbed])]
+        return run.model_copy(update={"machine": machine, "metrics": own, "warnings": warnings})
+
+    cases = [c.model_copy(update={"runs": list(map(with_facts, c.runs))}) for c in result.cases]
+    return result.model_copy(update={"cases": cases})

@@ -1,0 +1,68 @@
+"""One rank of a launched program: `python -m phasewatch_runner.capture.rank PLAN COMMAND…`.
+
+This runs on the compute node, once for each rank, so it imports little.
+"""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+PLAN_VARIABLE = "PHASEWATCH_PLAN"
+# The innermost launcher first: mpiexec and torchrun also run inside Slurm jobs.
+_RANK_VARIABLES = (
+    *("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"),
+    *("MV2_COMM_WORLD_RANK", "JSM_NAMESPACE_RANK", "SLURM_PROCID"),
+)
+
+
+def traced(nsys: Sequence[str], report: Path, command: Sequence[str]) -> list[str]:
+    return [*nsys, "-o", str(report).replace("%", "%%"), *command]
+
+
+def run_rank(plan_file: str | None, command: Sequence[str]) -> NoReturn:
+    """With no plan, or on a rank that is not traced, become the command itself."""
+    rank = next((int(v) for n in _RANK_VARIABLES if (v := os.environ.get(n, "")).isdecimal()), 0)
+    try:
+        plan = json.loads(Path(plan_file).read_bytes()) if plan_file else None
+    except OSError as error:
+        sys.exit(
+            f"phasewatch: rank {rank} cannot read {plan_file} ({error.strerror}). Set `traces` in "
+            "phasewatch.toml to a folder that all nodes share."
+        )
+    try:
+        if not plan_file or not plan or (plan["ranks"] is not None and rank not in plan["ranks"]):
+            os.execvp(command[0], list(command))
+        sys.exit(_trace(plan["nsys"], Path(plan_file).with_name(f"rank{rank}"), command))
+    except OSError as error:
+        sys.exit(f"phasewatch: rank {rank}: {error.filename or command[0]}: {error.strerror}.")
+
+
+def _trace(nsys: Sequence[str], report: Path, command: Sequence[str]) -> int:
+    from phasewatch_runner.capture.watch import Watch
+
+    facts = report.with_suffix(".json")
+    try:
+        facts.touch(exist_ok=False)
+    except FileExistsError:
+        sys.exit(
+            f"phasewatch: two processes claim to be {report.name}. The launcher must set one of "
+            f"{', '.join(_RANK_VARIABLES)}, and launch once a run."
+        )
+    watch = Watch(os.environ)
+    # MPI hands a rank its connection as an open file descriptor.
+    process = subprocess.Popen(traced(nsys, report, command), close_fds=False)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: process.send_signal(number))
+    watch.wait(process, math.inf)
+    facts.write_text(json.dumps(watch.report()))
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
+if __name__ == "__main__":
+    run_rank(sys.argv[1], sys.argv[2:])

@@ -1,0 +1,72 @@
+"""Watching the machine around one process: its state before and after, and peak memory."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from phasewatch_runner.capture import gpus
+
+_INTERVAL_S = 0.05
+_LONGEST_SEARCH_INTERVAL_S = 2
+_PEAK = re.compile(rb"Name:\t(.*)\n.*?VmHWM:\s*(\d+) kB", re.DOTALL)
+_NSYS_ITSELF = (b"nsys", b"QdstrmImporter", b"CudaGpuInfoDump")
+
+
+class Watch:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._gpus = list(gpus.visible(env).values())
+        self._before = self._state()
+        self._gpu_before = self._gpu_peak = self._gpu_bytes()
+        self._host_peak = 0
+
+    def _state(self) -> dict[str, Any]:
+        load = round(os.getloadavg()[0] / (os.cpu_count() or 1), 2)
+        return {"cpu_load": load, "gpus": [gpus.state(gpu) for gpu in self._gpus]}
+
+    def _gpu_bytes(self) -> list[int]:
+        return [gpus.used_bytes(gpu) for gpu in self._gpus]
+
+    def wait(self, process: subprocess.Popen[bytes], timeout: float) -> None:
+        started = next_search = time.monotonic()
+        family: list[int] = []
+        while process.poll() is None:
+            elapsed = time.monotonic() - started
+            if elapsed > timeout:
+                raise subprocess.TimeoutExpired(process.args, timeout)
+            # Finding children reads all of /proc, so it gets rarer as the run goes on.
+            if time.monotonic() >= next_search:
+                with suppress(psutil.Error):
+                    family = [
+                        child.pid for child in psutil.Process(process.pid).children(recursive=True)
+                    ]
+                next_search = time.monotonic() + min(elapsed / 10, _LONGEST_SEARCH_INTERVAL_S)
+            self._host_peak = max(self._host_peak, *map(_peak_bytes, family), 0)
+            self._gpu_peak = list(map(max, self._gpu_peak, self._gpu_bytes()))
+            time.sleep(_INTERVAL_S)
+
+    def report(self) -> dict[str, Any]:
+        grown = [
+            peak - before for peak, before in zip(self._gpu_peak, self._gpu_before, strict=True)
+        ]
+        return {
+            "before": self._before,
+            "after": self._state(),
+            "host_bytes": self._host_peak,
+            "gpu_bytes": max(grown, default=0),
+        }
+
+
+def _peak_bytes(pid: int) -> int:
+    """The kernel keeps each process's peak, so nothing is missed between two looks."""
+    with suppress(OSError):
+        found = _PEAK.match(Path(f"/proc/{pid}/status").read_bytes())
+        if found and not found[1].startswith(_NSYS_ITSELF):
+            return int(found[2]) * 1024
+    return 0

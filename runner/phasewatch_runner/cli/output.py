@@ -1,0 +1,62 @@
+"""Data goes to standard output; progress and messages go to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import typer
+
+from phasewatch import words
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from phasewatch.comparison.outcome import Comparison
+
+
+class Report(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+    HTML = "html"
+
+
+def _inert(line: str) -> str:
+    """A CI runner takes a line that starts with `::`, or holds `##[`, as a command."""
+    line = line.replace("##[", "## [")
+    return line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line
+
+
+def say(message: str) -> None:
+    print(_inert(words.printable(message)), file=sys.stderr, flush=True)
+
+
+def print_lines(lines: Iterable["Text"]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    joined = Text("\n").join(Text(_inert(line.plain), line.style) for line in lines)
+    Console(soft_wrap=True).print(joined)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def conclude(comparison: "Comparison", report: Report, link: str | None = None) -> None:
+    """Print a comparison, and exit with the status of its verdict."""
+    from phasewatch.reports import markdown, text
+
+    if report == Report.JSON:
+        print_json(comparison.to_dict())
+    elif report == Report.MARKDOWN:
+        print(markdown.render([markdown.Section(comparison, link)]), end="")
+    elif report == Report.HTML:
+        from phasewatch.reports import html
+
+        print(html.render(comparison))
+    else:
+        print_lines(text.render(comparison))
+    raise typer.Exit(int(comparison.verdict.fails))

@@ -1,0 +1,44 @@
+"""The commands that get a project and a machine ready."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import typer
+
+from phasewatch.files import write_whole
+from phasewatch_runner.cli.options import ConfigFile
+from phasewatch_runner.cli.output import say
+
+
+def init() -> None:
+    """Write a starting phasewatch.toml and GitHub workflow. Existing files are left alone."""
+    from phasewatch_runner import git
+    from phasewatch_runner.config.loading import FILE, load_from
+
+    here = Path.cwd()
+    workflow = (git.top(here) or here) / ".github/workflows/phasewatch.yml"
+    known = load_from(here)
+    for starter, file in (
+        ("phasewatch.toml", (known and known.file) or here / FILE),
+        ("workflow.yml", workflow),
+    ):
+        if file.exists():
+            say(f"kept {file}")
+        else:
+            write_whole(
+                file, (files("phasewatch_runner") / "starters" / starter).read_text("utf-8")
+            )
+            say(f"wrote {file}")
+    say(f"next: put your benchmark's command into {FILE}, and try `phasewatch run`")
+
+
+def doctor(config: ConfigFile = None) -> None:
+    """Check the set-up, and say how to mend it."""
+    from phasewatch import words
+    from phasewatch_runner.doctor import examine
+
+    states = set()
+    for state, subject, said in examine(config):
+        print(f"{state:8} {subject:9} {words.printable(said)}", flush=True)
+        states.add(state)
+    raise typer.Exit(2 if "problem" in states else 0)

@@ -1,0 +1,1 @@
+"""phasewatch.toml: its keys, reading it, and the cases that it describes."""

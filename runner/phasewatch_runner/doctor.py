@@ -1,0 +1,130 @@
+"""Checks of a runner's set-up. A problem stops measurements; a note only limits them."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+from typing import Literal
+
+import httpx
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.policy import Policy
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner import git
+from phasewatch_runner.capture import commands, figures, gpus
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import Profiler, RunFailed
+from phasewatch_runner.capture.watch import Watch
+from phasewatch_runner.config import cases
+from phasewatch_runner.config.loading import load
+from phasewatch_runner.config.schema import Config
+from phasewatch_runner.upload import Service
+
+State = Literal["ok", "note", "problem"]
+Findings = Iterator[tuple[State, str]]
+
+_ROOM_BYTES = 2 * 10**9
+_TRIAL = "import nvtx\nwith nvtx.annotate('trial'): pass"
+
+
+def examine(config: Path | None) -> Iterator[tuple[State, str, str]]:
+    checks = {
+        "nsys": _nsys(),
+        "GPU": _gpu(),
+        "machine": _machine(),
+        "settings": _settings(config),
+        "git": _git(),
+        "service": _service(),
+    }
+    for subject, findings in checks.items():
+        try:
+            yield from ((state, subject, said) for state, said in findings)
+        except PhasewatchError as error:
+            yield "problem", subject, str(error)
+
+
+def _nsys() -> Findings:
+    nsys = Nsys.find()
+    yield "ok", f"{nsys.version} at {nsys.program}"
+    spec = cases.of_command(Config(), [sys.executable, "-c", _TRIAL], "trial")
+    try:
+        with TemporaryDirectory(prefix="phasewatch-") as traces:
+            Profiler(nsys, Policy(), print).run(spec, Checkout(Path.cwd(), Policy()), Path(traces))
+        yield "ok", "it traced a small program, and the trace was read"
+    except RunFailed as failed:
+        last = failed.failure.output.rpartition("\n")[2]
+        yield "problem", f"it could not trace a small program. {failed.failure.message} {last}"
+
+
+def _gpu() -> Findings:
+    found = [gpus.state(handle) for handle in gpus.visible(os.environ).values()]
+    for gpu in found:
+        yield (
+            "ok",
+            f"{gpu['name']}, driver {gpu['driver']}, {gpu['sm_mhz']} MHz, {gpu['celsius']} °C",
+        )
+    if not found:
+        yield (
+            "note",
+            "NVML sees none, so only host time is measured. If there is one, try nvidia-smi.",
+        )
+
+
+def _machine() -> Findings:
+    if disturbed := figures.disturbance([Watch(os.environ).report()]):
+        yield "note", disturbed.message.replace("A run was", "A run would be")
+    free = shutil.disk_usage(gettempdir()).free
+    room = f"{words.size(free)} free for traces in {gettempdir()}"
+    yield (
+        ("ok", room) if free > _ROOM_BYTES else ("note", f"only {room}. Make room, or set TMPDIR.")
+    )
+
+
+def _settings(config: Path | None) -> Findings:
+    project = load(config)
+    if not project.file:
+        yield "note", "there is no phasewatch.toml. `phasewatch init` writes one."
+        return
+    specs = cases.of_config(project.config)
+    yield "ok", f"{project.file} has {words.plural(len(specs), 'case')}"
+    for spec in specs:
+        settings = spec.settings
+        program = commands.launched(settings, settings.command)[0]
+        built = settings.build and program == settings.command[0]
+        if not built and not shutil.which(
+            project.folder / settings.folder / program if "/" in program else program
+        ):
+            yield "problem", f"{spec.name}: there is no program {program}. Install or build it."
+
+
+def _git() -> Findings:
+    if commit := git.checked_out(Path.cwd()):
+        yield "ok", f"at {commit.short}" + ", with uncommitted changes" * commit.dirty
+    else:
+        yield "note", "there is no commit here, so `upload` will need --commit."
+
+
+def _service() -> Findings:
+    if not os.environ.get("PHASEWATCH_URL"):
+        yield "note", "PHASEWATCH_URL is not set. Only `upload` needs it."
+        return
+    service = Service.from_environment()
+    try:
+        answer = httpx.get(
+            f"{service.url}/api/v1/project", headers={"Authorization": f"Bearer {service.token}"}
+        )
+        said = answer.json()
+        yield (
+            ("ok", f"{service.url} takes results for {said['name']}")
+            if answer.is_success
+            else ("problem", said["message"])
+        )
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError) as error:
+        yield (
+            "problem",
+            f"{service.url} does not answer like phasewatch ({error}). Check PHASEWATCH_URL.",
+        )

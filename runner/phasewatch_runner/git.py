@@ -1,0 +1,81 @@
+"""What git knows of the code that is measured. Outside a repository, it knows nothing."""
+
+import os
+import re
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.base import MAX_LABEL
+from phasewatch.model.result import Commit
+
+
+def run(folder: Path, *arguments: str | Path) -> str:
+    try:
+        answer = subprocess.run(
+            ["git", "--no-optional-locks", "-C", folder, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:
+        raise PhasewatchError(f"git cannot be run: {error.strerror}. Install it.") from error
+    if answer.returncode:
+        said = answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"]
+        raise PhasewatchError(f"git {arguments[0]} failed: {said[-1]}")
+    return answer.stdout.rstrip("\n")
+
+
+def ask(folder: Path, *arguments: str | Path) -> str | None:
+    try:
+        return run(folder, *arguments)
+    except PhasewatchError:
+        return None
+
+
+def top(folder: Path) -> Path | None:
+    found = ask(folder, "rev-parse", "--show-toplevel")
+    return Path(found) if found else None
+
+
+def resolve(folder: Path, ref: str) -> str | None:
+    return ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def describe(folder: Path, ref: str) -> Commit | None:
+    """Read from the object itself: in a shallow clone, nothing else knows its parent."""
+    if not (sha := resolve(folder, ref)):
+        return None
+    headers, _, message = run(folder, "cat-file", "commit", sha).partition("\n\n")
+    parent = re.search(r"^parent (\w+)", headers, re.MULTILINE)
+    time = re.search(r"^committer .* (\d{1,11}) [+-]\d+$", headers, re.MULTILINE)
+    return Commit(
+        sha=sha,
+        parent=parent[1] if parent else None,
+        subject=words.printable(message.partition("\n")[0])[:200],
+        committed_at=datetime.fromtimestamp(int(time[1]), UTC) if time else None,
+    )
+
+
+def checked_out(folder: Path) -> Commit | None:
+    if not (commit := describe(folder, "HEAD")):
+        return None
+    branch = ask(folder, "symbolic-ref", "--short", "--quiet", "HEAD") or ""
+    dirty = bool(ask(folder, "status", "--porcelain", "--untracked-files=no"))
+    return commit.model_copy(update={"branch": branch[:MAX_LABEL] or None, "dirty": dirty})
+
+
+def changed_since(folder: Path, ref: str) -> list[str]:
+    """Relative to `folder`, with uncommitted changes, since the branch left `ref`."""
+    root, sha = top(folder), resolve(folder, ref)
+    if not root or not sha:
+        raise PhasewatchError(
+            f'git knows no commit "{ref}" here. In a shallow clone, fetch it first.'
+        )
+    fork = ask(folder, "merge-base", sha, "HEAD") or sha
+    listed = run(root, "diff", "--name-only", "--no-renames", "-z", fork, "--")
+    listed += run(root, "ls-files", "--others", "--exclude-standard", "-z")
+    return [os.path.relpath(root / path, folder.resolve()) for path in listed.split("\0") if path]

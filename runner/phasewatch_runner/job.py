@@ -1,0 +1,208 @@
+"""A job: builds, warm-up and runs of some cases, on one or two checkouts, in one sitting."""
+
+import platform
+import random
+import re
+import shutil
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError, about
+from phasewatch.model.case import Case, Failure
+from phasewatch.model.caveats import Code
+from phasewatch.model.merge import merge, merge_cases
+from phasewatch.model.result import Result, Testbed
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch.readers.source import DEFAULT_CASE
+from phasewatch_runner import building
+from phasewatch_runner.capture import commands
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import Profiler, RunFailed
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.loading import Project
+
+_INTERRUPTED = Failure(kind="interrupted", message="The job was interrupted before its first run.")
+
+
+@dataclass
+class _Record:
+    """What one case has yielded on one checkout."""
+
+    results: list[Result] = field(default_factory=list)
+    failure: Failure | None = None
+    fingerprint: dict[str, str] = field(default_factory=dict)
+    repeats: int = 0
+
+
+class Job:
+    def __init__(
+        self,
+        project: Project,
+        specs: Sequence[Spec],
+        checkouts: Sequence[Checkout],
+        say: Callable[[str], None],
+        keep_traces: Path | None = None,
+    ) -> None:
+        self.project, self.specs, self.checkouts = project, specs, checkouts
+        self._say, self._keep = say, keep_traces
+        self._id = uuid.uuid4().hex[:12]
+        self._profiler = Profiler(Nsys.find(), project.config.policy, say)
+        self._records: dict[tuple[Checkout, str], _Record] = defaultdict(_Record)
+        self._builder = building.Builder(say)
+        self._toolchain = building.toolchain(project)
+        for spec in specs:  # a mistake in any case shows before the first has run
+            with about(spec.name):
+                commands.launch(self._profiler.nsys, spec.settings, [], Path())
+        self._version = self._profiler.nsys.version
+
+    def rounds_done(self, spec: Spec) -> int:
+        return min(len(self._records[checkout, spec.name].results) for checkout in self.checkouts)
+
+    def failures(self) -> list[Failure]:
+        return [record.failure for record in self._records.values() if record.failure]
+
+    def cases_of(self, spec: Spec) -> set[str]:
+        """A test suite yields a case for each test."""
+        return {case.name for c in self.checkouts for case in self._cases(spec, c)}
+
+    def measure(self, spec: Spec, rounds: int, deadline: float | None = None) -> None:
+        """Until `rounds` are done. In each, the checkouts run in random order."""
+        for checkout in self.checkouts:
+            self._attempt(spec, checkout, self._prepare)
+        for number in range(self.rounds_done(spec), rounds):
+            if deadline and time.monotonic() > deadline:
+                return
+            for checkout in random.sample(self.checkouts, len(self.checkouts)):
+                self._attempt(spec, checkout, lambda s, c: self._run(s, c, number, rounds))  # noqa: B023
+
+    def _attempt(
+        self, spec: Spec, checkout: Checkout, step: Callable[[Spec, Checkout], None]
+    ) -> None:
+        """One case that fails costs no other. Without the head, the base is of no use."""
+        record = self._records[checkout, spec.name]
+        if record.failure or self._records[self.checkouts[-1], spec.name].failure:
+            return
+        try:
+            step(spec, checkout)
+        except RunFailed as failed:
+            record.failure = failed.failure
+        except PhasewatchError as error:
+            record.failure = Failure(kind="trace", message=str(error)[:2000])
+        if record.failure:
+            self._say(f"{_title(spec, checkout)} failed. {record.failure.message}")
+            for line in record.failure.output.splitlines():
+                self._say(f"  | {line}")
+
+    def _prepare(self, spec: Spec, checkout: Checkout) -> None:
+        self._builder.build(spec, checkout)
+        if (record := self._records[checkout, spec.name]).results:
+            return
+        record.fingerprint = spec.fingerprint(checkout.project)
+        for number in range(spec.settings.warmup):
+            self._say(f"{_title(spec, checkout)}: warm-up {number + 1}/{spec.settings.warmup}")
+            self._profile(spec, checkout, None)
+
+    def _run(self, spec: Spec, checkout: Checkout, number: int, rounds: int) -> None:
+        record, started = self._records[checkout, spec.name], time.monotonic()
+        result = self._profile(spec, checkout, number)
+        # A machine that stays disturbed must not keep the job going for ever.
+        while _was_disturbed(result) and record.repeats < max(spec.settings.runs // 2, 1):
+            record.repeats += 1
+            self._say(f"{_title(spec, checkout)}: run {number + 1} was disturbed, and is repeated")
+            result = self._profile(spec, checkout, number)
+        cases = [self._stamped(case, spec, record, number) for case in result.cases]
+        result = result.model_copy(update={"cases": cases})
+        merge([*record.results[:1], result])  # refuses a run that is unlike the first
+        record.results.append(result)
+        total = sum(run.total_ns or 0 for run in cases[0].runs)
+        found = words.plural(len(cases), "case") if len(cases) > 1 else words.duration(total)
+        took = f"{time.monotonic() - started:.1f} s with nsys"
+        self._say(f"{_title(spec, checkout)}: run {number + 1}/{rounds}, {found} ({took})")
+
+    def _profile(self, spec: Spec, checkout: Checkout, number: int | None) -> Result:
+        chosen = self.project.config.traces
+        # Other nodes see the project's folder, and seldom this one's temporary folder.
+        shared = self.project.folder / (chosen or "") if chosen or spec.settings.launcher else None
+        with about("the folder for traces"):
+            if shared:
+                shared.mkdir(parents=True, exist_ok=True)
+            scratch = TemporaryDirectory(
+                prefix=".phasewatch-", dir=shared, ignore_cleanup_errors=True
+            )
+        with scratch:
+            try:
+                return self._profiler.run(spec, checkout, Path(scratch.name))
+            finally:
+                if self._keep and number is not None:
+                    self._keep_traces(Path(scratch.name), _title(spec, checkout), number)
+
+    def _keep_traces(self, traces: Path, title: str, number: int) -> None:
+        assert self._keep
+        kept = self._keep / re.sub(r"[^\w=,-]+", "-", title).strip("-") / f"run{number + 1}"
+        try:
+            shutil.copytree(
+                traces, kept, dirs_exist_ok=True, ignore=shutil.ignore_patterns("plan", "*.json")
+            )
+        except OSError as error:
+            self._say(f"warning: the traces could not be kept in {kept}: {error}")
+
+    def _stamped(self, case: Case, spec: Spec, record: _Record, number: int) -> Case:
+        flags = " ".join(commands.nsys_flags(self._profiler.nsys, spec.settings))[:2000]
+        tools = {"nsys": self._version, "capture": flags, **self._toolchain}
+        return case.model_copy(
+            update={
+                "name": spec.name if case.name == DEFAULT_CASE else case.name,
+                "fingerprint": record.fingerprint,
+                "environment": case.environment | tools,
+                "runs": [
+                    r.model_copy(update={"job": self._id, "round": number}) for r in case.runs
+                ],
+            }
+        )
+
+    def _cases(self, spec: Spec, checkout: Checkout) -> list[Case]:
+        record = self._records[checkout, spec.name]
+        if record.failure or not record.results:
+            return [Case(name=spec.name, failure=record.failure or _INTERRUPTED)]
+        by_name = defaultdict(list)
+        for case in (case for result in record.results for case in result.cases):
+            by_name[case.name].append(case)
+        # A test that failed in one run has failed.
+        return [
+            next((c for c in cases if c.failure), None) or merge_cases(cases)
+            for cases in by_name.values()
+        ]
+
+    def result(self, checkout: Checkout) -> Result:
+        """All that has been measured so far. The testbed is that of the traces, not of this host."""
+        seen = (result.testbed for record in self._records.values() for result in record.results)
+        testbed = next(seen, None) or Testbed(cpu=_this_cpu())
+        return Result(
+            commit=checkout.commit,
+            testbed=testbed.model_copy(update={"label": self.project.config.testbed}),
+            policy=checkout.policy,
+            cases=[case for spec in self.specs for case in self._cases(spec, checkout)],
+        )
+
+
+def _title(spec: Spec, checkout: Checkout) -> str:
+    return f"{spec.name} ({checkout.label})" if checkout.label else spec.name
+
+
+def _was_disturbed(result: Result) -> bool:
+    return any(caveat.code == Code.DISTURBED for case in result.cases for caveat in case.warnings)
+
+
+def _this_cpu() -> str | None:
+    """As nsys would name it, for a job in which every case failed."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(
+        r"^model name\s*: (.+)", info.read_text() if info.exists() else "", re.MULTILINE
+    )
+    return found[1].strip() if found else platform.processor() or None

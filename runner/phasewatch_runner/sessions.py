@@ -1,0 +1,203 @@
+"""What `phasewatch run` does, from choosing cases to saving what was measured, come what may."""
+
+import os
+import shlex
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import gettempdir
+from typing import TYPE_CHECKING
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError, about
+from phasewatch.model.result import Result, Testbed
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner import git
+from phasewatch_runner.against import overhead
+from phasewatch_runner.against.worktree import base_checkout
+from phasewatch_runner.capture import commands, rank
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.config import cases
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.loading import Project
+from phasewatch_runner.job import Job
+
+if TYPE_CHECKING:
+    from phasewatch.comparison.outcome import Comparison
+
+Say = Callable[[str], None]
+
+
+def labelled(project: Project, testbed: str | None) -> Project:
+    label = Testbed(label=testbed or project.config.testbed).label
+    return replace(project, config=project.config.model_copy(update={"testbed": label}))
+
+
+def choose(
+    project: Project,
+    command: Sequence[str] | None,
+    names: Sequence[str],
+    tags: Sequence[str],
+    changed: str | None,
+    **overrides: float | None,
+) -> list[Spec]:
+    if command:
+        if len(names) > 1 or tags or changed:
+            raise PhasewatchError(
+                "a command is one case: give it one --case, and no --tag or --changed."
+            )
+        specs = [cases.of_command(project.config, command, names[0] if names else None)]
+    elif project.config.cases:
+        paths = git.changed_since(project.folder, changed) if changed else None
+        if project.file and paths and project.file.name in paths:
+            paths = None  # the cases themselves changed
+        with about(project.file):
+            specs = cases.select(cases.of_config(project.config), names, tags, paths)
+    else:
+        raise PhasewatchError(
+            "there is nothing to run. Give a command, as in `phasewatch run -- ./benchmark`, or "
+            "describe cases in phasewatch.toml; `phasewatch init` writes one."
+        )
+    given = {key: value for key, value in overrides.items() if value is not None}
+    return [replace(spec, settings=spec.settings.model_copy(update=given)) for spec in specs]
+
+
+def commands_of(project: Project, specs: Sequence[Spec]) -> Iterator[str]:
+    """As a shell would take them. TRACES stands for the fresh folder of each run."""
+    nsys, traces = Nsys.find(), Path("TRACES")
+
+    def line(folder: Path, env: dict[str, str], command: Sequence[str]) -> str:
+        variables = [f"{name}={shlex.quote(value)}" for name, value in env.items()]
+        return f"cd {shlex.quote(str(folder))} && {' '.join([*variables, shlex.join(command)])}"
+
+    for spec in specs:
+        settings = spec.settings
+        with about(spec.name):
+            launch = commands.launch(nsys, settings, settings.command, traces)
+        yield f"# {words.printable(spec.name)}: {words.plural(settings.runs, 'run')}"
+        if settings.build:
+            yield line(project.folder, settings.build_env, ["sh", "-ec", settings.build])
+        yield line(project.folder / settings.folder, settings.env | launch.env, launch.command)
+        if launch.plan:
+            ranks = f"ranks {settings.trace_ranks}" if settings.trace_ranks else "each rank"
+            program = ["PROGRAM"] if settings.launcher == commands.EXTERNAL else settings.command
+            yield f"#   which on {ranks} runs: {shlex.join(rank.traced(launch.nsys, traces / 'rankN', program))}"
+
+
+def _own(project: Project, label: str = "") -> Checkout:
+    return Checkout(project.folder, project.config.policy, git.checked_out(project.folder), label)
+
+
+def measure(
+    project: Project, specs: Sequence[Spec], output: Path, keep_traces: Path | None, say: Say
+) -> Result:
+    job = Job(project, specs, [_own(project)], say, keep_traces)
+    with _saved(job, [output], say) as results:
+        for spec in specs:
+            job.measure(spec, spec.settings.runs)
+    return results[0]
+
+
+@contextmanager
+def two_sided(
+    project: Project,
+    specs: Sequence[Spec],
+    against: str | None,
+    outputs: Sequence[Path | None],
+    keep_traces: Path | None,
+    say: Say,
+) -> Iterator[Job]:
+    """Without `against`, both sides are the user's own code."""
+    Nsys.find()  # before a base is set up in vain
+    with _terminable(), ExitStack() as stack:
+        base = (
+            stack.enter_context(base_checkout(project, against, say))
+            if against
+            else _own(project, "base")
+        )
+        job = Job(project, specs, [base, _own(project, "head")], say, keep_traces)
+        with _saved(job, outputs, say):
+            yield job
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    """A CI job is cancelled, and a batch job ended, by SIGTERM: treat it like Ctrl-C."""
+    before = {
+        n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGTERM, signal.SIGINT)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _saved(job: Job, outputs: Sequence[Path | None], say: Say) -> Iterator[list[Result]]:
+    for output in filter(None, outputs):
+        _require_writable(output)
+    results: list[Result] = []
+    interrupted = False
+    with _terminable():
+        try:
+            yield results
+        except KeyboardInterrupt:
+            interrupted = True
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)  # a second one must not cost the result
+        results += map(job.result, job.checkouts)
+        for result, file in zip(results, outputs, strict=True):
+            if file:
+                _save(result, file)
+                say(f"wrote {file}")
+    if interrupted:
+        runs = words.plural(sum(len(case.runs) for case in results[-1].cases), "finished run")
+        raise PhasewatchError(f"interrupted; {outputs[-1]} holds {runs}.")
+
+
+def _require_writable(output: Path) -> None:
+    folder = next(parent for parent in output.absolute().parents if parent.exists())
+    if (
+        output.is_dir()
+        or not folder.is_dir()
+        or not (output.exists() or os.access(folder, os.W_OK))
+    ):
+        raise PhasewatchError(f"cannot write {output}. Name a file in a folder of yours with -o.")
+
+
+def _save(result: Result, output: Path) -> None:
+    """Hours of GPU time must not be lost to one full disk."""
+    try:
+        result.save(output)
+    except PhasewatchError as error:
+        spare = Path(gettempdir(), f"phasewatch-result-{os.getpid()}-{output.name}")
+        try:
+            result.save(spare)
+        except PhasewatchError:
+            raise error from None
+        raise PhasewatchError(f"{error} The result is in {spare} instead.") from error
+
+
+def exit_status(result: Result) -> int:
+    """A program that fails is a verdict; a trace that cannot be had is a job not done."""
+    kinds = {case.failure.kind for case in result.cases if case.failure}
+    return 2 if kinds & {"no_ranges", "trace"} else int(bool(kinds))
+
+
+def rating(job: Job, comparison: "Comparison") -> Iterator[str]:
+    """What a self-test has learned of this machine."""
+    for case in comparison.cases:
+        limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
+        if found := [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]:
+            runs = words.plural(case.head_runs, "run")
+            yield f"{case.name}: with {runs} a side, this machine can detect {', or '.join(found)}"
+    for spec in job.specs:
+        if job.rounds_done(spec) and (
+            times := overhead.with_and_without_nsys(spec, job.checkouts[-1])
+        ):
+            traced, plain = times
+            change = words.percent(traced / plain - 1)
+            yield f"{spec.name}: nsys slows the whole process by {change} ({words.duration(plain, traced)})"
