@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from phasewatch.readers.nsys.tool import Nsys
 
 _KEPT = {
-    "NVTX_EVENTS": "SELECT start, end, eventType, text, globalTid, textId, domainId FROM old.NVTX_EVENTS",
+    "NVTX_EVENTS": "SELECT start, end, eventType, text, globalTid, textId, domainId "
+    "FROM old.NVTX_EVENTS",
     "StringIds": "SELECT * FROM old.StringIds WHERE id IN (SELECT textId FROM old.NVTX_EVENTS)",
     "ANALYSIS_DETAILS": "SELECT * FROM old.ANALYSIS_DETAILS",
     "TARGET_INFO_SYSTEM_ENV": "SELECT name, value FROM old.TARGET_INFO_SYSTEM_ENV "

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
+from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner.capture import processes
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import RunFailed
@@ -41,7 +42,9 @@ class Builder:
 
 
 def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> None:
-    env = checkout.environment(clean_environment() | dict(variables))
+    # A build may want the NVTX headers that lie beside nsys.
+    nsys = {"PHASEWATCH_NSYS": str(Nsys.find().program)}
+    env = checkout.environment(clean_environment() | nsys | dict(variables))
     with TemporaryDirectory(prefix="phasewatch-") as scratch:
         log = Path(scratch, "output.log")
         status = processes.supervise(

@@ -180,7 +180,7 @@ class Job:
         ]
 
     def result(self, checkout: Checkout) -> Result:
-        """All that has been measured so far. The testbed is that of the traces, not of this host."""
+        """All that has been measured so far. The testbed is the traces', not this host's."""
         seen = (result.testbed for record in self._records.values() for result in record.results)
         testbed = next(seen, None) or Testbed(cpu=_this_cpu())
         return Result(

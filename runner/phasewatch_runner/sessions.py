@@ -83,7 +83,8 @@ def commands_of(project: Project, specs: Sequence[Spec]) -> Iterator[str]:
         if launch.plan:
             ranks = f"ranks {settings.trace_ranks}" if settings.trace_ranks else "each rank"
             program = ["PROGRAM"] if settings.launcher == commands.EXTERNAL else settings.command
-            yield f"#   which on {ranks} runs: {shlex.join(rank.traced(launch.nsys, traces / 'rankN', program))}"
+            inner = rank.traced(launch.nsys, traces / "rankN", program)
+            yield f"#   which on {ranks} runs: {shlex.join(inner)}"
 
 
 def _own(project: Project, label: str = "") -> Checkout:
@@ -200,4 +201,5 @@ def rating(job: Job, comparison: "Comparison") -> Iterator[str]:
         ):
             traced, plain = times
             change = words.percent(traced / plain - 1)
-            yield f"{spec.name}: nsys slows the whole process by {change} ({words.duration(plain, traced)})"
+            both = words.duration(plain, traced)
+            yield f"{spec.name}: nsys slows the whole process by {change} ({both})"

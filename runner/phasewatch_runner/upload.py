@@ -85,9 +85,7 @@ class Service:
                 query, _, content = file.read_text(encoding="utf-8").partition("\n")
                 self._send(json.loads(query), content)
                 file.unlink(missing_ok=True)
-                say(
-                    f"sent a result that was waiting, of {words.commit(json.loads(query)['commit'])}"
-                )
+                say(f"sent the waiting result of {words.commit(json.loads(query)['commit'])}")
             except FileNotFoundError:
                 pass  # another job has just sent it
             except (_Rejected, ValueError) as error:
@@ -145,7 +143,8 @@ class Service:
             else ""
         )
         raise PhasewatchError(
-            f"{self.url} does not answer like phasewatch (status {status}{moved}). Check PHASEWATCH_URL."
+            f"{self.url} does not answer like phasewatch (status {status}{moved}). "
+            "Check PHASEWATCH_URL."
         )
 
 

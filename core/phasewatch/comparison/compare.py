@@ -140,9 +140,11 @@ def _policy_change(base: Policy, head: Policy) -> Iterator[Caveat]:
         values = policy.model_dump(mode="json", exclude={"aliases"}, exclude_defaults=True)
         return {key: str(value) for key, value in values.items()}
 
-    if changed := "; ".join(changed_entries(entries(base), entries(head))):
+    if changed := "; ".join(changed_entries(entries(base), entries(head))).replace(
+        "(none)", "default"
+    ):
         yield Caveat(
             code=Code.POLICY_CHANGED,
-            message=f"This change edits the policy ({changed.replace('(none)', 'default')[:2000]}). "
+            message=f"This change edits the policy ({changed[:2000]}). "
             "The baseline's thresholds judged it; the new ones apply once it is merged.",
         )

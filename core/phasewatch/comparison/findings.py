@@ -107,9 +107,9 @@ def _tracing_cost(table: Table, move: Move) -> Iterator[Caveat]:
     if move.part == Part.HOST and cost >= move.delta_ns / 3:
         yield Caveat(
             code=Code.TRACING_COST,
-            message=f"{words.path(table.paths[move.row])} has {head - base:,.0f} more ranges, which "
-            f"cost about {words.duration(cost)} to trace. That may be the whole change; exclude or "
-            "remove them to be sure.",
+            message=f"{words.path(table.paths[move.row])} has {head - base:,.0f} more ranges, "
+            f"which cost about {words.duration(cost)} to trace. That may be the whole change; "
+            "exclude or remove them to be sure.",
         )
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from phasewatch import words
 from phasewatch.arrays import Floats
 from phasewatch.comparison.moves import Move, relative
 from phasewatch.comparison.series import Series
@@ -44,10 +43,7 @@ def describe(table: Table, row: int) -> str:
     mean = table.medians(_mean_rank(table, row))
     ranks = table.design.sides(table.column("busiest_rank")[:, row])[1].tolist()
     times = " → ".join(f"{most / usual:.2f}" for most, usual in zip(busiest, mean, strict=True))
-    return (
-        f"rank imbalance: rank {max(ranks, key=ranks.count):.0f} is the busiest, "
-        f"{words.duration(*busiest)}, {times} times the mean"
-    )
+    return f"rank imbalance: rank {max(ranks, key=ranks.count):.0f} works {times} times as long as the mean"
 
 
 def _mean_rank(table: Table, row: int) -> Floats:

@@ -209,8 +209,8 @@ class Judge:
         if table.design.noise == "bound":
             yield Caveat(
                 code=Code.UNTESTED,
-                message="With one run a side and no history, a finding needs an exact count (calls, "
-                f"launches, bytes) or a change beyond any plausible noise: a factor of "
+                message="With one run a side and no history, a finding needs an exact count "
+                "(calls, launches, bytes) or a change beyond any plausible noise: a factor of "
                 f"{PLAUSIBLE[Part.KERNEL]} for kernels, {PLAUSIBLE[Part.COPY]} for copies and "
                 f"{PLAUSIBLE[Part.HOST]} for other time.",
             )

@@ -169,7 +169,7 @@ def _split_at_steps(series: Floats, scale: float) -> list[Floats]:
 
 
 def _summary(values: Floats, trim: bool) -> tuple[float, Variance, int]:
-    """Mean, variance and count; trimmed as in Yuen's test, but at the one end that noise inflates."""
+    """Mean, variance and count; trimmed as in Yuen's test, but only at the slow end."""
     cut = len(values) * 2 // 5 if trim and len(values) > 3 else 0
     kept = clipped = values.tolist()
     if cut:

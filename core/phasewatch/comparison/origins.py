@@ -1,4 +1,4 @@
-"""From series that moved to where a change began: not a wait for it, and not work that only moved."""
+"""Where a change began: not a wait for it, and not work that only moved."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,10 @@ from phasewatch.model.run import WORK, Part
 
 _CLEARLY = 0.0005  # the chance at which a fall may offset a certain rise
 _CONFIRMED = 0.025
-_ECHO_OF_CASE, _ECHO_OF_LARGEST, _ECHO_OF_PHASE = 0.005, 0.2, 0.2
+_ECHOES = (
+    (0.005, 1 / 5),
+    (0.02, 1 / 20),
+)  # under this share of the case, and of the largest change
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,10 @@ def origins(
 def without_echoes(found: Sequence[Origin], case_ns: float) -> list[Origin]:
     """A large change of host code moves small phases too, through caches and the allocator."""
     on_host = [o.move for o in found if o.move.part == Part.HOST and o.kind != Kind.SHIFT]
-    faint = min(
-        _ECHO_OF_CASE * case_ns,
-        _ECHO_OF_LARGEST * max((abs(m.delta_ns) for m in on_host), default=0),
-    )
-
-    def is_echo(move: Move) -> bool:
-        slight = abs(move.delta_ns) < min(faint, _ECHO_OF_PHASE * move.series.base_ns)
-        return move.part == Part.HOST and slight and not move.counted
-
-    return [origin for origin in found if not is_echo(origin.move)]
+    largest = max((abs(move.delta_ns) for move in on_host), default=0)
+    faint = max(min(of_case * case_ns, of_largest * largest) for of_case, of_largest in _ECHOES)
+    echoes = {id(move) for move in on_host if abs(move.delta_ns) < faint and not move.counted}
+    return [origin for origin in found if id(origin.move) not in echoes]
 
 
 def _of_work(
@@ -93,7 +90,7 @@ def _of_work(
 
 
 def _only_moved(table: Table, rises: Sequence[Move], falls: Sequence[Move]) -> bool:
-    """The falls pay for the rises. One far larger is a separate gain, unless phases came or went."""
+    """The falls pay for the rises. A far larger one is its own gain, unless phases changed."""
     rise, fall = sum(m.delta_ns for m in rises), -sum(m.delta_ns for m in falls)
     noise = 2 * math.hypot(*(move.se_ns for move in (*rises, *falls)))
     rebuilt = all(table.added[m.row] for m in rises) or all(table.removed[m.row] for m in falls)

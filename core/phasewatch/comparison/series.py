@@ -47,7 +47,7 @@ class Series:
 
     @cached_property
     def samples(self) -> float:
-        """The fewest calls that a run of either side has seen, also where they are per iteration."""
+        """The fewest calls that a run of either side has seen, over all its iterations."""
         runs = self.table.runs[: self.table.design.runs]
         return float(np.min(self.calls[: len(runs)] * [run.iterations or 1 for run in runs]))
 

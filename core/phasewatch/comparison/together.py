@@ -52,10 +52,11 @@ def shared_change(
 
 def _per_call(series: Series) -> Floats:
     if series.windows is not None:
-        level: Floats = np.median(series.windows, axis=1)
-        return level
-    assert series.logs is not None
-    return series.logs - np.nan_to_num(np.log(series.calls))
+        return figures.median_of_runs(series.windows.T)
+    level: Floats = np.log(
+        np.where(series.ns > 0, series.ns, np.nan) / np.nan_to_num(series.calls, nan=1)
+    )
+    return level
 
 
 def _apart_from_the_machine(

@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats
 from phasewatch.comparison.blend import Blend
-from phasewatch.comparison.noise import Design
+from phasewatch.comparison.noise import HEAD, Design
 from phasewatch.comparison.series import Series
 from phasewatch.model import figures
 from phasewatch.model.run import WORK
@@ -28,9 +28,6 @@ class Witnesses:
         """`together` is the shift that a series shares with the whole case: it is left out."""
         self._design = design
         self._together = together
-        self._is_head = np.repeat(
-            [0, 1, 0], [design.base_runs, design.head_runs, len(design.history_job)]
-        )
         self._working = [s for s in series if s.part in WORK and s.logs is not None][: 3 * _POOL]
         self._pool = [s for s in self._working if _is_usually_known(s.windows)][:_POOL]
         self._fits: dict[Series, list[tuple[frozenset[Series], set[Series], Blend]]] = defaultdict(
@@ -50,13 +47,16 @@ class Witnesses:
             level = level[:, None, None]
         return Blend(self._design, self._logs(series)[:, None], level, series.bound)
 
+    def _shared(self, series: Series) -> Floats:
+        return np.where(self._design.side == HEAD, self._together.get(series, 0.0), 0.0)
+
     def _logs(self, series: Series) -> Floats:
         assert series.logs is not None
-        return series.logs - self._together.get(series, 0) * self._is_head
+        return series.logs - self._shared(series)
 
     def _windows(self, series: Series) -> Floats:
         assert series.windows is not None
-        return series.windows - self._together.get(series, 0) * self._is_head[:, None]
+        return series.windows - self._shared(series)[:, None]
 
     @cached_property
     def _steady_totals(self) -> dict[Series, Floats]:
@@ -82,7 +82,7 @@ class Witnesses:
 
     @cached_property
     def _suspects(self) -> frozenset[Series]:
-        """When two series part, either may have moved: suspect the one that leaves more at peace."""
+        """When two series part, either may have moved: suspect the one that explains more."""
         suspects = frozenset(s for s in self._pool if self._moved_alone(s))
         while moved := self._moved(suspects):
             rivals = sorted(moved, key=lambda s: -abs(self._fit(s, suspects).estimate.z))[:_RIVALS]

@@ -1,4 +1,4 @@
-"""The sentences that all reports of a comparison share. `name` quotes users' text for the medium."""
+"""The sentences that all reports share. `name` quotes users' text for the medium."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -80,7 +80,8 @@ def _subject(finding: Finding, name: Quote) -> str:
 
 def _predicate(finding: Finding) -> str:
     if finding.metric:
-        return f"is {abs(finding.change or 0):,.0%} {'higher' if finding.metric.head > finding.metric.base else 'lower'}"
+        direction = "higher" if finding.metric.head > finding.metric.base else "lower"
+        return f"is {abs(finding.change or 0):,.0%} {direction}"
     if finding.relative_to == "case":
         return f"adds {words.duration(finding.delta_ns)}"
     size = abs(finding.change or 0)

@@ -1,6 +1,6 @@
 """Aligned text for a terminal. Lines are Rich texts: users' names are never read as markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -28,8 +28,12 @@ def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
     yield line(current.rstrip(), style)
 
 
-def warning(caveat: Caveat) -> Iterator[Text]:
-    return paragraph(f"warning [{caveat.code}]: {caveat.message}", "yellow")
+def warnings(caveats: Iterable[Caveat]) -> Iterator[Text]:
+    """Each once, after an empty line."""
+    for number, caveat in enumerate(dict.fromkeys(caveats)):
+        if not number:
+            yield line()
+        yield from paragraph(f"warning [{caveat.code}]: {caveat.message}", "yellow")
 
 
 def table(header: Sequence[str], rows: Sequence[Row]) -> Iterator[Text]:

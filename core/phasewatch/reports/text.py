@@ -6,7 +6,6 @@ from rich.text import Text
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
-from phasewatch.model.caveats import Caveat
 from phasewatch.reports import phrases, terminal
 from phasewatch.reports.differences import differences
 from phasewatch.reports.terminal import Row, line, paragraph
@@ -19,13 +18,13 @@ _MOST_FINDINGS = 30
 def render(comparison: Comparison) -> Iterator[Text]:
     facts = (phrases.commits(comparison), str(comparison.testbed), phrases.runs(comparison.cases))
     yield from paragraph(" · ".join(filter(None, facts)), "dim")
-    warnings = dict.fromkeys(comparison.warnings)
+    warnings = list(comparison.warnings)
     for case in comparison.cases:
         findings = [finding for finding in comparison.findings if finding.case == case.name]
         yield line()
         yield from _case(case, findings)
-        warnings |= dict.fromkeys([*case.warnings, *(w for f in findings for w in f.warnings)])
-    yield from _warnings(list(warnings))
+        warnings += [*case.warnings, *(w for f in findings for w in f.warnings)]
+    yield from terminal.warnings(warnings)
     yield line()
     style = _STYLES.get(comparison.verdict, "yellow")
     yield from paragraph(phrases.headline([comparison]), f"bold {style}")
@@ -69,10 +68,3 @@ def _tree(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Row]:
         yield cells, _STYLES.get(kind or "", "")
     if folded:
         yield [f"({words.plural(folded, 'smaller phase')})", "", "", "", "", "~"], "dim"
-
-
-def _warnings(caveats: Sequence[Caveat]) -> Iterator[Text]:
-    if caveats:
-        yield line()
-    for caveat in caveats:
-        yield from terminal.warning(caveat)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from phasewatch import words
-from phasewatch.model.caveats import Caveat
 from phasewatch.model.result import Result
 from phasewatch.reports import terminal
 from phasewatch.reports.overview import Data, case_overview
@@ -18,7 +17,10 @@ _RANK_ROWS = 10
 
 
 def render(result: Result, everything: bool = False) -> Iterator[Text]:
-    commit = result.commit and f"{result.commit.short}{' with changes' * result.commit.dirty} on "
+    commit = (
+        result.commit
+        and f"{result.commit.short}{' with uncommitted changes' * result.commit.dirty} on "
+    )
     yield from terminal.paragraph(f"{commit or ''}{result.testbed}", "dim")
     for case in map(case_overview, result.cases):
         yield line()
@@ -29,10 +31,7 @@ def render(result: Result, everything: bool = False) -> Iterator[Text]:
         for block in (_tree(case, everything), _ranks(case), _kernels(case)):
             if lines := list(block):
                 yield from (line(), *lines)
-        if case["warnings"]:
-            yield line()
-        for caveat in case["warnings"]:
-            yield from terminal.warning(Caveat(**caveat))
+    yield from terminal.warnings(caveat for case in result.cases for caveat in case.warnings)
 
 
 def _headline(case: Data) -> str:

@@ -87,4 +87,5 @@ def _launches_two_things(timeline: Timeline, tree: PhaseTree, owner: Ints, calls
     split[groups.sums(phase, large, len(calls)) >= 2] = True
     split[uses[groups.sums(use, None, len(uses)) > 1] // len(families)] = False
     # An operator of a library covers many things by design, and its name is not the user's.
-    return split & np.array(["::" not in path[-1] for path in tree.domains], bool)
+    split[np.array(["::" in path[-1] for path in tree.domains], bool)] = False
+    return split

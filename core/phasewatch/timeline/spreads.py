@@ -29,7 +29,7 @@ class CallOrder:
         self._early &= size >= _FEWEST_CALLS_FOR_STARTUP
 
     def first(self, values: Ints) -> Ints:
-        return np.append(values, 0)[self._firsts]
+        return np.append(values, 0).take(self._firsts)
 
     def quantiles(self, values: Ints, *shares: float) -> Ints:
         return groups.quantiles(self.phase, values, self.phases, shares)

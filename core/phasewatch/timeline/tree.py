@@ -15,6 +15,7 @@ from phasewatch.timeline.nesting import follow, nest, span_of
 # Ranges that libraries open on their own threads, while the user's thread waits for them.
 _LIBRARY_NAME = re.compile(r"autograd::|aten::|torch::autograd::|c10d::|nccl[A-Z:]|\w+Backward\d*$")
 _LIBRARY_DOMAINS = {"NCCL", "CCCL", "cuBLAS", "cuDNN", "MPI"}
+_RECURSION_LEVELS = 16  # a power of two
 
 
 class PhaseTree:
@@ -85,12 +86,24 @@ class PhaseTree:
         self.self_ns -= groups.sums(hosts, ranges.duration[roots], len(ranges))
         self.lent = foreign
 
+    def _too_recursive(self, in_itself: Flags) -> Flags:
+        """Recursion is a phase a level, as for a multigrid cycle, unless deep or a lost pop."""
+        if not in_itself.any():
+            return in_itself
+        above = np.where(in_itself, self.parent, -1)
+        for _ in range(_RECURSION_LEVELS.bit_length() - 1):
+            above = np.where(above < 0, -1, above[above])
+        folded: Flags = (above >= 0) | (
+            in_itself & (self.ranges.ending[self.parent] != Ending.CLOSED)
+        )
+        return folded
+
     def _find_phases(self) -> Flags:
-        """Number the phases level by level. Returns which ranges lie directly in their own name."""
+        """Number the phases level by level. Returns which ranges were folded into their parent."""
         texts = list(dict.fromkeys(name.name for name in self._names))
         text_rows = {text: row for row, text in enumerate(texts)}
         text = np.array([text_rows[name.name] for name in self._names], np.int32)[self.ranges.name]
-        recursive: Flags = (self.parent >= 0) & (text == text[self.parent])
+        recursive = self._too_recursive((self.parent >= 0) & (text == text[self.parent]))
         outermost = follow(np.where(recursive, self.parent, np.arange(len(text))))
         parent = np.where(self.parent < 0, -1, outermost[self.parent])
 

@@ -124,7 +124,7 @@ def _require_success(
     if status is None:
         raise RunFailed(
             "timeout",
-            f"It timed out after {spec.settings.timeout:g} s and was ended. If it only needs longer, "
+            f"It timed out after {spec.settings.timeout:g} s and was ended. If it needs longer, "
             "raise its timeout.",
             log,
         )

@@ -93,9 +93,7 @@ def run(
         project, command, case or [], tag or [], changed, runs=runs, timeout=timeout
     )
     if not specs:
-        say(
-            f"no case depends on what changed since {changed}, so none ran and no result was written"
-        )
+        say(f"no case depends on what changed since {changed}, so there is no result")
     elif dry_run:
         print("\n".join(sessions.commands_of(project, specs)))
     elif against or self_test:

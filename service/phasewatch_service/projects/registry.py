@@ -18,7 +18,7 @@ def create(db: Session, name: str, public: bool = False, baseline_branch: str = 
         raise PhasewatchError(f'"{name}" is no project name. Use the repository\'s: OWNER/NAME.')
     if by_name(db, name):
         raise PhasewatchError(
-            f"{name} exists already. For another token, run `phasewatch-server token create {name}`."
+            f"{name} exists already. `phasewatch-server token create {name}` gives a new token."
         )
     project = Project(name=name.lower(), public=public, baseline_branch=baseline_branch)
     db.add(project)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from phasewatch.arrays import Ints
 from phasewatch.readers.nsys.database import Database
 from phasewatch.readers.nsys.ids import process_of, thread_of
 from phasewatch.readers.nsys.strings import Strings
@@ -24,7 +25,8 @@ _TIMES = {
 
 
 def read_calls(database: Database, strings: Strings) -> dict[int, ApiCalls]:
-    parts, processes = [ApiCalls.none()], [np.zeros(0, np.int32)]
+    parts = [ApiCalls.none()]
+    processes: list[Ints] = [np.zeros(0, np.int32)]
     for table in filter(database.has, _CUDA_TABLES + _MPI_TABLES):
         if table in _CUDA_TABLES:
             more = {

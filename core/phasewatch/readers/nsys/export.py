@@ -23,7 +23,7 @@ from phasewatch.timeline.rounds import cases_of_rounds, has_rounds
 FORMAT = "Nsight Systems exports (.sqlite)"
 
 _HOW_TO_ANNOTATE = (
-    'Mark its phases, with `with nvtx.annotate("name"):` in Python or nvtxRangePush and '
+    'Mark the phases, with `with nvtx.annotate("name"):` in Python or nvtxRangePush and '
     "nvtxRangePop in C, and trace with `-t nvtx`."
 )
 
@@ -103,7 +103,7 @@ def _flaws(annotated: bool, backward: int, strings: Strings) -> Iterator[Caveat]
     if not annotated:
         yield Caveat(
             code=Code.NO_NVTX,
-            message=f"The program has no NVTX ranges, so its kernels have no phase. {_HOW_TO_ANNOTATE}",
+            message=f"With no NVTX ranges, the kernels have no phase. {_HOW_TO_ANNOTATE}",
         )
     if backward:
         yield Caveat(

@@ -1,6 +1,6 @@
 """Makes the base's Python import the base's code, although an editable install points to the head.
 
-This folder is put on PYTHONPATH, so the case's own interpreter runs this file, whatever its version.
+This folder is put on PYTHONPATH, so the case's own interpreter runs this, whatever its version.
 """
 
 from __future__ import annotations

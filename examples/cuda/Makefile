@@ -1,0 +1,4 @@
+NVCC ?= nvcc
+
+heat: heat.cu
+	$(NVCC) -O2 -std=c++17 $(if $(NVTX),-DUSE_NVTX -ldl) $(NVCCFLAGS) -o $@ $<

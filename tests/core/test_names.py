@@ -1,0 +1,118 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phasewatch import PhasewatchError, Policy
+from phasewatch.model.kernel_names import short_names
+from phasewatch.model.policy import matches
+from tests.support.cuda import Trace
+from tests.support.results import codes, shown
+
+
+def phases(*names, **rules):
+    trace = Trace()
+    for number, name in enumerate(names):
+        trace.thread().mark(name, 20 * number, 20 * number + 10)
+    return list(shown(trace, policy=Policy(names=rules))["phases"])
+
+
+@pytest.mark.parametrize(
+    ("raw", "folded"),
+    [
+        ("step 17", "step"),
+        ("Epoch 2/10", "Epoch"),
+        ("train_batch_40", "train_batch"),
+        ("ProfilerStep#12", "ProfilerStep"),
+        ("epoch 3, iteration=7: forward", "epoch, iteration: forward"),
+        ("aten::mul, seq = 4211, op_id = 90", "aten::mul"),
+        ("aten::mm, op_id = 9, sizes = [[2, 3], [3, 4]]", "aten::mm"),
+        ("fusion.3:#hlo_op=fusion.3,program_id=12#", "fusion.3:#hlo_op=fusion.3#"),
+        ("step!(sim, t) /some/check out/src/step.jl:88", "step!(sim, t)"),
+        ("solve src/solver.py:120", "solve"),
+        ("/home/ci/build-7/main.py:12", "main.py:12"),
+        ("myelinGraphExecute ", "myelinGraphExecute"),
+        ("", "(unnamed)"),
+    ],
+)
+def test_counters_and_positions_are_folded(raw, folded):
+    assert phases(raw) == [folded]
+
+
+def test_real_distinctions_are_kept():
+    names = ["conv1", "conv2", "prolong2interfaces", "level 0", "level 1", "split 2", "step 3d"]
+    names += ["Solve", "solve", "reset ∂u/∂t", "(Ocean dynamics)", "blocks.11.attn", "/conv1/Conv"]
+    assert phases(*names) == names
+
+
+def test_a_counter_in_any_language_is_folded_by_its_many_values():
+    assert phases(*(f"Zeitschritt {n}" for n in range(300))) == ["Zeitschritt #"]
+    assert len(phases(*(f"layer {n % 250}" for n in range(1000)))) == 250
+
+
+def test_rules_can_be_extended_or_switched_off():
+    assert phases("tile 1", "tile 2", fold=[{"pattern": r"(tile) \d+", "into": r"\1"}]) == ["tile"]
+    assert phases("step 1", "step 2", builtin=False) == ["step 1", "step 2"]
+    assert phases("RK step 1", "step 2", keep=["RK step *"]) == ["RK step 1", "step"]
+    with pytest.raises(PhasewatchError, match="cannot fold into"):
+        phases("a", fold=[{"pattern": "a", "into": r"\3"}])
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"exclude": ["aten::*"]},
+        {"exclude_domains": ["torch"]},
+        {"include": ["step", "flux"]},
+        {"include_domains": [""]},
+    ],
+)
+def test_what_is_left_out_passes_its_children_and_work_upwards(rules):
+    trace = Trace()
+    thread = trace.thread()
+    with thread.range("step"), thread.range("aten::mul", domain="torch"):
+        thread.kernel("k", 1000)
+        with thread.range("flux"):
+            thread.work(10)
+    found = shown(trace, policy=Policy(names=rules))["phases"]
+    assert {path: phase["gpu_ns"] for path, phase in found.items()} == {
+        "step": 1000,
+        "step/flux": 0,
+    }
+
+
+def test_names_that_are_not_utf8_stay_apart():
+    trace = Trace()
+    trace.thread().mark(b"caf\xe9", 0, 10)
+    trace.thread().mark(b"caf\xe8", 20, 30, registered=True)
+    case = shown(trace)
+    assert list(case["phases"]) == [r"caf\xe9", r"caf\xe8"]
+    assert codes(case) == {"undecodable_name"}
+
+
+def test_very_long_names_stay_apart():
+    assert len(phases("x" * 5000 + "a", "x" * 5000 + "b")) == 2
+
+
+def test_kernel_names_are_short_and_telling():
+    template = (
+        "void at::native::(anonymous namespace)::elementwise<128, at::{}<float>>(int, float*)"
+    )
+    names = [template.format("AddFunctor"), template.format("MulFunctor"), "gemm_128x64"]
+    assert short_names(names) == [
+        "elementwise<AddFunctor>",
+        "elementwise<MulFunctor>",
+        "gemm_128x64",
+    ]
+
+
+@given(st.lists(st.text("abcd<>(): ", max_size=200), unique=True, max_size=8))
+def test_short_kernel_names_are_always_told_apart(names):
+    assert len(set(short_names(names))) == len(names)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [("a*c", "abc", True), ("a*a", "a", False), ("*b*", "abc", True), ("t[n=1]", "t[n=1]", True)],
+)
+def test_only_the_star_is_special_in_patterns(pattern, text, expected):
+    assert matches(pattern, text) == expected

@@ -1,0 +1,320 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from phasewatch import Policy, Result, compare, merge
+from phasewatch.model.case import Case, Failure
+from phasewatch.model.run import Metric
+from phasewatch.reports import html, markdown, text
+from tests.support.cuda import MS, US
+from tests.support.results import found, measured, on_host
+
+SLOWER_FLUX = [("step/flux", "regression", "host")]
+
+
+@pytest.fixture(scope="module")
+def base():
+    return measured(on_host)
+
+
+@pytest.fixture(scope="module")
+def slower():
+    return measured(on_host, seed=1, flux=4.4)
+
+
+def edited(result, runs=None, **fields):
+    cases = [
+        case.model_copy(
+            update={"runs": [r.model_copy(update=runs or {}) for r in case.runs]} | fields
+        )
+        for case in result.cases
+    ]
+    return result.model_copy(update={"cases": cases})
+
+
+def warnings(comparison):
+    return {w.code for w in (*comparison.warnings, *comparison.cases[0].warnings)}
+
+
+def test_the_json_has_the_documented_shape(base, slower):
+    report = compare(base, slower).to_dict()
+    assert report["verdict"] == report["cases"][0]["verdict"] == "regression"
+    assert report["cases"][0]["total"].keys() == {"base_ns", "head_ns", "change", "ci"}
+    [finding] = report["findings"]
+    assert (finding["case"], finding["path"], finding["cause"]) == (
+        "solver",
+        ["step", "flux"],
+        "host",
+    )
+    assert finding["ci"][0] < 0.1 < finding["ci"][1]
+
+
+def test_shared_noise_cancels():
+    def shaken(thread, jitter, flux):
+        machine = jitter(1)
+        on_host(thread, lambda ns: ns * machine * jitter(1) ** 0.02, flux=flux)
+
+    comparison = compare(
+        measured(shaken, noise=0.15, flux=4), measured(shaken, seed=1, noise=0.15, flux=4.2)
+    )
+    assert found(comparison) == SLOWER_FLUX
+    assert comparison.cases[0].total.ci[0] < 0
+
+
+def test_everything_slowing_together_is_one_finding(base):
+    comparison = compare(base, measured(on_host, seed=1, flux=5.2, update=2.6, limit=1.3))
+    assert found(comparison) == [("", "regression", "host")]
+    assert comparison.findings[0].change == pytest.approx(0.3, abs=0.03)
+
+
+def test_two_phases_that_slow_alike_do_not_make_the_third_look_faster(base):
+    comparison = compare(base, measured(on_host, seed=1, flux=4.8, update=2.4))
+    assert found(comparison) == [*SLOWER_FLUX, ("step/update", "regression", "host")]
+
+
+def test_many_small_changes_are_caught_by_the_total():
+    def many(thread, jitter, factor):
+        for _ in range(2):
+            for n in range(1000):
+                with thread.range("".join("abcdefghij"[int(digit)] for digit in f"{n:03}")):
+                    thread.work(jitter(100 * US) * (factor if n % 3 == 0 else 1))
+
+    comparison = compare(measured(many, factor=1), measured(many, seed=1, factor=1.5))
+    assert found(comparison) == [("", "regression", "host")]
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ({"min_change": 0.15}, []),
+        ({"min_share": 0.1}, []),
+        ({"rules": [{"phase": "flux", "mute": True}]}, []),
+        ({"rules": [{"case": "sol*", "phase": "step > *", "min_change": 0.5}]}, []),
+        ({"rules": [{"case": "other", "mute": True}]}, SLOWER_FLUX),
+        ({"rules": [{"mute": True}, {"phase": "flux", "mute": False}]}, SLOWER_FLUX),
+    ],
+)
+def test_thresholds_and_muting(base, slower, policy, expected):
+    assert found(compare(base, slower, policy=Policy(**policy))) == expected
+
+
+def test_a_change_cannot_loosen_the_policy_that_judges_it(base, slower):
+    comparison = compare(base, slower.model_copy(update={"policy": Policy(min_change=0.9)}))
+    assert found(comparison) == SLOWER_FLUX
+    assert "min_change default → 0.9" in comparison.warnings[0].message
+
+
+def test_the_heads_aliases_apply(base):
+    head = measured(on_host, seed=1, flux=0, riemann=12)
+    assert not found(compare(base, head), "renamed")
+    declared = head.model_copy(
+        update={"policy": Policy(aliases=[{"old": "flux", "new": "riemann"}])}
+    )
+    assert found(compare(base, declared)) == [
+        ("step/riemann", "regression", "host"),
+        ("step/riemann", "renamed", None),
+    ]
+
+
+def nested(thread, jitter, outer="step", wrapper=None, inner=None, prologue=None):
+    def block(name, body):
+        if name is None:
+            return body()
+        with thread.range(name):
+            return body()
+
+    def flux():
+        thread.work(jitter(2 * MS))
+        block(inner, lambda: thread.work(jitter(2 * MS)))
+
+    def step():
+        block(wrapper, lambda: block("flux", flux))
+        block("update", lambda: thread.work(jitter(2 * MS)))
+
+    for _ in range(20):
+        block(outer, step)
+        block(prologue, lambda: thread.work(jitter(MS)))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"outer": "advance"}, [("advance", "renamed", None)]),
+        ({"wrapper": "rhs"}, [("step/rhs/flux", "renamed", None), ("step/rhs", "added", None)]),
+        ({"inner": "riemann"}, [("step/flux/riemann", "added", None)]),
+        ({"prologue": "output"}, [("output", "added", None)]),
+    ],
+)
+def test_annotating_differently_is_no_change(change, expected):
+    before, after = measured(nested), measured(nested, seed=1, **change)
+    assert found(compare(before, after)) == expected
+    assert not found(compare(after, before), "regression", "improvement")
+    assert compare(before, after).verdict == "unchanged"
+
+
+def test_added_ranges_are_named_as_a_possible_cause():
+    def chatty(thread, jitter, ranges):
+        for _ in range(20):
+            with thread.range("flux"):
+                thread.work(jitter(MS))
+                for _ in range(ranges):
+                    with thread.range("cell"):
+                        thread.work(300)
+                    thread.work(300)
+
+    comparison = compare(
+        measured(chatty, runs=3, ranges=0), measured(chatty, runs=3, seed=1, ranges=300)
+    )
+    assert {w.code for f in comparison.findings for w in f.warnings} == {"tracing_cost"}
+
+
+def test_noise_says_how_many_runs_would_settle_it():
+    [case] = compare(measured(on_host, 3, noise=0.1), measured(on_host, 3, seed=1, noise=0.1)).cases
+    assert case.verdict == "inconclusive"
+    assert f"about {case.runs_needed} more runs" in case.reason
+
+
+def test_non_answers(base, slower):
+    failed = Result(
+        cases=[Case(name="solver", failure=Failure(kind="exit", message="It crashed."))]
+    )
+    assert compare(base, failed).verdict == "failed"
+    assert compare(failed, slower).verdict == compare(None, slower).verdict == "no_baseline"
+    assert compare(base.only("other"), slower).verdict == "no_baseline"
+    assert (
+        compare(merge([base, base.only("b")]), merge([slower, failed.only("b")])).verdict
+        == "failed"
+    )
+
+
+@pytest.mark.parametrize(
+    ("unlike", "named"),
+    [
+        (lambda head: measured(on_host, seed=1, flux=4.4, gpu="H100"), "Simulated GPU → H100"),
+        (lambda head: edited(head, ranks=4), "ranks 1 → 4"),
+        (lambda head: edited(head, fingerprint={"input mesh": "ab"}), "input mesh"),
+    ],
+)
+def test_unlike_sides_are_not_comparable_unless_asked(base, slower, unlike, named):
+    comparison = compare(base, unlike(slower))
+    assert (comparison.verdict, comparison.findings) == ("not_comparable", [])
+    assert named in comparison.cases[0].reason
+    overridden = compare(base, unlike(slower), compare_unlike=True)
+    assert (found(overridden), warnings(overridden)) == (SLOWER_FLUX, {"overridden"})
+
+
+def test_missing_gpu_data_is_not_an_improvement():
+    def program(thread, jitter, traced):
+        with thread.range("a"):
+            thread.kernel("k", jitter(MS)) if traced else thread.call("cudaLaunchKernel")
+
+    [case] = compare(measured(program, traced=True), measured(program, traced=False)).cases
+    assert case.verdict == "not_comparable"
+    assert "GPU data present → missing" in case.reason
+
+
+def test_a_new_environment_is_a_stated_doubt(base, slower):
+    assert "environment_changed" in warnings(
+        compare(base, edited(slower, environment={"nsys": "2026"}))
+    )
+
+
+def history(flux, runs=1):
+    return [measured(on_host, runs, seed=100 + n, flux=ms) for n, ms in enumerate(flux)]
+
+
+def test_history_lets_one_run_give_a_verdict():
+    before, after = measured(on_host, 1), measured(on_host, 1, seed=1, flux=4.6)
+    assert compare(before, after).verdict == "inconclusive"
+    steady = history([4] * 15)
+    assert found(compare(before, after, steady)) == SLOWER_FLUX
+    assert compare(before, measured(on_host, 1, seed=1), steady).verdict == "unchanged"
+    # A real step in history is not noise.
+    assert found(compare(before, after, history([6] * 8 + [4] * 7))) == SLOWER_FLUX
+
+
+def test_history_teaches_that_a_phase_wanders_between_jobs(base, slower):
+    assert found(compare(base, slower, history([4] * 8, runs=3))) == SLOWER_FLUX
+    assert not found(
+        compare(base, slower, history([4.3, 3.8, 4.1, 4.4, 3.7, 4.2, 3.9, 4.4], runs=3))
+    )
+
+
+def test_history_vetoes_a_baseline_that_is_the_outlier(base):
+    lucky, usual = measured(on_host, seed=2, flux=3.2), history([4] * 8, runs=3)
+    comparison = compare(lucky, base, usual)
+    assert (found(comparison), warnings(comparison)) == ([], {"baseline_outlier"})
+    [finding] = compare(lucky, measured(on_host, seed=3, flux=4.8), usual).findings
+    assert finding.change == pytest.approx(0.5, abs=0.03)
+
+
+def test_runs_of_one_round_are_paired():
+    def side(seed, factor):
+        def alone(thread, jitter, ms):
+            on_host(thread, jitter, flux=ms, update=0, limit=0)
+
+        drift = [measured(alone, 1, f"{seed}{n}", 0.002, ms=factor * (4 + n / 2)) for n in range(8)]
+        return drift, [edited(r, {"job": "j", "round": n}) for n, r in enumerate(drift)]
+
+    (base, base_rounds), (head, head_rounds) = side(0, 1), side(1, 1.06)
+    assert not found(compare(merge(base), merge(head)))
+    assert found(compare(merge(base_rounds), merge(head_rounds[::-1]))) == SLOWER_FLUX
+
+
+@pytest.mark.parametrize(
+    ("name", "better", "before", "after", "verdict"),
+    [
+        ("peak GPU memory", "lower", 60e9, 78e9, "regression"),
+        ("peak host memory", "lower", 20e6, 40e6, "unchanged"),
+        ("throughput", "higher", 1000, 800, "regression"),
+        ("throughput", "higher", 1000, 1200, "improvement"),
+        ("failures", "lower", 0, 3, "regression"),
+    ],
+)
+def test_other_figures_are_judged_by_their_direction(base, name, better, before, after, verdict):
+    sides = [
+        edited(base, {"metrics": {name: Metric(value=v, better=better)}}) for v in (before, after)
+    ]
+    comparison = compare(*sides)
+    assert comparison.verdict == verdict
+    assert [finding.path for finding in comparison.findings] == [(name,)] * (verdict != "unchanged")
+    assert name in markdown.render([markdown.Section(comparison)])
+
+
+RUN = st.dictionaries(
+    st.sampled_from(["a", "b", "c", "d"]),
+    st.tuples(
+        st.sampled_from([1, 2, 12]), st.sampled_from([0, 1, 1000, 10**9, None]), st.booleans()
+    ),
+    min_size=1,
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.lists(RUN, min_size=1, max_size=4), min_size=2, max_size=6))
+def test_zeros_and_gaps_never_give_nan(jobs):
+    def program(thread, jitter, phases):
+        for name, (calls, ns, on_gpu) in phases.items():
+            for _ in range(calls):
+                start = thread.now
+                if on_gpu:
+                    thread.kernel(name, ns or 0)
+                    thread.sync()
+                thread.work(ns or 0)
+                thread.mark(name, start, None if ns is None else thread.now)
+                thread.work(1)
+
+    base, head, *earlier = (
+        merge(measured(program, 1, f"{j} {n}", phases=run) for n, run in enumerate(job))
+        for j, job in enumerate(jobs)
+    )
+    comparison = compare(base, head, earlier, compare_unlike=True)
+    json.dumps(comparison.to_dict(), allow_nan=False)
+    assert all(finding.ci[0] <= finding.ci[1] for finding in comparison.findings)
+    reports = [html.render(comparison), markdown.render([markdown.Section(comparison)])]
+    assert not any(
+        "nan%" in report for report in [*reports, *(t.plain for t in text.render(comparison))]
+    )
+    assert not found(compare(base, base))
