@@ -142,10 +142,15 @@ def test_real_reports_and_streams(nsys, tmp_path, monkeypatch):
     files[0].write_bytes(report[:5000])
     with pytest.raises(PhasewatchError, match=r"could not export it.*truncated"):
         phasewatch.read(files[0])
-    stamp = report.split(b"\n")[0]
-    newer = report.replace(stamp, stamp[:29] + b"9" * (len(stamp) - 30) + b".")
-    files[0].write_bytes(newer.replace(nsys.version.encode(), b"2099" + nsys.version[4:].encode()))
-    with pytest.raises(PhasewatchError, match=f"nsys 2099.*installed nsys {nsys.version}"):
+    files[0].write_bytes(report)
+    # What nsys 2023.2 answers to this report; fetching it would take another 1.3 GB.
+    (older := tmp_path / "older").write_text(
+        '#!/bin/sh\n[ "$1" = --version ] && echo "NVIDIA Nsight Systems version 2023.2.3" && exit\n'
+        'echo "Exportation error: Version not supported: 37166530" >&2; exit 1\n'
+    )
+    older.chmod(0o755)
+    monkeypatch.setenv("PHASEWATCH_NSYS", str(older))
+    with pytest.raises(PhasewatchError, match=f"by nsys {nsys.version}.*installed nsys 2023.2.3"):
         phasewatch.read(files[0])
     monkeypatch.setenv("PHASEWATCH_NSYS", "/no/nsys")
     with pytest.raises(PhasewatchError, match="PHASEWATCH_NSYS is /no/nsys"):

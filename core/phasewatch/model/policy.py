@@ -17,9 +17,14 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _no_percentage(share: float) -> float:
+    if share >= 1:
+        raise ValueError("this is a share below 1, not a percentage: 0.05 is 5%")
+    return share
+
+
 Regex = Annotated[Name, AfterValidator(_compiles)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Change = Annotated[float, Field(ge=0, le=100)]
+Share = Annotated[float, Field(ge=0, strict=True), AfterValidator(_no_percentage)]
 
 
 class Settings(Model):
@@ -68,7 +73,7 @@ class Rule(Settings):
 
     case: Name = "*"
     phase: Name = "*"
-    min_change: Change | None = None
+    min_change: Share | None = None
     min_share: Share | None = None
     mute: bool | None = None
 
@@ -95,7 +100,7 @@ class Thresholds(Model):
 
 class Policy(Settings):
     false_alarms: Annotated[float, Field(gt=0, le=0.5)] = 0.01
-    min_change: Change = 0.02
+    min_change: Share = 0.02
     min_share: Share = 0.002
     compare_unlike: bool = False
     rules: Annotated[list[Rule], Field(max_length=200)] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from phasewatch import words
@@ -20,7 +20,8 @@ def line(text: str = "", style: str = "") -> Text:
 
 def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
     current = " " * indent
-    for word in words.printable(text).split():
+    room = WIDTH - indent - 2
+    for word in (piece for w in words.printable(text).split() for piece in chop_cells(w, room)):
         if current.strip() and cell_len(current + word) > WIDTH:
             yield line(current.rstrip(), style)
             current = " " * (indent + 2)

@@ -49,7 +49,7 @@ def read(source: Source) -> Result:
             return Result(
                 testbed=facts.testbed(database, strings), policy=source.policy, cases=cases
             )
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite quotes the damage
         raise PhasewatchError(
             f"the export is damaged or not as nsys writes it ({error}). Export the trace again."
         ) from error

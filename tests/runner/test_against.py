@@ -1,0 +1,127 @@
+import json
+import sys
+import sysconfig
+
+import pytest
+
+import phasewatch
+from phasewatch import Policy
+from phasewatch_runner.against import looks
+from phasewatch_runner.against.worktree import Elsewhere
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.schema import CaseSettings
+from tests.support.programs import ONE_RANGE, SLEEPER
+from tests.support.results import measured, on_host
+
+# How setuptools makes an install editable: a hook that knows the project's folder.
+IMPORT_HOOK = """
+import sys
+from importlib.machinery import PathFinder
+class Hook:
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [{folder!r}]) if name == "solver" else None
+sys.meta_path.insert(0, Hook)
+"""
+
+
+def environment_in(sh):
+    """A virtual environment inside the project, which can see this one's packages."""
+    sh(sys.executable, "-m", "venv", "--without-pip", ".venv")
+    [packages] = sh.folder.glob(".venv/lib/*/site-packages")
+    (packages / "outer.pth").write_text(sysconfig.get_path("purelib"))
+    return packages
+
+
+def test_each_side_runs_its_own_code_and_the_working_tree_is_left_alone(traced, tmp_path):
+    (library := tmp_path / "library").mkdir()
+    (library / "sleeper.py").write_text(SLEEPER)
+    type(traced)(library).commit()
+    traced.write(".gitignore", ".venv\n__pycache__\n")
+    traced.write("src/solver/__init__.py", "FLUX_MS = 3")
+    traced.write("bench.py", "import solver; from lib import sleeper; sleeper.main(solver.FLUX_MS)")
+    settings = f"setup = 'pwd > {tmp_path}/set-up'\n[cases.c]\ncommand = '.venv/bin/python bench.py'\nruns = 4"
+    traced.write("phasewatch.toml", settings)
+    traced.commit()
+    traced.env |= {"GIT_ALLOW_PROTOCOL": "file"}
+    traced("git", "submodule", "add", library, "lib")
+    base = traced.commit()
+    (environment_in(traced) / "solver.pth").write_text(str(traced.folder / "src"))
+    traced.write("src/solver/__init__.py", "FLUX_MS = 9.0")
+    before = traced("git", "status", "--porcelain").stdout
+
+    outputs = "-o", tmp_path / "head", "--base-output", tmp_path / "base"
+    done = traced("phasewatch", "run", "--against", "main", *outputs, "--format", "json", status=1)
+    report = json.loads(done.stdout)
+    assert [f["path"] for f in report["findings"] if f["kind"] == "regression"] == [
+        ["step", "flux"]
+    ]
+    assert (report["base"]["sha"], report["head"]["dirty"]) == (base, True)
+    assert report["cases"][0]["noise"] == "paired"
+    assert phasewatch.read(tmp_path / "base").commit.sha == base
+    assert "phasewatch-base-" in (tmp_path / "set-up").read_text()
+    assert traced("git", "status", "--porcelain").stdout == before
+    assert len(traced("git", "worktree", "list").stdout.splitlines()) == 1
+
+
+def test_an_import_hook_is_redirected_too(sh, tmp_path):
+    for root, side in ((sh.folder, "head"), (tmp_path / "base", "base")):
+        (root / "src/solver").mkdir(parents=True)
+        (root / "src/solver/__init__.py").write_text("")
+        (root / "src/solver/flux.py").write_text(f"print('{side}')")
+    packages = environment_in(sh)
+    (packages / "hook.py").write_text(IMPORT_HOOK.format(folder=str(sh.folder / "src")))
+    (packages / "hook.pth").write_text("import hook")
+    base = Elsewhere(tmp_path / "base", Policy(), head=sh.folder, root=tmp_path / "base")
+    command = sh.folder / ".venv/bin/python", "-c", "import solver.flux"
+    assert sh(*command).stdout == "head\n"
+    assert sh(*command, **base.environment({})).stdout == "base\n"
+    moved = base.command([str(command[0]), f"--mesh={sh.folder}/a", f"{sh.folder}2"], ".")
+    assert moved == [str(command[0]), f"--mesh={tmp_path}/base/a", f"{sh.folder}2"]
+
+
+def test_a_folder_can_be_the_base(traced, tmp_path):
+    traced.write("bench.py", ONE_RANGE)
+    (tmp_path / "built").mkdir()
+    (tmp_path / "built/bench.py").write_text("raise SystemExit(3)")
+    done = traced(
+        "phasewatch", "run", "--against", "../built", "--runs", "1", "--", "python", "bench.py"
+    )
+    assert "bench (base) failed" in done.stderr
+    assert "No baseline" in done.stdout
+    assert "git fetch origin nowhere" in traced.error("run", "--against", "nowhere", "--", "true")
+
+
+def test_a_self_test_rates_the_machine(traced):
+    traced.write("bench.py", SLEEPER)
+    options = "--self-test", "--runs", "2", "--budget", "1s"
+    said = traced("phasewatch", "run", *options, "--", "python", "bench.py", "3").stderr
+    assert "with 2 runs a side, this machine can detect" in said
+    assert "nsys slows the whole process by" in said
+
+
+class SimulatedJob:
+    checkouts = (0, 1)
+
+    def __init__(self, **noise):
+        self.specs = [Spec(name, CaseSettings(runs=3)) for name in noise]
+        self.noise, self.rounds = noise, dict.fromkeys(noise, 0)
+
+    def rounds_done(self, spec):
+        return self.rounds[spec.name]
+
+    def measure(self, spec, rounds, deadline):
+        self.rounds[spec.name] = rounds
+
+    def cases_of(self, spec):
+        return {spec.name}
+
+    def result(self, side):
+        cases = (measured(on_host, self.rounds[n], side, self.noise[n]).only(n) for n in self.noise)
+        return phasewatch.merge(cases)
+
+
+@pytest.mark.parametrize(("budget_s", "rounds"), [(600, 12), (0, 3)])
+def test_only_doubtful_cases_get_more_runs_while_the_budget_lasts(budget_s, rounds):
+    job = SimulatedJob(calm=0.002, wild=0.2)
+    looks.settle(job, budget_s, compare_unlike=False, say=print)
+    assert job.rounds == {"calm": 3, "wild": rounds}

@@ -1,0 +1,92 @@
+"""The machine's state, with NVML simulated: these tests must pass without a GPU."""
+
+import os
+import sys
+import threading
+import uuid
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+
+from phasewatch import Policy
+from phasewatch_runner.capture import figures, gpus
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.watch import Watch
+from phasewatch_runner.config import cases
+from phasewatch_runner.config.loading import Project
+from phasewatch_runner.config.schema import Config
+from phasewatch_runner.job import Job
+from tests.support.programs import ONE_RANGE
+
+
+@pytest.fixture
+def gpu(monkeypatch, tmp_path):
+    """`throttles` are the answers to come, and `used` the memory readings; the last one stays."""
+    gpu = SimpleNamespace(throttles=[0x04], processes=[], used=[10**9])
+
+    def unsupported(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    def following(values):
+        return values.pop(0) if len(values) > 1 else values[0]
+
+    answers = {
+        "DeviceGetName": lambda _: "Simulated GPU",
+        "SystemGetDriverVersion": lambda: "1.0",
+        "DeviceGetClockInfo": lambda *_: 1400,
+        "DeviceGetTemperature": unsupported,
+        "DeviceGetCurrentClocksThrottleReasons": lambda _: following(gpu.throttles),
+        "DeviceGetComputeRunningProcesses": lambda _: gpu.processes,
+        "DeviceGetMemoryInfo": lambda _: SimpleNamespace(used=following(gpu.used)),
+    }
+    for name, answer in answers.items():
+        assert hasattr(pynvml, f"nvml{name}")
+        monkeypatch.setattr(pynvml, f"nvml{name}", answer)
+    monkeypatch.setattr(gpus, "_devices", lambda: {"GPU-first": 0})
+    monkeypatch.setattr(gpus, "_LOCKS", tmp_path)
+    monkeypatch.setattr(os, "getloadavg", lambda: (0.0, 0.0, 0.0))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return gpu
+
+
+def test_the_power_cap_is_no_disturbance_but_heat_and_neighbours_are(gpu):
+    def signs(**env):
+        caveat = figures.disturbance([Watch(env).report()])
+        return caveat and caveat.message
+
+    assert signs() is None
+    gpu.throttles, gpu.processes = [0x20], ["someone"]
+    assert "throttled by heat, another process" in signs()
+    assert signs(CUDA_VISIBLE_DEVICES="1") is None
+
+
+def test_a_disturbed_run_is_repeated_and_its_state_and_memory_are_kept(gpu, nsys, tmp_path):
+    said, checkout = [], Checkout(tmp_path, Policy())
+    spec = cases.of_command(Config(), [sys.executable, "-c", ONE_RANGE], "c")
+    job = Job(Project(tmp_path, Config()), [spec], [checkout], said.append)
+    gpu.throttles = [0, 0x40, 0]
+    job.measure(spec, 1)
+    assert "c: run 1 was disturbed, and is repeated" in said
+    gpu.used = [10**9, 61 * 10**9, 10**9]
+    job.measure(spec, 2)
+    first, second = job.result(checkout).cases[0].runs
+    assert "disturbed" not in [warning.code for warning in first.warnings]
+    assert first.machine["after"]["gpus"][0]["sm_mhz"] == 1400
+    assert second.metrics["peak GPU memory"].value == 60e9
+
+
+def test_two_jobs_take_turns_on_one_gpu_and_not_on_two(monkeypatch, tmp_path):
+    monkeypatch.setattr(gpus, "_LOCKS", tmp_path)
+    mine, other = ({"CUDA_VISIBLE_DEVICES": uuid.uuid4().hex} for _ in range(2))
+    waiting, entered = threading.Event(), threading.Event()
+
+    def second_job():
+        with gpus.turn(mine, waiting.set):
+            entered.set()
+
+    with gpus.turn(mine, pytest.fail), gpus.turn(other, pytest.fail):
+        threading.Thread(target=second_job).start()
+        assert waiting.wait(30)
+        assert not entered.is_set()
+    assert entered.wait(30)

@@ -1,0 +1,55 @@
+import json
+import os
+
+import pytest
+
+from phasewatch import PhasewatchError
+from phasewatch.model.result import Commit
+from phasewatch_runner.placement import place
+
+
+@pytest.fixture(autouse=True)
+def here(sh, monkeypatch):
+    monkeypatch.chdir(sh.folder)
+    for name in [name for name in os.environ if name.startswith("GITHUB_")]:
+        monkeypatch.delenv(name)
+
+
+def test_outside_a_repository_flags_or_the_result_must_say():
+    with pytest.raises(PhasewatchError, match="--commit"):
+        place(None)
+    with pytest.raises(PhasewatchError, match="--base"):
+        place(None, commit="abc", base="origin/main")
+    assert place(Commit(sha="b", parent="a")).parent == "a"
+    assert place(Commit(sha="b", parent="a"), commit="c").parent is None
+
+
+def test_git_completes_short_hashes_and_finds_the_base(sh):
+    first, second = sh.commit("one"), sh.commit("two")
+    assert dict(place(None)) == {
+        "commit": second,
+        "parent": first,
+        "branch": "main",
+        "pr": None,
+        "base": None,
+    }
+    assert place(None, base=first[:8]).base == first
+    sh("git", "switch", "--create", "feature", first)
+    sh.commit("three"), sh.commit("four")
+    assert place(None, pr=5).base == first
+
+
+def test_a_shallow_test_merge_is_held_against_its_first_parent(sh, tmp_path, monkeypatch):
+    stale, base = sh.commit("one"), sh.commit("two")
+    merge = sh.commit("stands in for GitHub's merge")
+    sh("git", "clone", "--depth=1", sh.folder.as_uri(), tmp_path / "shallow")
+    monkeypatch.chdir(tmp_path / "shallow")
+    request = {"number": 7, "head": {"sha": "f" * 40, "ref": "main"}, "base": {"sha": stale}}
+    monkeypatch.setenv(
+        "GITHUB_EVENT_PATH", str(sh.write("event", json.dumps({"pull_request": request})))
+    )
+    monkeypatch.setenv("GITHUB_SHA", merge)
+    monkeypatch.setenv("GITHUB_REF", "refs/pull/7/merge")
+    placed = place(None)
+    assert (placed.commit, placed.pr, placed.base) == (merge, 7, base)
+    assert place(None, commit="another").pr is None

@@ -1,0 +1,21 @@
+"""Small real programs to run under nsys."""
+
+SLEEPER = """
+import sys, time, nvtx
+def main(flux_ms):
+    for _ in range(20):
+        with nvtx.annotate("step"):
+            with nvtx.annotate("flux"):
+                time.sleep(flux_ms / 1000)
+            with nvtx.annotate("update"):
+                time.sleep(0.003)
+if __name__ == "__main__":
+    main(float(sys.argv[1]))
+"""
+
+ONE_RANGE = "import nvtx, os, sys, time; nvtx.annotate('work')(time.sleep)(0.01)"
+
+
+def python(code):
+    """A case's `command`, in TOML."""
+    return f"command = ['python', '-c', '''{code} ''']"
