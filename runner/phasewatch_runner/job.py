@@ -3,7 +3,6 @@
 import platform
 import random
 import re
-import shutil
 import time
 import uuid
 from collections import defaultdict
@@ -21,7 +20,7 @@ from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building
-from phasewatch_runner.capture import commands
+from phasewatch_runner.capture import commands, keeping, secrets
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler, RunFailed
 from phasewatch_runner.config.cases import Spec
@@ -51,6 +50,7 @@ class Job:
     ) -> None:
         self.project, self.specs, self.checkouts = project, specs, checkouts
         self._say, self._keep = say, keep_traces
+        secrets.hide_from_other_processes()
         self._id = uuid.uuid4().hex[:12]
         self._profiler = Profiler(Nsys.find(), project.config.policy, say)
         self._records: dict[tuple[Checkout, str], _Record] = defaultdict(_Record)
@@ -146,11 +146,9 @@ class Job:
         assert self._keep
         kept = self._keep / re.sub(r"[^\w=,-]+", "-", title).strip("-") / f"run{number + 1}"
         try:
-            shutil.copytree(
-                traces, kept, dirs_exist_ok=True, ignore=shutil.ignore_patterns("plan", "*.json")
-            )
-        except OSError as error:
-            self._say(f"warning: the traces could not be kept in {kept}: {error}")
+            keeping.keep(self._profiler.nsys, traces, kept)
+        except PhasewatchError as error:
+            self._say(f"warning: {error}")
 
     def _stamped(self, case: Case, spec: Spec, record: _Record, number: int) -> Case:
         flags = " ".join(commands.nsys_flags(self._profiler.nsys, spec.settings))[:2000]

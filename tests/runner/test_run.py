@@ -192,3 +192,13 @@ def test_only_cases_whose_paths_changed(traced):
     assert "no case depends" in traced("phasewatch", "run", "--changed", "main").stderr
     traced.write("src/new.cu", "")
     assert "# a" in traced("phasewatch", "run", "--changed", "main", "--dry-run").stdout
+
+
+def test_a_trace_that_took_a_token_from_another_process_is_not_kept(traced):
+    command = f'phasewatch run --runs 1 --keep-traces kept -- python -c "{ONE_RANGE}"; true'
+    said = traced("sh", "-c", command, PHASEWATCH_TOKEN="pw_in-the-parent-shell").stderr
+    for report in traced.folder.glob("kept/*/*/*.nsys-rep"):  # older releases copy less
+        traced(traced.env["PHASEWATCH_NSYS"], "export", "-t", "sqlite", "-o", "t.sqlite", report)
+        assert b"in-the-parent" not in (traced.folder / "t.sqlite").read_bytes()
+    assert ("nsys copied PHASEWATCH_TOKEN" in said) != (traced.folder / "kept").exists()
+    assert result(traced)["default"].runs

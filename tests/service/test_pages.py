@@ -21,7 +21,7 @@ def crawl(project, start):
 def test_every_link_leads_to_a_page_where_names_are_text(project):
     assert "phasewatch upload" in project.http.get(f"/p/{project.name}").text
     for number in (2, 0, 1):  # out of order
-        result = measured(on_host, 3, number, **{NAME: 2**number}).only(NAME)
+        result = measured(on_host, 3, number, noise=0, **{NAME: 2**number}).only(NAME)
         project.upload(result, commit=f"c{number}", parent=f"c{number - 1}")
     pages = crawl(project, f"/p/{project.name}")
     own = {address: page for address, page in pages.items() if project.name in address}

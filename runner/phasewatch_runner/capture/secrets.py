@@ -1,5 +1,10 @@
-"""Keeping tokens from the profiled program, whose environment nsys writes into every trace."""
+"""Keeping tokens out of the profiled program, its traces and its results.
 
+nsys writes into every report the environment of the program, and of every other process that it
+may read.
+"""
+
+import ctypes
 import os
 import re
 
@@ -11,14 +16,28 @@ _LOOKS_SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY\b", re.IGNORE
 _SHORTEST = 8
 
 
+def tokens() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if _WITHHELD.fullmatch(k) and len(v) >= _SHORTEST}
+
+
 def clean_environment() -> dict[str, str]:
-    """Also without any variable that holds a copy of a withheld one."""
-    withheld = [v for k, v in os.environ.items() if _WITHHELD.fullmatch(k) and len(v) >= _SHORTEST]
+    """Also without any variable that holds a copy of a token."""
+    withheld = tokens().values()
     return {
         name: value
         for name, value in os.environ.items()
-        if not _WITHHELD.fullmatch(name) and not any(secret in value for secret in withheld)
+        if not _WITHHELD.fullmatch(name) and not any(token in value for token in withheld)
     }
+
+
+def hide_from_other_processes() -> None:
+    """/proc shows the strings that this process started with. Overwrite those, and keep copies."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_void_p
+    for name in os.environ.keys() - clean_environment().keys():
+        if address := getenv(os.fsencode(name)):
+            ctypes.memset(address, ord("*"), len(ctypes.string_at(address)))
+            os.putenv(name, os.environ[name])
 
 
 def redacted(text: str) -> str:
