@@ -76,7 +76,7 @@ def _named(trial: Trial) -> set[str]:
 
 
 def score(recordings: Recordings, runs: int, apart: bool) -> dict[str, list[bool]]:
-    outcomes = defaultdict(list)
+    outcomes: dict[str, list[bool]] = defaultdict(list)
     for base, head in (("base", "same"), ("same", "base"), *((v, "same") for v in _SLOWED)):
         outcomes["false alarms"] += map(
             bool, map(_named, _trials(recordings, base, head, runs, apart))

@@ -44,12 +44,12 @@ def _empty_export(folder: Path) -> Path:
 def generate(seed: Path, file: Path, events: int) -> None:
     """Steps of ten ranges, three deep, each of which launches a kernel; then a wait."""
     file.write_bytes(seed.read_bytes())
-    kinds = "abcdefghijklmnopqrst"
+    kinds = "abcdefghij"
     strings = ["cudaLaunchKernel_v7000", "cudaDeviceSynchronize_v3020"]
     strings += [f"void solver::{kind}_kernel<double, 4>(double*, int)" for kind in kinds]
     start = "(i / 10 * 400000 + i % 10 * 30000 + i * 7919 % 900)"
     end = f"({start} + CASE i % 10 WHEN 0 THEN 390000 WHEN 1 THEN 230000 ELSE 20000 END)"
-    name = f"{_NAMES + 2} + i / 10 % 2 * 10 + i % 10"
+    name = f"{_NAMES + 2} + i % 10"
     shared = {"correlationId": "2 * i + 1"}
     api = {"eventClass": "0", "globalTid": str(_THREAD), "returnValue": "0"}
     tables = [

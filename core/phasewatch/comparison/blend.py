@@ -4,11 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtrs
 from scipy.optimize import nnls
 
 from phasewatch.arrays import Floats
 from phasewatch.comparison.estimate import Estimate
-from phasewatch.comparison.noise import BASE, HEAD, HISTORY, Design
+from phasewatch.comparison.noise import BASE, HEAD, Design
 
 _REWEIGHTINGS = 3
 _WEIGHT_SPREAD = 0.25  # how far a weight is expected to lie from that of the best single witness
@@ -61,12 +62,16 @@ class Blend:
         placed[self._known] = values
         return placed
 
+    @cached_property
+    def _averaging(self) -> Floats:
+        alike = self._side[:, None] == self._side
+        averaging: Floats = alike / alike.sum(axis=0)
+        return averaging
+
     def _centred(self, values: Floats, levels: Floats) -> Floats:
         """Less the mean level of the run's side."""
-        centred = values.copy()
-        for side in (BASE, HEAD, HISTORY):
-            if (own := self._side == side).any():
-                centred[own] -= levels[own].mean(axis=0)
+        means = self._averaging @ levels
+        centred: Floats = values - (means if means.ndim == values.ndim else means[:, None])
         return centred
 
     def _fit(self) -> None:
@@ -113,6 +118,9 @@ def _middles(values: Floats) -> Floats:
 
 
 def _solved(gram: Floats, moment: Floats) -> Floats:
-    ridge = 1e-6 * max(np.trace(gram), 0) + 1e-10
-    root = np.linalg.cholesky(gram + ridge * np.eye(len(gram)))
-    return nnls(root.T, np.linalg.solve(root, moment), maxiter=50 * len(gram))[0]
+    ridge = 1e-6 * max(gram.trace(), 0) + 1e-10
+    if len(gram) == 1:
+        return np.array([max(moment[0] / (gram[0, 0] + ridge), 0)])
+    # LAPACK itself: at this size, NumPy's checks take longer than the algebra.
+    root = dpotrf(gram + ridge * np.eye(len(gram)))[0]
+    return nnls(root, dtrtrs(root, moment, trans=1)[0], maxiter=50 * len(gram))[0]

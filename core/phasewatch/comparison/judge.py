@@ -11,6 +11,7 @@ from phasewatch import words
 from phasewatch.comparison import findings, imbalance, metrics, totals
 from phasewatch.comparison.estimate import ratio
 from phasewatch.comparison.moves import Move, measure
+from phasewatch.comparison.noise import FEW_RUNS
 from phasewatch.comparison.origins import origins, without_echoes
 from phasewatch.comparison.outcome import CaseComparison, Cause, Finding, Kind, Verdict
 from phasewatch.comparison.series import PLAUSIBLE, all_series
@@ -26,7 +27,7 @@ _TOTAL, _TOGETHER, _PHASES = 0.1, 0.2, 0.7
 _METRICS = 0.1  # taken first, where there are any
 _UNEVEN_RANKS = 0.25  # of a series' share, where there are ranks
 _MAIN_PHASE = 0.05
-_SHARE_BEYOND_BOUND = 0.05  # a small phase of a single run can be any number of times slower
+_STALL_SHARE = 0.05  # where nothing is known of the noise
 
 
 class Judge:
@@ -78,10 +79,18 @@ class Judge:
             moves.append(uneven or measure(series, witnesses, alpha))
         return moves
 
+    @cached_property
+    def _stall_ns(self) -> float:
+        """With a run or two, any one phase may have been hit by all that makes the total vary."""
+        design, total = self._table.design, self._total
+        if min(design.base_runs, design.head_runs) >= FEW_RUNS:
+            return 0
+        return (ratio(total.margin()) if total and total.df else _STALL_SHARE) * self._table.size
+
     def _matters(self, move: Move) -> bool:
         limits, size = self._limits(move.row), abs(move.delta_ns)
-        if not move.estimate.df and not move.counted and move.part not in (Part.KERNEL, Part.COPY):
-            size = size if size >= _SHARE_BEYOND_BOUND * self._table.size else 0
+        if move.part not in (Part.KERNEL, Part.COPY) and move.measure != "typical" and not move.counted:
+            size = size if size >= self._stall_ns else 0
         # Against a change that all share, a phase that went less far has not moved the other way.
         lagging = any(
             t.part == move.part and t.estimate.shift * move.delta_ns < 0 for t in self._together

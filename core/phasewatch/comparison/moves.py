@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from phasewatch.arrays import Floats
-from phasewatch.comparison.estimate import Estimate, ratio
+from phasewatch.comparison.estimate import Estimate, critical, ratio
 from phasewatch.comparison.series import Series
 from phasewatch.comparison.witnesses import Witnesses
 from phasewatch.model.run import QUANTILES, Part
@@ -132,6 +132,8 @@ def _tail(series: Series, total: Move, alpha: float) -> Move | None:
         estimate = design.difference(logs, series.bound, trim=True)
         if abs(estimate.shift) < _SLOWER_TAIL or not estimate.significant(alpha / len(rungs)):
             continue
+        if not _more_than_chance(series, rung, alpha):
+            continue
         move = replace(total, measure="tail", estimate=estimate, certain=True, quantile=rung)
         if total.estimate.p < 0.025 and total.delta_ns * estimate.shift > 0:
             return move
@@ -143,6 +145,19 @@ def _tail(series: Series, total: Move, alpha: float) -> Move | None:
         if total.estimate.df and least <= delta <= most:
             return replace(move, delta_ns=delta, ci_ns=(low, high))
     return None
+
+
+def _more_than_chance(series: Series, rung: int, alpha: float) -> bool:
+    """Random stalls make a quantile jump, so the number of slow calls must differ too."""
+    assert series.quantiles is not None
+    design, logs = series.table.design, np.log(series.quantiles / series.quantiles[:, :1])
+    slow = np.mean(series.table.medians(logs[:, rung]))
+    beyond = 1 - np.array(QUANTILES)
+    shares = np.array([np.interp(slow, run, beyond, right=0) for run in logs[: design.runs]])
+    # The square root of a Poisson count varies by a half, whatever its mean.
+    base, head = np.sqrt(np.multiply(series.table.medians(shares), series.samples))
+    se = math.sqrt(1 / design.base_runs + 1 / design.head_runs) / 2
+    return bool(abs(head - base) > critical(alpha, math.inf) * se)
 
 
 def _backed_by_counts(move: Move) -> Move:

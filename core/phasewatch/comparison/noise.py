@@ -15,6 +15,7 @@ from phasewatch.comparison.estimate import Estimate, critical
 from phasewatch.comparison.outcome import Noise
 
 BASE, HEAD, HISTORY = 0, 1, 2
+FEW_RUNS = 3  # with fewer, one disturbed run decides a side
 
 # Without history, jobs are taken to differ by half of what runs do, and by at least this much.
 _PRIOR_SHARE = 0.25
@@ -23,7 +24,7 @@ _PRIOR_DF = 20
 _JOBS_THAT_REPLACE_PRIOR = 10
 _FEWEST_JOBS = 3  # with one run a side
 _FINEST = 0.001  # no timing repeats more exactly, however alike a few runs look
-_HEAVY_TAILS_DF = 6
+_HEAVY_TAILS_DF = 5
 
 
 class Variance(NamedTuple):
@@ -90,8 +91,9 @@ class Design:
             )
             between = past.job_variance(run.value, _PRIOR_SHARE * noisier + _PRIOR_FLOOR**2)
             between = Variance(2 * between.value, between.df)
-        df = _summed(within, between).df
-        if min(self.base_runs, self.head_runs) < 3:
+        # A prior that scales with the runs' spread is known no better than that spread.
+        df = min(_summed(within, between).df, max(run.df, within.df) + max(len(past.means) - 1, 0))
+        if min(self.base_runs, self.head_runs) < FEW_RUNS:
             df = min(df, _HEAVY_TAILS_DF)  # no mean tames a single disturbed run
         estimate = Estimate(head - base, within.value + _FINEST**2, between.value, df, bound)
         vetoed = not self.same_job and past.vetoes(base, head, estimate.se)

@@ -66,7 +66,7 @@ class Series:
         """Runs × windows: the logarithm of a typical call, less the shape that all runs share."""
         if not self._spreads:
             return None
-        missing = np.full(WINDOWS, np.nan)
+        missing = [math.nan] * WINDOWS
         logs = np.log([figures.stretched(s.windows) if s else missing for s in self._spreads])
         own = logs[: self.table.design.runs]
         relative = own - own.mean(axis=1, keepdims=True)

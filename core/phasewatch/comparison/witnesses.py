@@ -28,6 +28,7 @@ class Witnesses:
         """`together` is the shift that a series shares with the whole case: it is left out."""
         self._design = design
         self._together = together
+        self._levels: dict[tuple[Series, ...], Floats] = {}
         self._working = [s for s in series if s.part in WORK and s.logs is not None][: 3 * _POOL]
         self._pool = [s for s in self._working if _is_usually_known(s.windows)][:_POOL]
         self._fits: dict[Series, list[tuple[frozenset[Series], set[Series], Blend]]] = defaultdict(
@@ -41,11 +42,11 @@ class Witnesses:
     def total(self, series: Series) -> Blend:
         """The whole time, against the middle one of the other series."""
         others = [s for s in self._steady_totals if s.row != series.row][:_POOL]
-        level = np.zeros((len(series.ns), 1, 0))
-        if len(others) >= _FEWEST_FOR_A_LEVEL:
+        if (key := tuple(others)) not in self._levels:
             level = figures.median_of_runs(np.array([self._steady_totals[s] for s in others]))
-            level = level[:, None, None]
-        return Blend(self._design, self._logs(series)[:, None], level, series.bound)
+            enough = len(others) >= _FEWEST_FOR_A_LEVEL
+            self._levels[key] = level[:, None, None] if enough else np.zeros((len(series.ns), 1, 0))
+        return Blend(self._design, self._logs(series)[:, None], self._levels[key], series.bound)
 
     def _shared(self, series: Series) -> Floats:
         return np.where(self._design.side == HEAD, self._together.get(series, 0.0), 0.0)
@@ -56,6 +57,8 @@ class Witnesses:
 
     def _windows(self, series: Series) -> Floats:
         assert series.windows is not None
+        if series not in self._together:
+            return series.windows
         return series.windows - self._shared(series)[:, None]
 
     @cached_property

@@ -88,6 +88,8 @@ def plain(value: float) -> float | None:
     return None if math.isnan(value) else int(value) if value == int(value) else float(value)
 
 
-def stretched(windows: Sequence[float]) -> Floats:
+def stretched(windows: Sequence[float]) -> Sequence[float]:
     """A phase with few calls has fewer windows: repeat them, so that all phases line up."""
-    return np.asarray(windows, dtype=float)[np.arange(WINDOWS) * len(windows) // WINDOWS]
+    if len(windows) == WINDOWS:
+        return windows
+    return [windows[place * len(windows) // WINDOWS] for place in range(WINDOWS)]

@@ -98,7 +98,7 @@ def _details(ranks: Sequence[Run], heaviest: set[int]) -> list[Detail]:
 
 
 def _mean_spread(spreads: Sequence[Spread], ranks: int) -> Spread:
-    def mean(rows: Iterable[Sequence[float] | Floats]) -> list[float]:
+    def mean(rows: Iterable[Sequence[float]]) -> list[float]:
         return [round(value / ranks) for value in np.array(list(rows)).sum(axis=0)]
 
     windows = [spread.windows for spread in spreads]

@@ -36,7 +36,9 @@ def numbered(keys: Ints) -> tuple[Ints, Ints]:
     if not len(keys):
         return keys.astype(np.int64), keys.astype(np.int64)
     low = int(keys.min())
-    if int(keys.max()) - low > 4 * len(keys) + 1024:
+    if (high := int(keys.max())) == low:  # one process, thread or device: the usual case
+        return np.array([low]), np.zeros(len(keys), np.int64)
+    if high - low > 4 * len(keys) + 1024:
         distinct = np.sort(np.unique_values(keys)).astype(np.int64)
         return distinct, np.searchsorted(distinct, keys)
     present = np.bincount(keys - low) > 0  # needs no sort

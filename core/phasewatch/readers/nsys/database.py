@@ -18,7 +18,8 @@ from phasewatch.readers.unpack import first_bytes
 MAGIC = b"SQLite format 3\0"
 _CHUNK_ROWS = 100_000
 _THREADS = 4
-_SEPARATOR = b"\x1f\xff\x1e"  # not valid in any text
+# Control characters that no name holds. As text, since SQLite would convert a blob for each row.
+_SEPARATOR, _NO_TEXT = "\x1f\x1e\x1f", "\x1d"
 
 
 class Database:
@@ -38,6 +39,7 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._uri, uri=True)
         connection.text_factory = bytes  # names need not be UTF-8
+        connection.execute(f"PRAGMA mmap_size = {2**31}")
         return connection
 
     def has(self, table: str, *columns: str) -> bool:
@@ -73,7 +75,9 @@ class Database:
         """
         joined = [f"group_concat({expression})" for expression, _ in numbers.values()]
         if text:
-            joined.append(f"group_concat({text}, x'{_SEPARATOR.hex()}')")
+            # group_concat skips NULL, and in older releases a leading empty text.
+            filled = f"CASE WHEN {text} > '' THEN {text} ELSE '{_NO_TEXT}' END"
+            joined.append(f"group_concat({filled}, '{_SEPARATOR}')")
         query = (
             f"SELECT count(*), {', '.join(joined)} FROM {table} "
             f"WHERE rowid BETWEEN ?1 AND ?1 + {_CHUNK_ROWS - 1} AND ({where})"
@@ -92,7 +96,7 @@ class Database:
                 for column, (name, (_, dtype)) in zip(columns, numbers.items(), strict=False)
             ]
             if text:
-                each = (columns[-1] or b"").split(_SEPARATOR) if rows else []
+                each = (columns[-1] or b"").split(_SEPARATOR.encode()) if rows else []
                 if len(each) != rows:
                     raise _damaged(f"{table}.text")
                 with numbering:
@@ -103,7 +107,8 @@ class Database:
             chunks = list(pool.map(chunk, self._chunk_starts(table)))
         names = [*numbers, "text"] if text else list(numbers)
         # Popping frees each column's chunks as soon as they are joined.
-        return {name: np.concatenate([c.pop(0) for c in chunks]) for name in names}, list(texts)
+        arrays = {name: np.concatenate([c.pop(0) for c in chunks]) for name in names}
+        return arrays, [b"" if text == _NO_TEXT.encode() else text for text in texts]
 
     def _chunk_starts(self, table: str) -> list[int]:
         starts, next_row = [], -(2**63)

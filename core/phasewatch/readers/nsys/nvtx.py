@@ -28,11 +28,11 @@ def read_ranges(database: Database, strings: Strings) -> tuple[dict[int, Ranges]
             "textId": (f"ifnull({text_id}, -1)", np.int64),
             "domainId": (f"ifnull({domain_id}, 0)", np.int64),
         },
-        text=f"'.' || ifnull({database.optional(TABLE, 'text')}, '')",
+        text=database.optional(TABLE, "text"),
         where=f"eventType IN ({_RANGE_TYPES})",
     )
     process, thread = process_of(found["globalTid"]), thread_of(found.pop("globalTid"))
-    names = [strings.decode(text[1:]) for text in texts]
+    names = list(map(strings.decode, texts))
     ids, registered = groups.numbered(found.pop("textId"))
     text = np.where(ids[registered] >= 0, len(names) + registered, found.pop("text"))
     names += strings.lookup(ids.tolist())
