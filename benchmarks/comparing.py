@@ -1,4 +1,4 @@
-"""How the cost of `phasewatch compare` grows with the number of phases. The results are simulated."""
+"""How the cost of `phasewatch compare` grows with the number of phases, on simulated results."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

@@ -1,4 +1,4 @@
-"""Simulated GPU programs: each change must be traced to its phase and its cause, and to no other."""
+"""Simulated GPU programs: each change must be traced to its own phase and cause."""
 
 import pytest
 

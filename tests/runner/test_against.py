@@ -39,7 +39,8 @@ def test_each_side_runs_its_own_code_and_the_working_tree_is_left_alone(traced, 
     traced.write(".gitignore", ".venv\n__pycache__\n")
     traced.write("src/solver/__init__.py", "FLUX_MS = 3")
     traced.write("bench.py", "import solver; from lib import sleeper; sleeper.main(solver.FLUX_MS)")
-    settings = f"setup = 'pwd > {tmp_path}/set-up'\n[cases.c]\ncommand = '.venv/bin/python bench.py'\nruns = 4"
+    settings = f"setup = 'pwd > {tmp_path}/set-up'\n[cases.c]\nruns = 4\n"
+    settings += "command = '.venv/bin/python bench.py'"
     traced.write("phasewatch.toml", settings)
     traced.commit()
     traced.env |= {"GIT_ALLOW_PROTOCOL": "file"}

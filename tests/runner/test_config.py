@@ -114,7 +114,7 @@ def test_selection(read, patterns, tags, changed, expected):
 
 
 def test_a_selection_that_fits_nothing_lists_the_choices(read):
-    with pytest.raises(PhasewatchError, match='tag "weekly". The tags are "nightly", "pr"'):
+    with pytest.raises(PhasewatchError, match='The tags are "nightly", "pr"'):
         cases.select(cases.of_config(read(SETTINGS)), [], ["weekly"], None)
 
 

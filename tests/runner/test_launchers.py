@@ -82,7 +82,8 @@ def test_a_rank_without_a_trace_fails_the_case(traced):
 def test_a_dry_run_prints_the_launcher_outside_and_nsys_inside(traced, launcher, outside):
     traced.write(
         "phasewatch.toml",
-        f"[cases.c]\ncommand = \"./m 'a b'\"\nlauncher = '{launcher}'\nranks = 4\nbuild = 'touch built'\n"
+        f"[cases.c]\ncommand = \"./m 'a b'\"\nlauncher = '{launcher}'\n"
+        "ranks = 4\nbuild = 'touch built'\n"
         "capture = { graphs = 'node', range = 'cudaProfilerApi', flags = '--sample=cpu' }",
     )
     _, build, launch, inner = traced("phasewatch", "run", "--dry-run").stdout.splitlines()

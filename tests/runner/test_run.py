@@ -12,7 +12,8 @@ from tests.support.programs import ONE_RANGE, python
 
 # Starts a process that leaves its session, says where both are, and hangs.
 HANG = (
-    "import os, subprocess, time; child = subprocess.Popen(['sleep', '600'], start_new_session=True);"
+    "import os, subprocess, time;"
+    "child = subprocess.Popen(['sleep', '600'], start_new_session=True);"
     "print('stuck in flux', flush=True); print(os.getpid(), child.pid, file=open('pids', 'w'));"
     "time.sleep(600)"
 )
@@ -29,7 +30,8 @@ def survivors(sh):
 
 
 def test_a_result_holds_runs_commit_tools_memory_and_figures(traced, nsys):
-    code = f"{ONE_RANGE}; x = b'1' * 10**9; print('speed 1 fps'); print('speed', os.environ['N'], 'fps'); time.sleep(0.2)"
+    code = f"{ONE_RANGE}; x = b'1' * 10**9; print('speed 1 fps');"
+    code += "print('speed', os.environ['N'], 'fps'); time.sleep(0.2)"
     traced.write(
         "phasewatch.toml",
         f"""
@@ -155,7 +157,8 @@ def test_an_output_that_cannot_be_written_is_refused_before_running(traced):
 
 def test_tokens_reach_no_program_trace_or_result(traced):
     token, own = "pw_not-a-real-token", "the-programs-own-secret"
-    code = f"{ONE_RANGE}; open('env', 'w').write(str(os.environ)); sys.exit(os.environ['HF_TOKEN'])"
+    code = f"{ONE_RANGE}; open('env', 'w').write(str(os.environ));"
+    code += "sys.exit(os.environ['HF_TOKEN'])"
     secrets = {"PHASEWATCH_TOKEN": token, "COPY": f"Bearer {token}", "HF_TOKEN": own}
     traced(
         "phasewatch",

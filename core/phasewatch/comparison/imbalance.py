@@ -43,7 +43,8 @@ def describe(table: Table, row: int) -> str:
     mean = table.medians(_mean_rank(table, row))
     ranks = table.design.sides(table.column("busiest_rank")[:, row])[1].tolist()
     times = " → ".join(f"{most / usual:.2f}" for most, usual in zip(busiest, mean, strict=True))
-    return f"rank imbalance: rank {max(ranks, key=ranks.count):.0f} works {times} times as long as the mean"
+    rank = max(ranks, key=ranks.count)
+    return f"rank imbalance: rank {rank:.0f} works {times} times as long as the mean"
 
 
 def _mean_rank(table: Table, row: int) -> Floats:

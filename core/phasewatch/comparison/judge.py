@@ -89,7 +89,11 @@ class Judge:
 
     def _matters(self, move: Move) -> bool:
         limits, size = self._limits(move.row), abs(move.delta_ns)
-        if move.part not in (Part.KERNEL, Part.COPY) and move.measure != "typical" and not move.counted:
+        if (
+            move.part not in (Part.KERNEL, Part.COPY)
+            and move.measure != "typical"
+            and not move.counted
+        ):
             size = size if size >= self._stall_ns else 0
         # Against a change that all share, a phase that went less far has not moved the other way.
         lagging = any(

@@ -1,0 +1,79 @@
+import re
+import tomllib
+from typing import get_args
+
+import pytest
+import typer
+from pydantic import BaseModel
+
+from phasewatch.comparison.outcome import Cause, Verdict
+from phasewatch.model.caveats import Code
+from phasewatch.reports.overview import case_overview
+from phasewatch_runner import cli
+from phasewatch_runner.config import cases
+from phasewatch_runner.config.loading import load
+from phasewatch_runner.config.schema import Config
+from phasewatch_service import cli as server_cli
+from tests.conftest import ROOT
+from tests.support.results import measured, on_host
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def keys(kind):
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        for name, field in kind.model_fields.items():
+            yield name
+            yield from keys(field.annotation)
+    for inner in get_args(kind):
+        yield from keys(inner)
+
+
+def commands_and_options(command):
+    yield from (name for option in command.params for name in option.opts if name.startswith("--"))
+    for name, inner in getattr(command, "commands", {}).items():
+        yield f" {name}"
+        yield from commands_and_options(inner)
+
+
+def test_every_key_is_explained():
+    assert [key for key in keys(Config) if f"`{key}`" not in page("configuration")] == []
+
+
+@pytest.mark.parametrize("app", [cli.app, server_cli.app])
+def test_every_command_and_option_is_explained(app):
+    found = set(commands_and_options(typer.main.get_command(app)))
+    assert len(found) > 5
+    assert [name for name in found if name not in page("commands")] == []
+
+
+def test_every_code_verdict_cause_and_figure_is_explained():
+    figures = case_overview(measured(on_host, 1).cases[0])["phases"][0].keys() - {
+        "path",
+        "name",
+        "domain",
+    }
+    for name, values in (("warnings", Code), ("verdict", [*Verdict, *Cause]), ("traces", figures)):
+        assert [value for value in values if f"`{value}`" not in page(name)] == []
+
+
+@pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
+def test_links_lead_somewhere_and_settings_load(file):
+    text = file.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = (file.parent / target if target else file).read_text()
+        headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
+        assert anchor in ["", *(h.strip("`").lower().replace(" ", "-") for h in headings)]
+    for settings in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        cases.of_config(Config.model_validate(tomllib.loads(settings)))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("examples/*/phasewatch.toml")), ids=lambda f: f.parent.name
+)
+def test_the_examples_settings_load(file):
+    assert cases.of_config(load(file).config)
