@@ -250,6 +250,11 @@ def test_history_vetoes_a_baseline_that_is_the_outlier(base):
     assert finding.change == pytest.approx(0.5, abs=0.03)
 
 
+def test_undoing_a_recent_gain_is_a_regression(base):
+    gained = measured(on_host, seed=2, flux=3.2)
+    assert found(compare(gained, base, history([4] * 8 + [3.2] * 2, runs=3))) == SLOWER_FLUX
+
+
 def test_runs_of_one_round_are_paired():
     def side(seed, factor):
         def alone(thread, jitter, ms):

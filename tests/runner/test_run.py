@@ -180,7 +180,8 @@ def test_tokens_reach_no_program_trace_or_result(traced):
 
 
 def test_a_capture_range_skips_start_up(traced):
-    code = "import nvtx; nvtx.annotate('start')(int)(); nvtx.annotate('loop')(nvtx.annotate('flux')(int))()"
+    code = "import nvtx; nvtx.annotate('start')(int)();"
+    code += "nvtx.annotate('loop')(nvtx.annotate('flux')(int))()"
     traced.write("phasewatch.toml", f"[cases.c]\n{python(code)}\nruns = 1\ncapture.range = 'loop'")
     traced("phasewatch", "run")
     names = result(traced)["c"].phases.name

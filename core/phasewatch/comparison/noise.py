@@ -69,7 +69,7 @@ class Design:
         (base, base_variance, n_base), (head, head_variance, n_head) = (
             _summary(side, trim) for side in self.sides(values)
         )
-        past = _Past(values[self.runs :], self.history_job)
+        past = _Past(values[self.runs :], self.history_job, base)
         own = _pooled(base_variance, head_variance)
         run = own if own.df >= 4 else _pooled(own, past.run_variance)
         scale = 1 / n_base + 1 / n_head
@@ -103,7 +103,8 @@ class Design:
 class _Past:
     """The jobs of history, split where the code really changed."""
 
-    def __init__(self, values: Floats, job: Ints) -> None:
+    def __init__(self, values: Floats, job: Ints, base: float) -> None:
+        self._base = base
         self.means, self.run_variance = values[:0], Variance(0, 0)
         known = ~np.isnan(values)
         if not known.any():
@@ -117,7 +118,11 @@ class _Past:
 
     @cached_property
     def _levels(self) -> list[Floats]:
-        return _split_at_steps(self.means, _robust_scale(self.means))
+        # The baseline is the latest evidence that a recent step has lasted.
+        *earlier, last = _split_at_steps(
+            np.append(self.means, self._base), _robust_scale(self.means)
+        )
+        return [*earlier, last[:-1]]
 
     @cached_property
     def spread(self) -> Variance:
@@ -144,7 +149,9 @@ class _Past:
             return False
         level = _middle(self._levels[-1])
         direction = math.copysign(1, head - base)
-        return direction * (head - level) < 2 * se < direction * (level - base)
+        # A baseline that the job before it bears out is no outlier.
+        alone = min(direction * (level - base), direction * (self.means[-1] - base))
+        return bool(direction * (head - level) < 2 * se < alone)
 
 
 def _middle(values: Floats) -> float:

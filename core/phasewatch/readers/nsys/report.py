@@ -22,7 +22,8 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Result:
     nsys = Nsys.find()
     # nsys goes by the file's ending and may write beside it, so it only sees the scratch folder.
-    report, database = source.scratch / "trace.nsys-rep", source.scratch / "trace.sqlite"
+    ending = "qdrep" if source.file.suffix == ".qdrep" else "nsys-rep"
+    report, database = source.scratch / f"trace.{ending}", source.scratch / "trace.sqlite"
     written_by: str | None
     if stream := _STREAM.match(source.head):
         link = source.scratch / "trace.qdstrm"
