@@ -113,6 +113,11 @@ def test_selection(read, patterns, tags, changed, expected):
     assert len(cases.select(cases.of_config(read(SETTINGS)), patterns, tags, changed)) == expected
 
 
+def test_a_mistyped_parameter_is_not_passed_on(read):
+    with pytest.raises(PhasewatchError, match="Did you mean {size}"):
+        cases.of_config(read(SETTINGS.replace("é {size}", "{sise}")))
+
+
 def test_a_selection_that_fits_nothing_lists_the_choices(read):
     with pytest.raises(PhasewatchError, match='The tags are "nightly", "pr"'):
         cases.select(cases.of_config(read(SETTINGS)), [], ["weekly"], None)

@@ -64,6 +64,7 @@ def test_compare_in_every_format_with_the_status_of_its_verdict(sh):
         done = sh("phasewatch", "compare", "base", "head", "--format", form, status=1, LC_ALL="C")
         assert done.stdout.startswith(start)
     assert "Improvement" in sh("phasewatch", "compare", "head", "base").stdout
+    assert 'but "solver"' in sh.error("compare", "base", "head", "--case", "solve")
     sh.write("lenient.toml", "[policy]\nmin_change = 0.9")
     assert (
         "No regression"

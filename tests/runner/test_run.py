@@ -102,6 +102,17 @@ def test_no_ranges_says_how_to_annotate(traced):
     assert result(traced)["true"].failure.kind == "no_ranges"
 
 
+def test_nsys_has_a_temporary_folder_of_its_own_and_the_program_the_usual_one(traced, tmp_path):
+    (usual := tmp_path / "tmp").mkdir()
+    code = (
+        f"{ONE_RANGE}; d = os.environ['TMPDIR']; print(d, *os.listdir(d), file=open('seen', 'w'))"
+    )
+    traced("phasewatch", "run", "--runs", "1", "--", "python", "-c", code, TMPDIR=str(usual))
+    folder, *names = (traced.folder / "seen").read_text().split()
+    assert (folder, any(name.startswith("nsys-") for name in names)) == (str(usual), True)
+    assert not list(usual.glob("nsys-*"))
+
+
 def test_a_missing_nsys(sh):
     assert "PHASEWATCH_NSYS" in sh.error("run", "--", "true", PHASEWATCH_NSYS="/no/nsys")
     assert (

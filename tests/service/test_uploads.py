@@ -9,6 +9,7 @@ from alembic.migration import MigrationContext
 
 from phasewatch import Result, compare
 from phasewatch.model.case import Case, Failure
+from phasewatch.model.result import Commit
 from phasewatch_service.storage.database import open_database
 from phasewatch_service.storage.tables import Base
 from tests.support.results import measured, on_host
@@ -51,6 +52,13 @@ def test_history_follows_parents_and_reruns_add_runs(project):
     project.upload(result(9), commit="c3", parent="c2")
     [case] = project.upload(result(5), commit="c4", parent="c3")["comparison"]["cases"]
     assert (case["verdict"], case["history"], case["base_runs"]) == ("unchanged", 3, 8)
+
+
+def test_uncommitted_changes_do_not_spoil_a_baseline(project):
+    dirty = result(1, flux=6).model_copy(update={"commit": Commit(sha="a", dirty=True)})
+    project.upload(result(), commit="a")
+    assert project.upload(dirty, commit="a")["comparison"]["cases"][0]["head_runs"] == 4
+    assert project.verdict(result(2, flux=6), commit="b", base="a") == "regression"
 
 
 def test_a_failed_case_is_a_verdict_and_never_a_baseline(project):

@@ -204,8 +204,12 @@ class Judge:
             else "more runs would not settle it: measure both sides in one job, with "
             "`phasewatch run --against`"
         )
-        reason = f"A {totals.RULED_OUT:.0%} slowdown of the total is not ruled out; {remedy}."
-        return Verdict.INCONCLUSIVE, reason, needed
+        doubt = (
+            "The total looks slower, but not yet surely enough to raise an alarm"
+            if total.interval()[0] > 0
+            else f"A {totals.RULED_OUT:.0%} slowdown of the total is not ruled out"
+        )
+        return Verdict.INCONCLUSIVE, f"{doubt}; {remedy}.", needed
 
     def _doubts(self) -> Iterator[Caveat]:
         table = self._table

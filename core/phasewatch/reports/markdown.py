@@ -203,12 +203,14 @@ def _case(case: CaseComparison, findings: Sequence[Finding], heading: bool) -> I
         header = ("Phase", "Wall", "Change", *("GPU", "Change") * gpu, "")
         lines = [_row(*header), "|---|" + "--:|" * (len(header) - 2) + "---|"]
         for row in rows:
-            mark = _strong(row.finding.kind) if row.finding else "↓" if row.inherits else "~"
+            mark = (
+                _strong(row.finding.kind) if row.finding else "see below" if row.inherits else "~"
+            )
             name = "&emsp;" * (len(row.path) - 1) + code(row.path[-1], 80)
             lines.append(_row(name, *row.wall, *row.gpu * gpu, mark))
         yield "\n".join(lines)
         left_out = f"; {words.plural(folded, 'smaller phase')} left out" if folded else ""
-        yield f"{phrases.AS_MEASURED} `~` no finding, `↓` a finding lies below{left_out}."
+        yield f"{phrases.AS_MEASURED} `~` is no finding{left_out}."
     notes = [
         f"{phrases.why(f)}: {code(words.path(f.path))} {prose(f.detail)}".strip()
         for f in findings

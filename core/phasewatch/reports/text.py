@@ -52,7 +52,8 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
         mark = finding.kind if finding.metric else mark
         yield from paragraph(f"{mark}: {words.path(finding.path)}", style)
         said = f"{phrases.times(finding)}, {change}" + (f" (95% CI {interval})" if interval else "")
-        yield from paragraph(said, indent=2)
+        if finding.kind != Kind.RENAMED:  # a change of its time is a finding of its own
+            yield from paragraph(said, indent=2)
         if finding.detail:
             yield from paragraph(f"{phrases.why(finding)}: {finding.detail}", indent=2)
     if len(findings) > _MOST_FINDINGS:

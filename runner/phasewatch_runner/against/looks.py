@@ -30,7 +30,10 @@ def settle(
         comparison = compare(base, head, compare_unlike=compare_unlike, budget_shares=shares)
         doubtful = {case.name for case in comparison.cases if case.verdict == Verdict.INCONCLUSIVE}
         unsettled = [spec for spec in unsettled if doubtful & job.cases_of(spec)]
-        if not unsettled or time.monotonic() > deadline or look == len(_LOOKS) - 1:
+        if not unsettled or look == len(_LOOKS) - 1:
+            break
+        if time.monotonic() > deadline:
+            say("the --budget ended before every case was settled")
             break
         say(f"not settled yet: {', '.join(spec.name for spec in unsettled)}")
     return comparison

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,7 +18,7 @@ from phasewatch.model.run import Metric, Run
 from phasewatch.readers import read, read_ranks
 from phasewatch.readers.nsys.export import EmptyTrace
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch_runner.capture import commands, figures, gpus, processes
+from phasewatch_runner.capture import commands, figures, gpus, processes, rank
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.secrets import clean_environment
 from phasewatch_runner.capture.watch import Watch
@@ -54,11 +55,15 @@ class Profiler:
         try:
             if launch.plan:
                 (traces / "plan").write_text(launch.plan)
-            with gpus.turn(env, lambda: self.say("waiting for another job to leave the GPU")):
+            turn = gpus.turn(env, lambda: self.say("waiting for another job to leave the GPU"))
+            apart = (
+                nullcontext((launch.command, env))
+                if launch.plan
+                else rank.undisturbed(launch.command, env)
+            )
+            with turn, apart as (line, env):
                 watch = Watch(env)
-                status = processes.supervise(
-                    launch.command, folder, env, log, settings.timeout, watch.wait
-                )
+                status = processes.supervise(line, folder, env, log, settings.timeout, watch.wait)
                 watched = _ranks_reports(traces) if launch.plan else [watch.report()]
         except OSError as error:
             raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
@@ -69,6 +74,8 @@ class Profiler:
         except PhasewatchError as error:
             kind: Any = "no_ranges" if isinstance(error, EmptyTrace) else "trace"
             reason = re.sub(rf"^{re.escape(str(traces))}/\S+: ", "", str(error))
+            if kind == "no_ranges" and self.nsys.version < "2025":
+                reason += " Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
             raise RunFailed(
                 kind, f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}", log
             ) from error
@@ -88,7 +95,7 @@ class Profiler:
                 f"{words.plural(len(missing), 'rank')} left no trace, such as rank {min(missing)}. "
                 "Set `traces` to a folder that all nodes share."
             )
-        files = [found[rank] for rank in sorted(found)]
+        files = [found[number] for number in sorted(found)]
         if len(files) == 1:
             return read(files[0], policy=self.policy)
         return read_ranks(files, policy=self.policy)

@@ -9,8 +9,10 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 PLAN_VARIABLE = "PHASEWATCH_PLAN"
@@ -23,6 +25,22 @@ _RANK_VARIABLES = (
 
 def traced(nsys: Sequence[str], report: Path, command: Sequence[str]) -> list[str]:
     return [*nsys, "-o", str(report).replace("%", "%%"), *command]
+
+
+@contextmanager
+def undisturbed(
+    line: Sequence[str], env: Mapping[str, str]
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """An `nsys profile` line and its environment, with a temporary folder for nsys alone.
+
+    Releases of nsys that share one, as different users' jobs do, lose each other's events.
+    """
+    usual = env.get("TMPDIR") or "/tmp"
+    if "," in usual:  # nsys could not hand it on
+        yield list(line), dict(env)
+        return
+    with TemporaryDirectory(prefix="nsys-", ignore_cleanup_errors=True) as own:
+        yield [*line[:2], f"--env-var=TMPDIR={usual}", *line[2:]], {**env, "TMPDIR": own}
 
 
 def run_rank(plan_file: str | None, command: Sequence[str]) -> NoReturn:
@@ -55,11 +73,12 @@ def _trace(nsys: Sequence[str], report: Path, command: Sequence[str]) -> int:
             f"{', '.join(_RANK_VARIABLES)}, and launch once a run."
         )
     watch = Watch(os.environ)
-    # MPI hands a rank its connection as an open file descriptor.
-    process = subprocess.Popen(traced(nsys, report, command), close_fds=False)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: process.send_signal(number))
-    watch.wait(process, math.inf)
+    with undisturbed(traced(nsys, report, command), os.environ) as (line, env):
+        # MPI hands a rank its connection as an open file descriptor.
+        process = subprocess.Popen(line, env=env, close_fds=False)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, _: process.send_signal(number))
+        watch.wait(process, math.inf)
     facts.write_text(json.dumps(watch.report()))
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 

@@ -24,6 +24,19 @@ def _policy(config: Path | None) -> "phasewatch.Policy":
     return load(config).config.policy
 
 
+def _read(file: Path, case: str | None, policy: "phasewatch.Policy") -> "phasewatch.Result":
+    """Here `case` picks a case. It only names one that has no name, so that a typo shows."""
+    from phasewatch.readers.source import DEFAULT_CASE
+
+    result = phasewatch.read(file, policy=policy)
+    names = [each.name for each in result.cases]
+    if case is not None and case not in names and names != [DEFAULT_CASE]:
+        raise phasewatch.PhasewatchError(
+            f'{file} holds no case "{case}", but {words.some(names, 10)}.'
+        )
+    return result if case is None else result.only(case)
+
+
 def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Each is a run.")],
     output: Annotated[
@@ -73,7 +86,7 @@ def show(
     """Show where the time goes."""
     from phasewatch.reports import overview, tree_text
 
-    result = phasewatch.read(file, case, _policy(config))
+    result = _read(file, case, _policy(config))
     if form == Overview.JSON:
         print_json(overview.overview(result))
     elif form == Overview.CSV:
@@ -101,7 +114,7 @@ def compare(
     from phasewatch.readers.source import DEFAULT_CASE
 
     policy = _policy(config)
-    results = [phasewatch.read(file, case, policy) for file in (base, head, *(history or ()))]
+    results = [_read(file, case, policy) for file in (base, head, *(history or ()))]
     # A bare trace has no name for its case, and takes that of a result beside it.
     names = {each.name for result in results for each in result.cases} - {DEFAULT_CASE}
     if len(names) == 1 and all(len(result.cases) == 1 for result in results):

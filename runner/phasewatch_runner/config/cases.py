@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -107,12 +108,19 @@ def _written(value: object) -> str:
 def _filled(value: Any, parameters: dict[str, str]) -> Any:
     """Only `{parameter}` is replaced; other braces belong to the command."""
     if isinstance(value, str):
-        return re.sub(r"(?<!\$)\{([^{}]+)\}", lambda m: parameters.get(m[1], m[0]), value)
+        return re.sub(r"(?<!\$)\{([^{}]+)\}", lambda found: _parameter(found[1], parameters), value)
     if isinstance(value, list):
         return [_filled(item, parameters) for item in value]
     if isinstance(value, dict):
         return {key: _filled(item, parameters) for key, item in value.items()}
     return value
+
+
+def _parameter(name: str, parameters: dict[str, str]) -> str:
+    near = get_close_matches(name, parameters, n=1, cutoff=0.7)
+    if near and name not in (*parameters, "ranks", "command"):
+        raise PhasewatchError(f"{{{name}}} is not in its matrix. Did you mean {{{near[0]}}}?")
+    return parameters.get(name, f"{{{name}}}")
 
 
 def select(

@@ -34,8 +34,8 @@ def baseline_and_history(db: Session, head: StoredResult) -> tuple[Result | None
     commits = _ancestry(db, head, head.base_sha or head.parent_sha)
     if not (base := next(commits, None)):
         return None, []
-    history = [_thinned(pooled(stored)) for stored in commits]
-    return pooled(base), history[::-1]
+    history = [_thinned(pooled(stored, as_baseline=True)) for stored in commits]
+    return pooled(base, as_baseline=True), history[::-1]
 
 
 def _ancestry(db: Session, head: StoredResult, sha: str | None) -> Iterator[list[StoredResult]]:
@@ -49,18 +49,30 @@ def _ancestry(db: Session, head: StoredResult, sha: str | None) -> Iterator[list
         sha = next((row.parent_sha for row in stored if row.parent_sha), None)
 
 
-def pooled(uploads: Sequence[StoredResult]) -> Result:
-    """Repeated jobs of one commit add their runs. Where they disagree, the latest one holds."""
+def pooled(uploads: Sequence[StoredResult], as_baseline: bool = False) -> Result:
+    """Repeated jobs of one commit add their runs. Where they disagree, the latest one holds.
+
+    Runs of uncommitted changes are of other code: they join no others, and are a baseline only
+    where the commit has nothing better.
+    """
+    latest = uploads[-1]
     results = [result_file.parse(gzip.decompress(row.content)) for row in uploads]
+
+    def is_dirty(result: Result) -> bool:
+        return bool(
+            result.commit and result.commit.dirty and result.commit.sha == latest.commit_sha
+        )
+
+    clean = [result for result in results if not is_dirty(result)]
+    dirty = not clean if as_baseline else is_dirty(results[-1])
+    results = list(filter(is_dirty, results)) if dirty else clean
     cases: dict[str, Case] = {}
     for case in (case for result in results for case in result.cases):
-        earlier = cases.get(case.name)
-        poolable = earlier and case.runs and len(earlier.runs) + len(case.runs) <= MAX_RUNS
-        if earlier and poolable and not unlike_runs(earlier, case):
+        earlier = None if dirty else cases.get(case.name)
+        fits = earlier and case.runs and len(earlier.runs) + len(case.runs) <= MAX_RUNS
+        if earlier and fits and not unlike_runs(earlier, case):
             case = merge_cases([earlier, case])
         cases[case.name] = case
-    latest = uploads[-1]
-    dirty = any(result.commit and result.commit.dirty for result in results)
     commit = Commit(
         sha=latest.commit_sha, parent=latest.parent_sha, branch=latest.branch, dirty=dirty
     )
