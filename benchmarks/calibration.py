@@ -43,7 +43,7 @@ def trial(machine: str, mode: str, phases: int, seed: int) -> tuple[bool, bool]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--trials", type=int, default=200, help="a cell; a tenth of it for 3,500 phases"
+        "--trials", type=int, default=100, help="a cell; a 25th of it for 3,500 phases"
     )
     parser.add_argument("--phases", type=int, nargs="+", default=[5, 35, 3500])
     options = parser.parse_args()
@@ -51,7 +51,7 @@ def main() -> None:
     print(f"{'':26}", *(f"{mode:>16}" for mode in MODES))
     with ProcessPoolExecutor() as pool:
         for phases, machine in product(options.phases, MACHINES):
-            trials, cells = options.trials // (10 if phases > 500 else 1), []
+            trials, cells = max(options.trials // (25 if phases > 500 else 1), 1), []
             for mode in MODES:
                 same = [machine] * trials, [mode] * trials, [phases] * trials
                 alarms, caught = 100 * np.mean(list(pool.map(trial, *same, range(trials))), axis=0)

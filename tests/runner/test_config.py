@@ -114,7 +114,7 @@ def test_selection(read, patterns, tags, changed, expected):
 
 
 def test_a_mistyped_parameter_is_not_passed_on(read):
-    with pytest.raises(PhasewatchError, match="Did you mean {size}"):
+    with pytest.raises(PhasewatchError, match=r"Did you mean \{size}"):
         cases.of_config(read(SETTINGS.replace("é {size}", "{sise}")))
 
 
