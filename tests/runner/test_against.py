@@ -95,7 +95,9 @@ def test_a_folder_can_be_the_base(traced, tmp_path):
 def test_a_self_test_rates_the_machine(traced):
     traced.write("bench.py", SLEEPER)
     options = "--self-test", "--runs", "2", "--budget", "1s"
-    said = traced("phasewatch", "run", *options, "--", "python", "bench.py", "3").stderr
+    said = traced(
+        "phasewatch", "run", *options, "--", "python", "bench.py", "3", status=None
+    ).stderr
     assert "with 2 runs a side, this machine can detect" in said
     assert "nsys slows the whole process by" in said
 

@@ -16,14 +16,16 @@ def example(sh, name):
 def test_one_slow_rank_of_the_fortran_model_is_named(traced):
     need("mpif90", "mpiexec", "make")
     example(traced, "fortran_mpi")
-    traced("phasewatch", "run", "-o", "base")
-    traced("phasewatch", "run", "-o", "head", SLOW_RANK="1")
-    assert phasewatch.read(traced.folder / "head").cases[0].ranks == 2
-    report = json.loads(
-        traced("phasewatch", "compare", "base", "head", "--format", "json", status=1).stdout
+    traced.commit()
+    source = (traced.folder / "ocean.F90").read_text()
+    traced.write("ocean.F90", source.replace("slow_rank = -1", "slow_rank = 1"))
+    done = traced(
+        "phasewatch", "run", "--against", "main", "-o", "head", "--format", "json", status=1
     )
-    [finding] = [f for f in report["findings"] if f["kind"] == "regression"]
-    assert finding["path"] == ["time step", "advection"]
+    assert phasewatch.read(traced.folder / "head").cases[0].ranks == 2
+    finding, *others = json.loads(done.stdout)["findings"]
+    assert (finding["path"], finding["kind"]) == (["time step", "advection"], "regression")
+    assert "communication" not in [other["part"] for other in others]
     assert "imbalance: rank 1" in finding["detail"]
     assert not list(traced.folder.glob(".phasewatch-*"))
 
