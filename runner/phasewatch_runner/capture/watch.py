@@ -3,18 +3,16 @@
 import os
 import re
 import subprocess
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from phasewatch_runner.capture import gpus
 
 _INTERVAL_S = 0.05
-_LONGEST_SEARCH_INTERVAL_S = 2
 _PEAK = re.compile(rb"Name:\t(.*)\n.*?VmHWM:\s*(\d+) kB", re.DOTALL)
 _NSYS_ITSELF = (b"nsys", b"QdstrmImporter", b"CudaGpuInfoDump")
 
@@ -34,22 +32,18 @@ class Watch:
         return [gpus.used_bytes(gpu) for gpu in self._gpus]
 
     def wait(self, process: subprocess.Popen[bytes], timeout: float) -> None:
-        started = next_search = time.monotonic()
-        family: list[int] = []
-        while process.poll() is None:
-            elapsed = time.monotonic() - started
-            if elapsed > timeout:
+        deadline, ended = time.monotonic() + timeout, threading.Event()
+
+        def reap() -> None:
+            process.wait()
+            ended.set()
+
+        threading.Thread(target=reap, daemon=True).start()
+        while not ended.wait(_INTERVAL_S):
+            if time.monotonic() > deadline:
                 raise subprocess.TimeoutExpired(process.args, timeout)
-            # Finding children reads all of /proc, so it gets rarer as the run goes on.
-            if time.monotonic() >= next_search:
-                with suppress(psutil.Error):
-                    family = [
-                        child.pid for child in psutil.Process(process.pid).children(recursive=True)
-                    ]
-                next_search = time.monotonic() + min(elapsed / 10, _LONGEST_SEARCH_INTERVAL_S)
-            self._host_peak = max(self._host_peak, *map(_peak_bytes, family), 0)
+            self._host_peak = max([self._host_peak, *map(_peak_bytes, _descendants(process.pid))])
             self._gpu_peak = list(map(max, self._gpu_peak, self._gpu_bytes()))
-            time.sleep(_INTERVAL_S)
 
     def report(self) -> dict[str, Any]:
         grown = [
@@ -61,6 +55,15 @@ class Watch:
             "host_bytes": self._host_peak,
             "gpu_bytes": max(grown, default=0),
         }
+
+
+def _descendants(pid: int) -> Iterator[int]:
+    """From the kernel's own lists: psutil would read all of /proc, which the case feels."""
+    with suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            for child in map(int, (thread / "children").read_bytes().split()):
+                yield child
+                yield from _descendants(child)
 
 
 def _peak_bytes(pid: int) -> int:
