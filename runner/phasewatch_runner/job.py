@@ -64,9 +64,6 @@ class Job:
     def rounds_done(self, spec: Spec) -> int:
         return min(len(self._records[checkout, spec.name].results) for checkout in self.checkouts)
 
-    def failures(self) -> list[Failure]:
-        return [record.failure for record in self._records.values() if record.failure]
-
     def cases_of(self, spec: Spec) -> set[str]:
         """A test suite yields a case for each test."""
         return {case.name for c in self.checkouts for case in self._cases(spec, c)}

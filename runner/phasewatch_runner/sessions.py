@@ -190,9 +190,10 @@ def exit_status(result: Result) -> int:
 
 def rating(job: Job, comparison: "Comparison") -> Iterator[str]:
     """What a self-test has learned of this machine."""
+    from phasewatch.reports import phrases  # a plain run needs none of the comparison
+
     for case in comparison.cases:
-        limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
-        if found := [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]:
+        if found := phrases.detectable(case):
             runs = words.plural(case.head_runs, "run")
             yield f"{case.name}: with {runs} a side, this machine can detect {', or '.join(found)}"
     for spec in job.specs:

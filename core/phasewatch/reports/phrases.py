@@ -103,10 +103,10 @@ def change_and_interval(change: Change, case: CaseComparison) -> tuple[str, str]
     if change.change is None:
         return "", ""
     of_case = " of the case" * (isinstance(change, Finding) and change.relative_to == "case")
-    measured = change.ci and case.noise != "bound" and change.ci[0] != change.ci[1]
-    return words.percent(change.change) + of_case, words.interval(
-        change.ci
-    ) if change.ci and measured else ""
+    said = words.percent(change.change) + of_case
+    if not change.ci or case.noise == "bound" or change.ci[0] == change.ci[1]:
+        return said, ""
+    return said, words.interval(change.ci)
 
 
 def total(case: CaseComparison, strong: Quote = str) -> str:
@@ -133,13 +133,13 @@ def assurance(case: CaseComparison) -> str:
     """Why a case has no answer and what would give one, or how far its answer goes."""
     if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
         return case.reason
-    return _sensitivity(case)
-
-
-def _sensitivity(case: CaseComparison) -> str:
-    limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
-    known = [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]
+    known = detectable(case)
     return f"A change under about {' or '.join(known)} could have been missed." if known else ""
+
+
+def detectable(case: CaseComparison) -> list[str]:
+    limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
+    return [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]
 
 
 def runs(cases: Sequence[CaseComparison]) -> str:

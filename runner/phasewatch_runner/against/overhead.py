@@ -23,15 +23,16 @@ sys.exit(status)
 
 def with_and_without_nsys(spec: Spec, checkout: Checkout) -> tuple[float, float] | None:
     """Median nanoseconds; None if a run fails."""
+    nsys = Nsys.find()
     times: dict[bool, list[int]] = {True: [], False: []}
     for traced in (True, False) * _PAIRS:
-        if (ns := _timed(spec, checkout, traced)) is None:
+        if (ns := _timed(spec, checkout, nsys if traced else None)) is None:
             return None
         times[traced].append(ns)
     return median(times[True]), median(times[False])
 
 
-def _timed(spec: Spec, checkout: Checkout, traced: bool) -> int | None:
+def _timed(spec: Spec, checkout: Checkout, nsys: Nsys | None) -> int | None:
     settings = spec.settings
     with TemporaryDirectory(
         prefix=".phasewatch-", dir=checkout.project if settings.launcher else None
@@ -39,8 +40,8 @@ def _timed(spec: Spec, checkout: Checkout, traced: bool) -> int | None:
         traces, env = Path(scratch), clean_environment() | settings.env
         timed = [sys.executable, "-I", "-c", _TIMER, str(traces / "times"), *settings.command]
         command = commands.launched(settings, timed)
-        if traced:
-            launch = commands.launch(Nsys.find(), settings, timed, traces)
+        if nsys:
+            launch = commands.launch(nsys, settings, timed, traces)
             (traces / "plan").write_text(launch.plan or "")
             command, env = launch.command, env | launch.env
         with gpus.turn(env, lambda: None):
