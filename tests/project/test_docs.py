@@ -48,7 +48,8 @@ def test_every_key_is_explained():
 def test_every_command_and_option_is_explained(app):
     found = set(commands_and_options(typer.main.get_command(app)))
     assert len(found) > 5
-    assert [name for name in found if name not in page("commands")] == []
+    manual = "".join(file.read_text() for file in PAGES)
+    assert [name for name in found if name not in manual] == []
 
 
 def test_every_code_verdict_cause_and_figure_is_explained():

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from phasewatch.model.base import Model, PhasePath
-from phasewatch.model.caveats import Caveat
+from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import Part
 
@@ -109,6 +109,19 @@ class PhaseRow(Model):
 Noise = Literal["runs", "paired", "prior", "history", "bound"]
 
 
+class Baseline(Model):
+    """Which result the service held a case against."""
+
+    commit: str
+    wanted: str  # the true base
+    between: list[str] = []  # the commits after `commit`, up to `wanted`. Nearest to `wanted` first
+    pr: int | None = None  # the pull request whose result it is, for one that is stacked on it
+
+    @property
+    def stands_in(self) -> bool:
+        return self.commit != self.wanted
+
+
 class CaseComparison(Model):
     name: str
     verdict: Verdict
@@ -125,6 +138,12 @@ class CaseComparison(Model):
     phases: list[PhaseRow] = []
     metrics: list[MetricChange] = []
     warnings: list[Caveat] = []
+    baseline: Baseline | None = None
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether something other than the change may be the cause of its findings."""
+        return any(w.code in (Code.STAND_IN, Code.ENVIRONMENT_CHANGED) for w in self.warnings)
 
 
 class Comparison(Model):

@@ -25,6 +25,7 @@ class Code(StrEnum):
     ENVIRONMENT_CHANGED = "environment_changed"
     POLICY_CHANGED = "policy_changed"
     OVERRIDDEN = "overridden"
+    STAND_IN = "stand_in"
 
 
 class Caveat(Model):

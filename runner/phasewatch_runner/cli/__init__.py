@@ -12,14 +12,11 @@ from phasewatch_runner.cli.output import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("run")(run.run)
-app.command("show")(files.show)
-app.command("compare")(files.compare)
-app.command("import")(files.import_files)
+app.add_typer(files.commands)
 app.command("upload")(upload.upload)
 app.command("init")(setup.init)
 app.command("doctor")(setup.doctor)
 app.command("exec")(run.execute)
-app.command("schema")(files.schema)
 
 
 def _print_version(asked: bool) -> None:

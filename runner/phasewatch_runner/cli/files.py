@@ -11,6 +11,8 @@ from phasewatch import words
 from phasewatch_runner.cli.options import CaseName, CompareUnlike, ConfigFile, ReportFormat
 from phasewatch_runner.cli.output import Report, conclude, print_json, print_lines, say
 
+commands = typer.Typer()
+
 
 class Overview(StrEnum):
     TEXT = "text"
@@ -37,6 +39,7 @@ def _read(file: Path, case: str | None, policy: "phasewatch.Policy") -> "phasewa
     return result if case is None else result.only(case)
 
 
+@commands.command("import")
 def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Each is a run.")],
     output: Annotated[
@@ -74,6 +77,7 @@ def import_files(
     say(f"wrote {output}: {words.plural(len(result.cases), 'case')}, {words.plural(runs, 'run')}")
 
 
+@commands.command()
 def show(
     file: Annotated[Path, typer.Argument(help="A result, or anything that import reads.")],
     form: Annotated[
@@ -95,6 +99,7 @@ def show(
         print_lines(tree_text.render(result, everything))
 
 
+@commands.command()
 def compare(
     base: Annotated[Path, typer.Argument(help="The result or trace from before.")],
     head: Annotated[Path, typer.Argument(help="The one from after.")],
@@ -126,6 +131,7 @@ def compare(
     )
 
 
+@commands.command()
 def schema() -> None:
     """Print the JSON Schema of result files."""
     print_json(phasewatch.Result.model_json_schema())
