@@ -15,7 +15,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.model.policy import Policy
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import git
-from phasewatch_runner.capture import commands, figures, gpus
+from phasewatch_runner.capture import commands, figures, gpus, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler, RunFailed
 from phasewatch_runner.capture.watch import Watch
@@ -91,14 +91,16 @@ def _settings(config: Path | None) -> Findings:
         return
     specs = cases.of_config(project.config)
     yield "ok", f"{project.file} has {words.plural(len(specs), 'case')}"
+    checkout = Checkout(project.folder, project.config.policy)
     for spec in specs:
         settings = spec.settings
         program = commands.launched(settings, settings.command)[0]
-        built = settings.build and program == settings.command[0]
-        if not built and not shutil.which(
-            project.folder / settings.folder / program if "/" in program else program
-        ):
-            yield "problem", f"{spec.name}: there is no program {program}. Install or build it."
+        # A build may make the program, and the folder that the case runs in.
+        built = settings.build and (
+            program == settings.command[0] or not checkout.folder(settings.folder).is_dir()
+        )
+        if not built and (missing := starting.missing_program(program, settings, checkout)):
+            yield "problem", f"{spec.name}: {missing[0].lower()}{missing[1:]}"
 
 
 def _git() -> Findings:

@@ -3,12 +3,10 @@
 import sys
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch_runner.capture import commands, gpus, processes
+from phasewatch_runner.capture import commands, starting
 from phasewatch_runner.capture.checkout import Checkout
-from phasewatch_runner.capture.secrets import clean_environment
 from phasewatch_runner.config.cases import Spec
 
 _PAIRS = 3
@@ -21,30 +19,29 @@ sys.exit(status)
 """
 
 
-def with_and_without_nsys(spec: Spec, checkout: Checkout) -> tuple[float, float] | None:
-    """Median nanoseconds; None if a run fails."""
+def with_and_without_nsys(
+    spec: Spec, checkout: Checkout, traces: str | None = None
+) -> tuple[float, float] | None:
+    """Median nanoseconds; None if a run fails. `traces` is the project's setting."""
     nsys = Nsys.find()
     times: dict[bool, list[int]] = {True: [], False: []}
     for traced in (True, False) * _PAIRS:
-        if (ns := _timed(spec, checkout, nsys if traced else None)) is None:
+        with starting.traces_folder(checkout.project, traces, spec.settings) as folder:
+            ns = _timed(spec, checkout, nsys if traced else None, Path(folder))
+        if ns is None:
             return None
         times[traced].append(ns)
     return median(times[True]), median(times[False])
 
 
-def _timed(spec: Spec, checkout: Checkout, nsys: Nsys | None) -> int | None:
+def _timed(spec: Spec, checkout: Checkout, nsys: Nsys | None, traces: Path) -> int | None:
     settings = spec.settings
-    with TemporaryDirectory(
-        prefix=".phasewatch-", dir=checkout.project if settings.launcher else None
-    ) as scratch:
-        traces, env = Path(scratch), clean_environment() | settings.env
-        timed = [sys.executable, "-I", "-c", _TIMER, str(traces / "times"), *settings.command]
-        command = commands.launched(settings, timed)
-        if nsys:
-            launch = commands.launch(nsys, settings, timed, traces)
-            (traces / "plan").write_text(launch.plan or "")
-            command, env = launch.command, env | launch.env
-        with gpus.turn(env, lambda: None):
-            folder = checkout.folder(settings.folder)
-            status = processes.supervise(command, folder, env, traces / "log", settings.timeout)
-        return max(map(int, (traces / "times").read_text().split())) if status == 0 else None
+    timed = [sys.executable, "-I", "-c", _TIMER, str(traces / "times"), *settings.command]
+    launch = (
+        commands.launch(nsys, settings, timed, traces)
+        if nsys
+        else commands.Launch(commands.launched(settings, timed), env={}, nsys=[], plan=None)
+    )
+    with starting.ready(launch, settings, checkout, traces, lambda: None) as ready:
+        status = ready.run(traces / "log")
+    return max(map(int, (traces / "times").read_text().split())) if status == 0 else None

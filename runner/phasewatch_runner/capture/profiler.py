@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -18,9 +17,8 @@ from phasewatch.model.run import Metric, Run
 from phasewatch.readers import read, read_ranks
 from phasewatch.readers.nsys.export import EmptyTrace
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch_runner.capture import commands, figures, gpus, processes, rank
+from phasewatch_runner.capture import commands, figures, processes, starting
 from phasewatch_runner.capture.checkout import Checkout
-from phasewatch_runner.capture.secrets import clean_environment
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 
@@ -47,23 +45,15 @@ class Profiler:
     def run(self, spec: Spec, checkout: Checkout, traces: Path) -> Result:
         """`traces` is an empty folder. Raises `RunFailed`."""
         settings, log = spec.settings, traces / "output.log"
-        folder = checkout.folder(settings.folder)
         command = checkout.command(settings.command, settings.folder)
         launch = commands.launch(self.nsys, settings, command, traces)
-        env = checkout.environment(clean_environment() | settings.env) | launch.env
-        _require_program((launch.command if launch.plan else command)[0], folder, env)
+        program = (launch.command if launch.plan else command)[0]
+        if missing := starting.missing_program(program, settings, checkout):
+            raise RunFailed("exit", missing)
         try:
-            if launch.plan:
-                (traces / "plan").write_text(launch.plan)
-            turn = gpus.turn(env, lambda: self.say("waiting for another job to leave the GPU"))
-            apart = (
-                nullcontext((launch.command, env))
-                if launch.plan
-                else rank.undisturbed(launch.command, env)
-            )
-            with turn, apart as (line, env):
-                watch = Watch(env)
-                status = processes.supervise(line, folder, env, log, settings.timeout, watch.wait)
+            with starting.ready(launch, settings, checkout, traces, self._say_waiting) as ready:
+                watch = Watch(ready.env)
+                status = ready.run(log, watch.wait)
                 watched = _ranks_reports(traces) if launch.plan else [watch.report()]
         except OSError as error:
             raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
@@ -80,6 +70,9 @@ class Profiler:
                 kind, f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}", log
             ) from error
         return _with_facts(result, metrics, watched)
+
+    def _say_waiting(self) -> None:
+        self.say("waiting for another job to leave the GPU")
 
     def _read(self, spec: Spec, traces: Path) -> Result:
         # A report is preferred to the stream that it was made from.
@@ -113,16 +106,6 @@ def _ranks_reports(traces: Path) -> list[dict[str, Any]]:
     return [
         json.loads(text) for file in sorted(traces.glob("rank*.json")) if (text := file.read_text())
     ]
-
-
-def _require_program(program: str, folder: Path, env: dict[str, str]) -> None:
-    if not folder.is_dir():
-        raise RunFailed("exit", f"Its folder {folder} does not exist.")
-    if not shutil.which(folder / program if "/" in program else program, path=env.get("PATH")):
-        where = f"in {folder}" if "/" in program else "on PATH"
-        raise RunFailed(
-            "exit", f"There is no program {program} {where}. Check its name, or build it."
-        )
 
 
 def _require_success(

@@ -20,6 +20,7 @@ _INSTALL_PLACES = (
     "usr/local/cuda*/nsight-compute*/host/target-*/nsys",
 )
 _IN_CONDA_PREFIX = "nsight-compute*/host/target-*/nsys"
+_MISSING_LIBRARY = re.compile(r"loading shared libraries: (\S+): cannot open")
 
 
 def cache_folder() -> Path:
@@ -87,6 +88,12 @@ class Nsys:
         if not importer:
             raise PhasewatchError(f"nsys {self.version} has no QdstrmImporter beside it. {remedy}")
         answer = _run(importer, "-i", stream, "-o", report)
+        if lacking := _MISSING_LIBRARY.search(answer.stderr):
+            raise PhasewatchError(
+                f"the QdstrmImporter of nsys {self.version} needs {lacking[1]}, which is not "
+                "installed. Install the package that holds it (for libdw: libdw1 on Debian and "
+                "Ubuntu, elfutils-libs on Red Hat)."
+            )
         if not report.exists():
             raise PhasewatchError(
                 f"the QdstrmImporter of nsys {self.version} could not convert it "
