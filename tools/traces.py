@@ -1,4 +1,4 @@
-"""Cutting a trace down to what phasewatch reads, so that it can be kept and shared."""
+"""Cutting a trace down to what phasewatch measures, so that it can be kept and shared."""
 
 import lzma
 import sqlite3
@@ -8,25 +8,43 @@ from tempfile import TemporaryDirectory
 
 from phasewatch.readers.nsys.tool import Nsys
 
-_KEPT = {
-    "NVTX_EVENTS": "SELECT start, end, eventType, text, globalTid, textId, domainId "
-    "FROM old.NVTX_EVENTS",
-    "StringIds": "SELECT * FROM old.StringIds WHERE id IN (SELECT textId FROM old.NVTX_EVENTS)",
-    "ANALYSIS_DETAILS": "SELECT * FROM old.ANALYSIS_DETAILS",
-    "TARGET_INFO_SYSTEM_ENV": "SELECT name, value FROM old.TARGET_INFO_SYSTEM_ENV "
-    "WHERE name = 'CpuDescription'",
+_WORK = "start end deviceId correlationId globalPid"
+_CALL = "start end globalTid correlationId nameId"
+_COLUMNS = {
+    "NVTX_EVENTS": "start end eventType text globalTid textId domainId",
+    "CUPTI_ACTIVITY_KIND_KERNEL": f"{_WORK} demangledName gridX gridY gridZ blockX blockY blockZ "
+    "registersPerThread staticSharedMemory dynamicSharedMemory",
+    "CUPTI_ACTIVITY_KIND_MEMCPY": f"{_WORK} copyKind bytes",
+    "CUPTI_ACTIVITY_KIND_MEMSET": f"{_WORK} bytes",
+    "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": _WORK,
+    "CUPTI_ACTIVITY_KIND_RUNTIME": _CALL,
+    "CUPTI_ACTIVITY_KIND_DRIVER": _CALL,
+    "ANALYSIS_DETAILS": "duration startTime stopTime",
+    "TARGET_INFO_GPU": "name",
+    "TARGET_INFO_SYSTEM_ENV": "name value",
 }
+_ROWS = {"TARGET_INFO_SYSTEM_ENV": "name IN ('CpuDescription', 'NvDriverVersion')"}
+_STRING_IDS = {"textId", "demangledName", "nameId"}
 
 
 def strip(report: Path, target: Path) -> None:
-    """Only the ranges: a report also holds the job's environment, output and host name."""
+    """Only ranges and CUDA: a report also holds the job's environment, output and host name."""
     with TemporaryDirectory() as scratch:
-        whole, small = Path(scratch, "whole.sqlite"), Path(scratch, "small.sqlite")
-        Nsys.find().export(report, whole)
-        with closing(sqlite3.connect(small)) as db:
-            db.execute("ATTACH ? AS old", (str(whole),))
-            for table, query in _KEPT.items():
-                db.execute(f"CREATE TABLE {table} AS {query}")
-            db.commit()
+        Nsys.find().export(report, whole := Path(scratch, "whole.sqlite"))
+        strip_export(whole, target)
+
+
+def strip_export(export: Path, target: Path) -> None:
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("ATTACH ? AS old", (str(export),))
+        used = ["SELECT NULL"]
+        for table, wanted in _COLUMNS.items():
+            present = {row[1] for row in db.execute(f"PRAGMA old.table_info({table})")}
+            if columns := [column for column in wanted.split() if column in present]:
+                rows = f"FROM old.{table} WHERE {_ROWS.get(table, 1)}"
+                db.execute(f"CREATE TABLE {table} AS SELECT {', '.join(columns)} {rows}")
+                used += [f"SELECT {column} {rows}" for column in _STRING_IDS.intersection(columns)]
+        strings = f"SELECT id, value FROM old.StringIds WHERE id IN ({' UNION '.join(used)})"
+        db.execute(f"CREATE TABLE StringIds AS {strings}")
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(lzma.compress(small.read_bytes()))
+        target.write_bytes(lzma.compress(db.serialize()))

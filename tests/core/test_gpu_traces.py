@@ -1,0 +1,84 @@
+"""The examples as nsys recorded them on a real GPU. docs/gpu.md says how."""
+
+import lzma
+import sqlite3
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import phasewatch
+from tools import traces
+
+TRACES = Path(__file__).with_name("gpu_traces")
+
+
+@cache
+def read(name):
+    return phasewatch.read(TRACES / f"{name}.sqlite.xz")
+
+
+def runs(name, *numbers):
+    return phasewatch.merge(read(f"{name}-run{number}") for number in numbers)
+
+
+def figures(name, *columns):
+    return {
+        row.name: row[1:] for row in read(name).to_frame()[["name", *columns]].itertuples(False)
+    }
+
+
+def test_the_cuda_example_reads_as_in_nsys_stats():
+    """The figures are those of nvtx_sum, nvtx_kern_sum, cuda_gpu_mem_time_sum and cuda_api_sum."""
+    assert figures("heat-plain-run1", "calls", "wall_ns", "launches", "kernel_ns") == {
+        "set-up": (1, 1_262_962, 1, 40_480),
+        "time step": (200, 32_124_782, 400, 25_178_415),
+        "stencil": (200, 2_675_571, 200, 12_284_323),
+        "residual": (200, 29_148_321, 200, 12_894_092),
+    }
+    blocked = figures("heat-plain-run1", "copy_ns", "memset_ns", "wait_ns", "alloc_ns")
+    assert blocked["residual"] == (320_673, 158_720, 25_894_756, 0)
+    assert blocked["set-up"][-1] == 499_286
+    testbed = read("heat-plain-run1").testbed
+    assert (testbed.gpu, testbed.gpu_count) == ("NVIDIA H200", 1)
+
+
+def test_backward_gets_the_kernels_that_nsys_stats_gives_to_no_range():
+    assert figures("train-plain-run1", "calls", "wall_ns", "launches", "kernel_ns") == {
+        "step": (60, 855_593_843, 1028 + 660, 7_065_389 + 2_015_942),
+        "load": (60, 131_854_435, 60, 185_952),
+        "forward": (60, 368_841_499, 420, 2_092_132),
+        "backward": (60, 178_626_474, 60 + 660, 42_752 + 2_015_942),
+        "optimizer": (60, 172_035_722, 488, 4_744_553),
+    }
+
+
+def test_a_slower_kernel_is_found_where_it_was_launched_and_not_where_it_was_waited_for():
+    base, head = (runs(name, 1, 2, 3, 4, 5) for name in ("heat-plain", "heat-slowed"))
+    [finding] = phasewatch.compare(base, head).to_dict()["findings"]
+    assert (finding["path"], finding["kind"]) == (["time step", "stencil"], "regression")
+    assert finding["detail"].startswith("stencil: ")
+    assert finding["part"] == "kernel"
+    assert finding["change"] == pytest.approx(0.37, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["heat-plain", "heat-slowed"])
+def test_runs_of_the_same_code_have_no_finding(name):
+    assert not phasewatch.compare(runs(name, 1, 3, 5), runs(name, 2, 4)).to_dict()["findings"]
+
+
+def test_stripping_keeps_the_figures_and_nothing_of_the_job(tmp_path):
+    whole, small = tmp_path / "whole.sqlite", tmp_path / "small.sqlite.xz"
+    whole.write_bytes(lzma.decompress((TRACES / "heat-plain-run1.sqlite.xz").read_bytes()))
+    with closing(sqlite3.connect(whole)) as db:
+        db.executescript("""
+            INSERT INTO StringIds VALUES (999999, 'private output');
+            INSERT INTO TARGET_INFO_SYSTEM_ENV VALUES ('Hostname', 'private host');
+            ALTER TABLE TARGET_INFO_GPU ADD uuid;
+            UPDATE TARGET_INFO_GPU SET uuid = 'private card';
+            CREATE TABLE META_DATA_CAPTURE AS SELECT 'private environment' AS value;
+        """)
+    traces.strip_export(whole, small)
+    assert b"private" not in lzma.decompress(small.read_bytes())
+    assert phasewatch.read(small).cases == read("heat-plain-run1").cases
