@@ -1,0 +1,137 @@
+"""The lasting changes of one series: proposed freely, kept if they pass two tests, then placed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from phasewatch.arrays import Flags, Floats
+from phasewatch.history.noise import LASTING, LEAST_NOISE, Despiked, despiked, persistence
+from phasewatch.history.ramps import Ramp, design, proposed, refined, stretches
+
+FEWEST_COMMITS = 2 * LASTING
+_PROPOSED = 0.6  # of the evidence that a change needs in the end
+_SUSPECT = 4.5  # the log-likelihood by which a commit may fall short of the best, and be named
+_TAILS = 6  # degrees of freedom: a value far from both levels speaks for neither
+
+
+@dataclass(frozen=True)
+class Change:
+    """A step has its first commit in `first`…`last`; a creep runs from one to the other."""
+
+    creep: bool
+    at: int
+    first: int
+    last: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    changes: list[Change]
+    levels: Floats
+
+
+def change_points(values: Floats, false_alarms: float = 0.01) -> list[int]:
+    """The first index at each new level; for creep, its last. NaN stands for not measured."""
+    values = np.asarray(values, float)
+    known = np.flatnonzero(np.isfinite(values))
+    if len(known) < FEWEST_COMMITS or not (spread := np.ptp(values := values[known])):
+        return []
+    scaled = np.log(values) if values.min() > 0 else values / spread
+    return [int(known[change.at]) for change in fit_one(scaled, false_alarms).changes]
+
+
+def fit_one(values: Floats, alpha: float) -> Fit:
+    return fit(despiked(values[None], np.ones((1, len(values)), bool))[0], alpha)
+
+
+def restless(series: Despiked, alpha: float) -> Flags:
+    """Which of many series are worth fitting."""
+    gains, _ = stretches(series.values - series.values.mean(axis=1, keepdims=True))
+    least = _least_gain(alpha, series.values.shape[1])
+    worth: Flags = gains.max(axis=1) >= least * series.long_run
+    return worth
+
+
+def fit(series: Despiked, alpha: float) -> Fit:
+    """`alpha` is the chance of any change in a series that has none."""
+    values, noise, commits = series.values, float(series.long_run), len(series.values)
+    least_gain = _least_gain(alpha, commits)
+    ramps = proposed(values, noise, least_gain)
+    while True:
+        columns = design(ramps, commits)
+        weights = np.linalg.pinv(columns).astype(float)
+        sizes = weights @ values
+        levels = columns @ sizes
+        doubts = np.maximum(
+            _chance_of_noise(series, levels, weights[1:]),
+            [_chance_of_spikes(series, ramps, k, sizes[k + 1]) for k in range(len(ramps))],
+        )
+        if not ramps or doubts.max() <= alpha / commits:
+            break
+        del ramps[doubts.argmax()]
+        ramps = refined(values, ramps, noise, least_gain)
+    changes = [_placed(series, levels, ramps, k, size) for k, size in enumerate(sizes[1:].tolist())]
+    return Fit(changes, levels)
+
+
+def _least_gain(alpha: float, commits: int) -> float:
+    return _PROPOSED * float(special.ndtri(alpha / commits / 2)) ** 2
+
+
+def _chance_of_noise(series: Despiked, levels: Floats, weights: Floats) -> Floats:
+    """A t-test of each ramp's size, with commits counted for what they are worth."""
+    residuals, ramps = series.values - levels, len(weights)
+    commits, memory = len(residuals), persistence(residuals, ramps)
+    overall = residuals @ residuals / max(commits - 2 * ramps - 1, 1)
+    local = series.variance * max(overall / series.variance.mean(), 1)
+    # However alike its commits are, a mean varies no more than one of them.
+    worst = np.abs(weights) @ np.sqrt(local) / np.sqrt(2)
+    error = np.minimum(np.sqrt(weights**2 @ local * memory), worst)
+    freedom = max(commits / np.sqrt(memory) / 2 - ramps, 4)
+    chance: Floats = 2 * special.stdtr(freedom, -np.abs(weights @ series.values) / error)
+    return chance
+
+
+def _chance_of_spikes(series: Despiked, ramps: Sequence[Ramp], k: int, size: float) -> float:
+    """The chance that the shorter level beside a step is only spikes that fell close together."""
+    if (ramp := ramps[k]).slow:
+        return 0
+    start, stop = _between(ramps, k, len(series.raw))
+    sides = [slice(start, ramp.first), slice(ramp.last, stop)]
+    if ramp.first - start < stop - ramp.last:
+        sides, size = sides[::-1], -size
+    usual, new = sides
+    beyond = (series.raw[new] - np.median(series.values[usual])) / size > 0.5
+    spikes = (series.raw - series.trend) / size > 0.5
+    rate = (spikes.sum() + 1) / (len(spikes) + 2)
+    return float(special.bdtrc(beyond.sum() - 1, len(beyond), rate))
+
+
+def _between(ramps: Sequence[Ramp], k: int, commits: int) -> tuple[int, int]:
+    """The commits from the step before this one to the step after it."""
+    start = max((ramp.last for ramp in ramps[:k] if not ramp.slow), default=0)
+    return start, min((ramp.first for ramp in ramps[k + 1 :] if not ramp.slow), default=commits)
+
+
+def _placed(series: Despiked, levels: Floats, ramps: Sequence[Ramp], k: int, size: float) -> Change:
+    """A step is placed on the raw values: the running median shifts one that has a spike near."""
+    ramp, commits = ramps[k], len(levels)
+    before = float(levels[ramp.first - 1])
+    if ramp.slow:
+        return Change(True, ramp.last, ramp.first, ramp.last, before, before + size)
+    start, stop = _between(ramps, k, commits)
+    old = (series.raw - levels + size * design([ramp], commits)[:, 1])[start:stop]
+    residuals = series.values - levels
+    variance = max(series.variance[ramp.first], np.mean(residuals**2), LEAST_NOISE**2)
+    stayed, moved = (np.log1p(off**2 / variance / _TAILS) for off in (old, old - size))
+    alike = max(float(residuals[1:] @ residuals[:-1] / commits / variance), 0)
+    unlikely = np.cumsum(stayed - moved)[:-1] * (_TAILS + 1) / 2 * (1 - alike)
+    suspects = start + 1 + np.flatnonzero(unlikely <= unlikely.min() + _SUSPECT)
+    at, first, last = start + 1 + int(unlikely.argmin()), int(suspects[0]), int(suspects[-1])
+    if ramp.last > ramp.first:
+        first, last = min(first, ramp.first), max(last, ramp.last)
+    return Change(False, at, first, last, before, before + size)

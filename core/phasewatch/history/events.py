@@ -1,0 +1,139 @@
+"""Moves of many series that happened at about the same commits, and the levels around them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from phasewatch.arrays import Floats
+from phasewatch.history.noise import LASTING
+from phasewatch.history.panel import Move
+from phasewatch.model.figures import median_of_runs
+
+_FEWEST_STAIRS = 3
+_LONGEST_SIDE = 40  # commits from which a level is read
+
+
+class Levels(NamedTuple):
+    before: float
+    after: float
+    error: float  # of their difference
+
+    @property
+    def delta(self) -> float:
+        return self.after - self.before
+
+
+@dataclass
+class Event:
+    creep: bool
+    first: int
+    last: int
+    moves: list[Move]
+    start: int = 0  # the commits around it that other events leave alone
+    stop: int = 0
+
+    def sides(self, series: Floats) -> tuple[Floats, Floats]:
+        """The values of each series before and after, as commits × series."""
+        before, after = slice(self.start, self.first), slice(self.last, self.stop)
+        if self.creep:  # it may run to either end of the history
+            before, after = (
+                slice(self.start, max(self.first, LASTING)),
+                slice(min(self.last, series.shape[-1] - LASTING), self.stop),
+            )
+        return series[..., before].T, series[..., after].T
+
+    def medians(self, series: Floats) -> tuple[Floats, Floats]:
+        before, after = map(median_of_runs, self.sides(series))
+        return before, after
+
+    def levels(self, series: Floats) -> Levels:
+        """NaN if a side was not measured."""
+        before, after = self.medians(series)
+        sides = zip(self.sides(series), (before, after), strict=True)
+        # 1.86 times the median deviation, over the root of the count, is a median's error.
+        errors = (1.86 * median_of_runs(np.abs(s - m)) / math.sqrt(len(s)) for s, m in sides)
+        return Levels(float(before), float(after), math.hypot(*errors))
+
+    def touches(self, move: Move) -> bool:
+        return move.change.first < self.stop and move.change.last > self.start
+
+
+def with_stairs_joined(moves: Sequence[Move], large: Callable[[Move], bool]) -> Iterator[Move]:
+    """Changes of a series that go one way, and of which no step matters alone, are one creep."""
+
+    def kind(move: Move) -> tuple[object, ...]:
+        return move.part, move.row, move.delta > 0
+
+    for _, one_way in groupby(moves, kind):
+        stairs = []
+        for move in one_way:
+            if move.change.creep or not large(move):
+                stairs.append(move)
+            else:
+                yield move
+        for flight in _flights(stairs):
+            if len(flight) < _FEWEST_STAIRS and not any(move.change.creep for move in flight):
+                yield from flight
+                continue
+            head, last = flight[0].change, max(move.change.last for move in flight)
+            after = head.before + sum(move.delta for move in flight)
+            change = replace(head, creep=True, at=last, last=last, after=max(after, 0))
+            yield replace(flight[0], change=change)
+
+
+def _flights(stairs: Sequence[Move]) -> list[list[Move]]:
+    """A pause longer than a creep itself ends it."""
+    flights: list[list[Move]] = []
+    for move in stairs:
+        if flights:
+            pair = (flights[-1][-1].change, move.change)
+            longest = max((c.last - c.first for c in pair if c.creep), default=math.inf)
+            if pair[1].first - pair[0].last <= longest:
+                flights[-1].append(move)
+                continue
+        flights.append([move])
+    return flights
+
+
+def events_of(moves: Sequence[Move], commits: int) -> list[Event]:
+    """The sharpest steps found the events, and vaguer ones join the nearest that they overlap."""
+    events: list[Event] = []
+    for move in sorted(moves, key=lambda move: move.change.last - move.change.first):
+        change = move.change
+        if near := [event for event in events if _belongs(move, event)]:
+            min(near, key=lambda event: abs(event.last - change.at)).moves.append(move)
+        else:
+            events.append(Event(change.creep, change.first, change.last, [move]))
+    for event in events:
+        if event.creep:
+            event.first, event.last = extent(event.moves)
+    steps = [event for event in events if not event.creep]
+    for event in events:
+        side = LASTING if event.creep else _LONGEST_SIDE
+        start = max([event.first - side, *(e.last for e in steps if e.last < event.first)])
+        stop = min([event.last + side, *(e.first for e in steps if e.first > event.last)])
+        event.start = max(min(start, event.first - LASTING), 0)
+        event.stop = min(max(stop, event.last + LASTING), commits)
+    return sorted(events, key=lambda event: event.last)
+
+
+def extent(moves: Sequence[Move]) -> tuple[int, int]:
+    """The commits that all steps agree on, if any; else, and for creep, all that any names."""
+    firsts, lasts = [m.change.first for m in moves], [m.change.last for m in moves]
+    if moves[0].change.creep or max(firsts) > min(lasts):
+        return min(firsts), max(lasts)
+    return max(firsts), min(lasts)
+
+
+def _belongs(move: Move, event: Event) -> bool:
+    change = move.change
+    overlap = min(change.last, event.last) - max(change.first, event.first)
+    if change.creep != event.creep or any(
+        (other.part, other.row) == (move.part, move.row) for other in event.moves
+    ):
+        return False
+    return overlap >= ((change.last - change.first) / 2 if change.creep else -1)

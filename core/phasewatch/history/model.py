@@ -1,0 +1,41 @@
+"""What the search for steps takes and gives. Every index counts the commits of the history."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from phasewatch.arrays import Floats
+from phasewatch.model.base import Model, PhasePath
+from phasewatch.model.run import Part
+
+
+@dataclass(frozen=True)
+class CaseHistory:
+    """One case on one testbed: the measured commits of a branch, oldest first."""
+
+    case: str
+    paths: list[PhasePath]  # the first is (), the case itself; parents stand before children
+    total: Floats  # without start-up; NaN if the source has none
+    parts: dict[Part, Floats]  # commits × paths: own time; NaN if not measured, or absent
+    settings: list[int]  # changes value where the environment or the fingerprint changes
+
+
+class Origin(Model):
+    """The path is () and the part None where everything moved together."""
+
+    path: PhasePath
+    part: Part | None
+    before_ns: float
+    after_ns: float
+    change: float  # plus is slower
+    relative_to: Literal["phase", "case"]
+
+
+class Step(Model):
+    shape: Literal["step", "creep"]
+    at: int  # the first commit at the new level; for creep, its last
+    first: int  # `first`…`last` may be the first at the new level; for creep, its extent
+    last: int
+    origins: list[Origin]  # largest first, never empty
+    total_before_ns: float | None
+    total_after_ns: float | None
+    undone_at: int | None = None  # the `at` of the later step that brought the origins back

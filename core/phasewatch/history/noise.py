@@ -1,0 +1,92 @@
+"""The noise of series, told apart from their steps. The last axis is always the commits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from phasewatch.arrays import Flags, Floats
+
+LASTING = 5  # commits: a level that holds for fewer is a spike
+LEAST_NOISE = 1e-4  # so that an exact series has a scale
+_WINDOW = 2 * LASTING - 1
+_NEARBY = 31  # commits over which the noise is taken to be the same
+_CLIP, _SPIKE = 2.5, 4.0  # standard deviations
+_MOST_CORRELATION = 0.95
+
+
+@dataclass(frozen=True)
+class Despiked:
+    """Series, or one of them, with what is known of the noise before anything is fitted."""
+
+    raw: Floats
+    trend: Floats  # the running median
+    values: Floats
+    variance: Floats  # from one commit to the next, around each commit
+    long_run: Floats  # the variance of a long mean, times its length
+
+    def __getitem__(self, row: int) -> "Despiked":
+        return Despiked(*(column[row] for column in vars(self).values()))
+
+
+def despiked(raw: Floats, present: Flags) -> Despiked:
+    """Series × commits. Where a phase is not `present`, its stillness says nothing of noise."""
+    trend = running_median(raw)
+    near, squares = _half_squares(raw, present, 1)
+    far, _ = _half_squares(raw, present, min(LASTING, raw.shape[1] - 1))
+    variance = np.maximum(near, ndimage.uniform_filter1d(squares, _NEARBY))
+    deviation, off = np.sqrt(variance * np.maximum(far / near, 1)), raw - trend
+    kept = np.where(np.abs(off) > _SPIKE * deviation, 0, off)
+    values = trend + np.clip(kept, -_CLIP * deviation, _CLIP * deviation)
+    long_run = np.maximum(near, far) * _inflation(1 - near / far)
+    return Despiked(raw, trend, values, variance, long_run[:, 0])
+
+
+def running_median(series: Floats) -> Floats:
+    """Padded with the median of each end, so that a spike there is a spike too."""
+    ends = (series[:, :_WINDOW], series[:, -_WINDOW:])
+    head, tail = (np.median(end, axis=1, keepdims=True).repeat(LASTING, axis=1) for end in ends)
+    padded = np.hstack([head, series, tail])
+    # SciPy filters one long line many times faster than a table.
+    trend = ndimage.median_filter(padded.ravel(), _WINDOW).reshape(padded.shape)
+    return trend[:, LASTING:-LASTING]
+
+
+def persistence(residuals: Floats, fitted: int) -> float:
+    """How many commits are worth one independent value, given the number of fitted changes.
+
+    Blocks of commits reveal slow wander that the noise of single commits would hide.
+    """
+    variance, found = float(np.mean(residuals**2)), 1.0
+    if variance < LEAST_NOISE**2:
+        return found
+    for block in (1, 4):
+        if (count := len(residuals) / block) < 8:
+            continue
+        means = np.convolve(residuals, np.ones(block) / block, "valid")
+        if power := float(means @ means):
+            correlation = float(means[block:] @ means[:-block] / power)
+            correlation += (1 + fitted) * (1 + max(correlation, 0)) / count  # what fitting took
+            share = power / len(means) / variance
+            found = max(found, block * share * float(_inflation(np.array(correlation))))
+    return found
+
+
+def _inflation(correlation: Floats) -> Floats:
+    bounded = np.clip(correlation, 0, _MOST_CORRELATION)
+    return (1 + bounded) / (1 - bounded)
+
+
+def _half_squares(raw: Floats, present: Flags, lag: int) -> tuple[Floats, Floats]:
+    """The variance that commits `lag` apart show, in all and one by one. Jumps are left out."""
+    squares = (raw[:, lag:] - raw[:, :-lag]) ** 2 / 2
+    # Coming and going is noise too, but at a long lag one arrival would be most of what is counted.
+    counted = (np.logical_or if lag == 1 else np.logical_and)(present[:, lag:], present[:, :-lag])
+    middle = np.maximum(counted.sum(axis=1, keepdims=True) - 1, 0) // 2
+    median = np.take_along_axis(np.sort(np.where(counted, squares, np.inf)), middle, axis=1)
+    rough = np.nan_to_num(median, posinf=0) / 0.455  # the median of a squared normal value
+    counted &= squares <= _SPIKE**2 * rough
+    mean = (squares * counted).sum(axis=1, keepdims=True) / counted.sum(axis=1).clip(1)[:, None]
+    variance = np.maximum(mean, LEAST_NOISE**2)
+    each = np.where(squares > (2 * _SPIKE) ** 2 * variance, variance, squares)
+    return variance, np.pad(each.clip(max=_SPIKE**2 * variance), ((0, 0), (lag, 0)), "edge")

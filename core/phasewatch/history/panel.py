@@ -1,0 +1,116 @@
+"""All series of one part, without the noise that they share, and the changes of each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.history.changes import FEWEST_COMMITS, Change, fit, fit_one, restless
+from phasewatch.history.noise import despiked
+from phasewatch.model.figures import median_of_runs
+from phasewatch.model.run import Part
+
+_FEWEST_TO_SHARE, _FEWEST_TO_CANCEL, _MOST_MEMBERS = 3, 5, 200
+_NEARLY_ALWAYS = 0.9
+_OFFSET = 1e-3  # of a series' mean, so that a phase that is absent has a logarithm
+_SHARED_BUDGET = 0.2
+
+
+@dataclass(frozen=True)
+class Move:
+    """A change of one series in nanoseconds, counted in the commits of the whole history."""
+
+    part: Part | None  # None for the total
+    row: int | None  # None for the total, and for the middle phase of a part
+    change: Change
+
+    @property
+    def delta(self) -> float:
+        return self.change.after - self.change.before
+
+
+@dataclass(frozen=True)
+class Panel:
+    part: Part
+    times: Floats  # paths × commits: 0 where a phase is absent, NaN where the part was not measured
+    present: Flags
+    members: Ints  # the rows that the middle phase is taken from
+    moves: list[Move]
+
+
+def panel_of(part: Part, times: Floats, least_ns: Floats, alpha: float) -> Panel | None:
+    """`times` are commits × paths. A path that never moves by its `least_ns` is not tested."""
+    measured = np.flatnonzero(~np.isnan(times).all(axis=1))
+    ns = np.nan_to_num(times.T[:, measured])
+    if len(measured) < FEWEST_COMMITS or not ns.any():
+        return None
+    rows = np.flatnonzero(ns.any(axis=1))
+    rows = rows[np.argsort(-ns[rows].mean(axis=1), kind="stable")]
+    own = ns[rows]
+    present, offset = own > 0, _OFFSET * own.mean(axis=1, keepdims=True)
+    logs = np.log(own + offset)
+    members = np.flatnonzero(present.mean(axis=1) >= _NEARLY_ALWAYS)[:_MOST_MEMBERS]
+    moves, shared = [], np.zeros(len(measured))
+    if len(members) >= _FEWEST_TO_SHARE:
+        middle = _middle(logs[members], present[members])
+        found = fit_one(middle, alpha * _SHARED_BUDGET)
+        moves = [Move(part, None, _in_ns(change, measured, 0)) for change in found.changes]
+        if len(members) >= _FEWEST_TO_CANCEL:
+            shared = middle - found.levels
+    logs -= _felt(logs, present, shared) * shared * present
+    ns[rows] = np.maximum(np.exp(logs) - offset, 0) * present
+
+    tested = np.flatnonzero(np.ptp(ns[rows], axis=1) >= least_ns[rows])
+    if len(tested):
+        series = despiked(logs[tested], present[tested])
+        each = alpha * (1 - _SHARED_BUDGET) / len(tested)
+        reach = np.ptp(np.exp(series.trend), axis=1) >= least_ns[rows[tested]]
+        for k in np.flatnonzero(reach & restless(series, each)).tolist():
+            row, base = int(rows[tested[k]]), float(offset[tested[k], 0])
+            changes = fit(series[k], each).changes
+            moves += [Move(part, row, _in_ns(change, measured, base)) for change in changes]
+    calm = np.full(times.T.shape, np.nan)
+    calm[:, measured] = ns
+    return Panel(part, calm, calm > 0, rows[members], moves)
+
+
+def moves_of_total(total: Floats, alpha: float) -> list[Move]:
+    measured = np.flatnonzero(total > 0)
+    if len(measured) < FEWEST_COMMITS:
+        return []
+    changes = fit_one(np.log(total[measured]), alpha).changes
+    return [Move(None, None, _in_ns(change, measured, 0)) for change in changes]
+
+
+def _middle(logs: Floats, present: Flags) -> Floats:
+    """The middle phase of each commit, which a few changed phases do not move."""
+    known = np.where(present, logs, np.nan)
+    centred = known - median_of_runs(known.T)[:, None]
+    middle: Floats = np.nan_to_num(median_of_runs(centred))
+    return middle
+
+
+def _felt(logs: Floats, present: Flags, shared: Floats) -> Floats:
+    """How much each series feels the shared noise, from one commit to the next."""
+    swing = np.diff(shared) * (present[:, 1:] & present[:, :-1])
+    own = np.diff(logs)
+    felt = np.ones((len(logs), 1))
+    for _ in range(2):  # a series' own steps and spikes are cut down to the size of its noise
+        off = own - felt * swing
+        limit = 4 * np.median(np.abs(off), axis=1, keepdims=True)
+        power = np.maximum((swing**2).sum(axis=1, keepdims=True), 1e-12)
+        felt += (off.clip(-limit, limit) * swing).sum(axis=1, keepdims=True) / power
+    return felt.clip(0)
+
+
+def _in_ns(change: Change, measured: Ints, offset: float) -> Change:
+    """A commit that was not measured may be the one to blame."""
+    before, after = (float(np.exp(level)) - offset for level in (change.before, change.after))
+    return replace(
+        change,
+        at=int(measured[change.at]),
+        first=int(measured[change.first - 1]) + 1,
+        last=int(measured[change.last]),
+        before=before if before > offset else 0,
+        after=after if after > offset else 0,
+    )
