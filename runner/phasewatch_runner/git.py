@@ -60,6 +60,29 @@ def describe(folder: Path, ref: str) -> Commit | None:
     )
 
 
+def parents(folder: Path, ref: str) -> list[str]:
+    """As `describe` does, this sees past the end of a shallow clone."""
+    sha = resolve(folder, ref)
+    headers = run(folder, "cat-file", "commit", sha).partition("\n\n")[0] if sha else ""
+    return re.findall(r"^parent (\w+)", headers, re.MULTILINE)
+
+
+def first_parents(folder: Path, ref: str, most: int) -> tuple[list[str], bool]:
+    """From `ref` backwards, and whether the line has reached the very first commit."""
+    if not (sha := resolve(folder, ref)):
+        return [], False
+    line = run(folder, "rev-list", "--first-parent", f"--max-count={most}", sha, "--").split()
+    beyond = parents(folder, line[-1])[:1]
+    return line + beyond, not beyond
+
+
+def fetch(folder: Path, sha: str) -> None:
+    """One commit that a shallow clone lacks. A whole clone stays whole."""
+    if not resolve(folder, sha):
+        shallow = run(folder, "rev-parse", "--is-shallow-repository") == "true"
+        run(folder, "fetch", "--no-tags", *["--depth=1"] * shallow, "origin", sha)
+
+
 def checked_out(folder: Path) -> Commit | None:
     if not (commit := describe(folder, "HEAD")):
         return None

@@ -1,18 +1,22 @@
 """Where a result belongs: from flags, or else the result itself, the CI job and git."""
 
-import json
-import os
-import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from phasewatch.errors import PhasewatchError
+from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.model.base import first_fault
 from phasewatch.model.result import Commit
 from phasewatch.model.upload import Placement
-from phasewatch_runner import git
+from phasewatch_runner import ancestry, git
+from phasewatch_runner.github.access import connected
+from phasewatch_runner.github.event import Event
+
+_OPTIONS = {"wait_s": "wait"}
+_COMMITS = ("commit", "parent", "base", "head")
 
 
 def place(
@@ -22,13 +26,17 @@ def place(
     branch: str | None = None,
     pr: int | None = None,
     base: str | None = None,
+    **given: object,
 ) -> Placement:
-    """A result may be uploaded long after it was measured, so its own commit comes before git's."""
-    here, job = Path.cwd(), _github_job()
+    """A result may be uploaded long after it was measured, so its own commit comes before git's.
+
+    `given` holds other fields of the placement; those that are None or false are left to the job.
+    """
+    here, event = Path.cwd(), Event.from_environment()
     sha = (
         _full(here, commit)
         or (measured and measured.sha)
-        or job.get("commit")
+        or event.commit
         or git.resolve(here, "HEAD")
     )
     if not sha:
@@ -37,20 +45,43 @@ def place(
         )
     known = next((c for c in (measured, git.checked_out(here)) if c and c.sha == sha), None)
     known = known or git.describe(here, sha)
-    if job.get("commit") != sha and job.get("pr_head") != sha:
-        job = {}  # the job is about another commit
     parent = _full(here, parent) or (known.parent if known else None)
-    pr = pr or job.get("pr")
-    branch = branch or job.get("branch") or (known.branch if known else None)
-    if pr and not base:
-        # On GitHub's test merge the first parent is the true base; the event's may be stale.
-        merged = job.get("pr") and job.get("pr_head") != sha
-        base = (parent if merged else None) or job.get("base") or _fork_point(here, sha)
+    unsure = event.may_run_a_pull_request
+    if not _is_about(event, here, sha):
+        event = Event(run=event.run, trial=event.fork)
+    # Where the event does not say whose code was measured, only --branch makes it history.
+    trial = event.trial or (unsure and not (event.pr or pr or branch))
+    with connected() as github:
+        event = _checked_copy(event, github) if event.copied and github else event
+        is_test_merge = event.pr and event.head != sha
+        pr = pr or event.pr
+        if not base and (pr or event.copied):
+            # On GitHub's test merge the first parent is the true base; the event's may be stale.
+            base = (parent if is_test_merge else None) or _fork_point(here, github, event, sha)
+        found = {
+            "commit": sha,
+            "parent": parent,
+            "branch": branch or event.branch or (known.branch if known else None),
+            "pr": pr,
+            "base": _full(here, base) or event.base,
+            "head": event.head if is_test_merge else None,
+            "base_branch": event.base_branch,
+            "trial": trial,
+            "run": event.run,
+        }
+        placement = _valid(found | {name: value for name, value in given.items() if value})
+        line = [a for start in placement.lineage for a in ancestry.ancestors(here, github, start)]
+    return placement.model_copy(update={"ancestors": line})
+
+
+def _valid(fields: dict[str, object]) -> Placement:
     try:
-        return Placement(commit=sha, parent=parent, branch=branch, pr=pr, base=_full(here, base))
+        return Placement.model_validate(fields)
     except ValidationError as error:
+        field, _, fault = first_fault(error).partition(":")
+        remedy = " Give a commit by its hash, or by a name that git knows here."
         raise PhasewatchError(
-            f"--{first_fault(error)}. Give a commit by its hash, or by a name that git knows here."
+            f"--{_OPTIONS.get(field, field)}:{fault}.{remedy * (field in _COMMITS)}"
         ) from error
 
 
@@ -58,25 +89,27 @@ def _full(folder: Path, ref: str | None) -> str | None:
     return ref and (git.resolve(folder, ref) or ref)
 
 
-def _fork_point(folder: Path, sha: str) -> str | None:
-    forks = (
-        git.ask(folder, "merge-base", sha, ref) for ref in ("origin/HEAD", "origin/main", "main")
-    )
-    return next((fork for fork in forks if fork and fork != sha), None)
+def _is_about(event: Event, folder: Path, sha: str) -> bool:
+    if sha == event.commit and event.name != "pull_request_target":  # whose commit is the base's
+        return True
+    return event.head in (sha, *git.parents(folder, sha)[1:])
 
 
-def _github_job() -> dict[str, Any]:
-    ref = os.environ.get("GITHUB_REF", "")
-    job: dict[str, Any] = {"commit": os.environ.get("GITHUB_SHA")}
-    if found := re.fullmatch(r"refs/pull/(\d+)/\w+|refs/heads/pull-request/(\d+)", ref):
-        job |= {"pr": int(found[1] or found[2]), "branch": os.environ.get("GITHUB_HEAD_REF")}
-        job |= {"pr_head": job["commit"]} if found[2] else {}
-    elif ref.startswith("refs/heads/"):
-        job["branch"] = ref.removeprefix("refs/heads/")
+def _checked_copy(event: Event, github: GitHub) -> Event:
+    """A bot's branch speaks for its pull request only while both are at the same commit."""
     try:
-        request = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"]
-        job |= {"pr_head": request["head"]["sha"], "base": request["base"]["sha"]}
-        job |= {"pr": request["number"], "branch": request["head"]["ref"]}
-    except (KeyError, OSError, TypeError, ValueError):
-        pass  # no pull request's event
-    return job
+        request = github.get(f"pulls/{event.pr}")
+    except GitHubError:
+        return event
+    pr = event.pr if request["head"]["sha"] == event.commit else None
+    return replace(event, pr=pr, base_branch=request["base"]["ref"])
+
+
+def _fork_point(folder: Path, github: GitHub | None, event: Event, sha: str) -> str | None:
+    if github and event.base_branch:
+        with suppress(GitHubError):
+            return ancestry.merge_base(github, event.base_branch, sha)
+    usual = ["origin/HEAD", "origin/main", "main"]
+    refs = [f"origin/{event.base_branch}", event.base] if event.base_branch else usual
+    forks = (git.ask(folder, "merge-base", "--", sha, ref) for ref in refs if ref)
+    return next((fork for fork in forks if fork and fork != sha), None)

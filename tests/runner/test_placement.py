@@ -5,6 +5,7 @@ import pytest
 
 from phasewatch import PhasewatchError
 from phasewatch.model.result import Commit
+from phasewatch.model.upload import Placement
 from phasewatch_runner.placement import place
 
 
@@ -26,17 +27,15 @@ def test_outside_a_repository_flags_or_the_result_must_say():
 
 def test_git_completes_short_hashes_and_finds_the_base(sh):
     first, second = sh.commit("one"), sh.commit("two")
-    assert dict(place(None)) == {
-        "commit": second,
-        "parent": first,
-        "branch": "main",
-        "pr": None,
-        "base": None,
-    }
+    assert place(None) == Placement(commit=second, parent=first, branch="main")
     assert place(None, base=first[:8]).base == first
     sh("git", "switch", "--create", "feature", first)
-    sh.commit("three"), sh.commit("four")
+    three, _ = sh.commit("three"), sh.commit("four")
     assert place(None, pr=5).base == first
+    sh.commit("five")
+    assert place(None).ancestors == [three, first]
+    with pytest.raises(PhasewatchError, match="--expect"):
+        place(None, expect="[a, b]")
 
 
 def test_a_shallow_test_merge_is_held_against_its_first_parent(sh, tmp_path, monkeypatch):

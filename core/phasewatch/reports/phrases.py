@@ -62,14 +62,20 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
     if verdict == Verdict.UNCHANGED:
         return VERDICTS[verdict]
     if verdict in (Verdict.REGRESSION, Verdict.IMPROVEMENT):
-        first, *others = of_kind(comparisons, Kind(verdict))
-        said = f"{_subject(first, name)} {_predicate(first)}"
-        more = words.plural(len(others), "more finding")
-    else:
-        said, more = name(words.clip(cases[0].name, 80)), words.plural(len(cases) - 1, "more case")
-        if verdict == Verdict.INCONCLUSIVE:
-            said = f"no regression found, but too little evidence for {said}"
-    return f"{VERDICTS[verdict]}: {said}" + ("" if more.startswith("0") else f", and {more}")
+        return f"{VERDICTS[verdict]}: {gist(of_kind(comparisons, Kind(verdict)), name)}"
+    said = name(words.clip(cases[0].name, 80)) + and_more(len(cases) - 1, "case")
+    if verdict == Verdict.INCONCLUSIVE:
+        said = f"no regression found, but too little evidence for {said}"
+    return f"{VERDICTS[verdict]}: {said}"
+
+
+def gist(findings: Sequence[Finding], name: Quote = str) -> str:
+    first, *others = findings
+    return f"{_subject(first, name)} {_predicate(first)}{and_more(len(others), 'finding')}"
+
+
+def and_more(count: int, noun: str) -> str:
+    return f", and {words.plural(count, f'more {noun}')}" if count else ""
 
 
 def _subject(finding: Finding, name: Quote) -> str:

@@ -14,6 +14,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("run")(run.run)
 app.add_typer(files.commands)
 app.command("upload")(upload.upload)
+app.command("action")(upload.action)
 app.command("init")(setup.init)
 app.command("doctor")(setup.doctor)
 app.command("exec")(run.execute)

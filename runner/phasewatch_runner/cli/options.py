@@ -7,6 +7,19 @@ import typer
 
 from phasewatch_runner.cli.output import Report
 
+
+def duration(text: str) -> float:
+    from phasewatch_runner.config.schema import seconds
+
+    try:
+        value = float(str(seconds(text)))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+    if value <= 0:
+        raise typer.BadParameter("it must be more than 0")
+    return value
+
+
 ConfigFile = Annotated[
     Path | None,
     typer.Option(

@@ -42,7 +42,8 @@ def print_lines(lines: Iterable["Text"]) -> None:
 
 
 def print_json(data: object) -> None:
-    print(json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False))
+    text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False)
+    print(text.replace("##[", r"##\u005b"))  # the same string, and no command to a CI runner
 
 
 def conclude(comparison: "Comparison", report: Report, link: str | None = None) -> None:

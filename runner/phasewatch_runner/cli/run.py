@@ -7,22 +7,10 @@ from typing import Annotated
 import typer
 
 from phasewatch.errors import PhasewatchError
-from phasewatch_runner.cli.options import CompareUnlike, ConfigFile, ReportFormat
+from phasewatch_runner.cli.options import CompareUnlike, ConfigFile, ReportFormat, duration
 from phasewatch_runner.cli.output import Report, conclude, print_lines, say
 
 DEFAULT_OUTPUT = Path("phasewatch-result.json")
-
-
-def _duration(text: str) -> float:
-    from phasewatch_runner.config.schema import seconds
-
-    try:
-        value = float(str(seconds(text)))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from error
-    if value <= 0:
-        raise typer.BadParameter("it must be more than 0")
-    return value
 
 
 def run(
@@ -45,7 +33,7 @@ def run(
     ] = None,
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="TIME", parser=_duration, help="The limit for one run (1h)."),
+        typer.Option(metavar="TIME", parser=duration, help="The limit for one run (1h)."),
     ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="RESULT", help="The file to write.")
@@ -69,7 +57,7 @@ def run(
     budget: Annotated[
         float | None,
         typer.Option(
-            metavar="TIME", parser=_duration, help="How long to add runs while in doubt (10m)."
+            metavar="TIME", parser=duration, help="How long to add runs while in doubt (10m)."
         ),
     ] = None,
     base_output: Annotated[

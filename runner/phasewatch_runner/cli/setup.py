@@ -30,6 +30,7 @@ def init() -> None:
             )
             say(f"wrote {file}")
     say(f"next: put your benchmark's command into {FILE}, and try `phasewatch run`")
+    say("then: in the workflow, replace YOUR_ORG by the owner of your copy of phasewatch")
 
 
 def doctor(config: ConfigFile = None) -> None:

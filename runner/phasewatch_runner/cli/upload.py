@@ -1,13 +1,14 @@
-"""The command that talks to the service."""
+"""The commands that report from CI."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import phasewatch
-from phasewatch_runner.cli.options import ReportFormat
-from phasewatch_runner.cli.output import Report, conclude, say
+from phasewatch_runner.cli.options import ReportFormat, duration
+from phasewatch_runner.cli.output import Report, conclude, print_lines, say
 
 
 def upload(
@@ -24,6 +25,27 @@ def upload(
         str | None, typer.Option(metavar="SHA", help="Compare with this, not the parent.")
     ] = None,
     report: ReportFormat = Report.TEXT,
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="SHA", help="The pull request's own commit, if a merge was measured."),
+    ] = None,
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Judge it, and never use it as a baseline.")
+    ] = False,
+    job: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This job's name among the commit's.")
+    ] = None,
+    expect: Annotated[
+        str | None,
+        typer.Option(metavar="JOBS", help="The jobs to wait for: their names, or their number."),
+    ] = None,
+    wait: Annotated[
+        float | None,
+        typer.Option(metavar="TIME", parser=duration, help="How long to wait for them (6h)."),
+    ] = None,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", help="Post no comment that has only good news.")
+    ] = False,
 ) -> None:
     """Send a result to PHASEWATCH_URL, and print how it compares.
 
@@ -33,8 +55,29 @@ def upload(
     from phasewatch_runner.upload import Service
 
     result, service = phasewatch.read(file), Service.from_environment()
-    receipt = service.upload(result, place(result.commit, commit, parent, branch, pr, base), say)
+    placement = place(
+        result.commit,
+        commit,
+        parent,
+        branch,
+        pr,
+        base,
+        head=head,
+        trial=trial,
+        job=job,
+        expect=expect,
+        wait_s=wait and math.ceil(wait),
+        quiet=quiet,
+    )
+    receipt = service.upload(result, placement, say)
     say(f"{'uploaded' if receipt.created else 'uploaded before'}: {receipt.url}")
-    if receipt.comment and receipt.comment.message:
-        say(f"warning: no comment was posted: {receipt.comment.message}")
+    if trouble := receipt.comment and receipt.comment.trouble:
+        say(f"warning: {trouble}")
     conclude(receipt.comparison, report, receipt.url)
+
+
+def action() -> None:
+    """Do the work of the GitHub Action, whose inputs are in the environment."""
+    from phasewatch_runner.github.action import perform
+
+    raise typer.Exit(perform(say, print_lines))

@@ -4,20 +4,24 @@ on:
   push:
     branches: [main]
   pull_request:
+  merge_group:
 
 permissions:
   contents: read
+  pull-requests: write # the comment and the check, without a service
+  checks: write
+  id-token: write # uploads, with one
 
 jobs:
   measure:
-    # A fork's code gets no token, and should not run on your own machines unreviewed.
-    if: ${{ !github.event.pull_request.head.repo.fork }}
-    runs-on: self-hosted # with a GPU, nsys and phasewatch installed
+    # A fork's code should not run on your own machines unreviewed.
+    if: ${{ !github.event.pull_request || github.event.pull_request.head.repo.id == github.event.repository.id }}
+    runs-on: self-hosted # with a GPU, nsys and Python 3.11 or later
     steps:
       - uses: actions/checkout@v4
-      # A failed case is part of the result, and the upload reports it.
-      - run: phasewatch run --tag pr -o result.json || test -f result.json
-      - run: phasewatch upload result.json
-        env:
-          PHASEWATCH_URL: ${{ vars.PHASEWATCH_URL }}
-          PHASEWATCH_TOKEN: ${{ secrets.PHASEWATCH_TOKEN }}
+      - uses: YOUR_ORG/phasewatch@main
+        with:
+          tags: pr
+          # With these unset, the base is measured here too, and no service is needed.
+          url: ${{ vars.PHASEWATCH_URL }}
+          token: ${{ secrets.PHASEWATCH_TOKEN }}

@@ -1,0 +1,82 @@
+"""Intended slowdowns: what `/phasewatch accept REASON` covers, then and after later pushes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from phasewatch import words
+from phasewatch.comparison.outcome import Comparison, Finding, Kind
+from phasewatch.model.base import Model, PhasePath
+from phasewatch.reports.markdown import Section, entries
+
+COMMAND = "/phasewatch accept"
+
+# Measured again, the same slowdown may come out this much larger though both intervals are narrow.
+_LEEWAY = 1.1
+
+
+class Slowdown(Model):
+    testbed: str
+    case: str
+    path: PhasePath
+    figure: str  # which of the phase's figures, and what its change is a share of
+    least: float
+    size: float
+    most: float
+
+    @classmethod
+    def of(cls, finding: Finding, comparison: Comparison) -> "Slowdown":
+        # A figure of which more is better gets worse by a negative change.
+        sign = -1 if (finding.change or 0) < 0 else 1
+        size = sign * (finding.change or 0)
+        least, most = sorted(sign * end for end in finding.ci) if finding.ci else (size, size)
+        figure = finding.metric.name if finding.metric else f"{finding.part} {finding.relative_to}"
+        place = {"testbed": str(comparison.testbed), "case": finding.case, "path": finding.path}
+        return cls.model_validate(
+            place | {"figure": figure, "least": least, "size": size, "most": most}
+        )
+
+    @property
+    def place(self) -> tuple[str, str, PhasePath, str]:
+        return self.testbed, self.case, self.path, self.figure
+
+    def covers(self, later: "Slowdown") -> bool:
+        """Unless the later one is larger beyond doubt, or twice as large."""
+        overlap = later.least <= self.most and later.size < 2 * self.size
+        return overlap or later.size <= self.size * _LEEWAY
+
+
+class Acceptance(Model):
+    login: str
+    reason: str
+    slowdowns: list[Slowdown]
+
+
+def reason_in(comment: str) -> str | None:
+    """The command must open the comment, so that a quotation of it does nothing."""
+    found = re.match(r"\s*/phasewatch +accept:?\s+(\S.*)", comment, re.IGNORECASE | re.DOTALL)
+    return words.clip(" ".join(words.printable(found[1]).split()), 500) if found else None
+
+
+def slowdowns(sections: Sequence[Section]) -> list[Slowdown]:
+    return [Slowdown.of(e.finding, e.comparison) for e in entries(sections, Kind.REGRESSION)]
+
+
+def apply(
+    acceptances: Sequence[Acceptance], sections: Sequence[Section]
+) -> tuple[list[Section], list[Acceptance]]:
+    """The sections with their accepted findings marked, and the acceptances that cover any."""
+    granted = [{slowdown.place: slowdown for slowdown in a.slowdowns} for a in acceptances]
+    marked, used = [], set()
+    for section in sections:
+        accepted = set()
+        for place, finding in enumerate(section.comparison.findings if acceptances else ()):
+            now = Slowdown.of(finding, section.comparison)
+            covering = [
+                n for n, g in enumerate(granted) if now.place in g and g[now.place].covers(now)
+            ]
+            if covering and finding.kind == Kind.REGRESSION:
+                accepted.add(place)
+                used.add(covering[-1])
+        marked.append(replace(section, accepted=frozenset(accepted)))
+    return marked, [acceptances[number] for number in sorted(used)]

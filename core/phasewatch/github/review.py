@@ -1,0 +1,133 @@
+"""All that is known of one commit of a pull request, as its comment and its check."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from phasewatch import words
+from phasewatch.comparison.outcome import Kind, Verdict
+from phasewatch.github import acceptance
+from phasewatch.github.acceptance import Acceptance
+from phasewatch.github.checks import Check, Conclusion
+from phasewatch.github.roster import Absent, Roster
+from phasewatch.model.result import Commit
+from phasewatch.reports import markdown, phrases
+from phasewatch.reports.markdown import Section
+from phasewatch.reports.markup import code, prose
+
+_UNANSWERED = {Verdict.NOT_COMPARABLE, Verdict.NO_BASELINE, Verdict.INCONCLUSIVE}
+_MOST_NOTES = 5
+_MOST_NAMES = 20
+
+
+class Review:
+    def __init__(
+        self,
+        head: str,
+        sections: Sequence[Section],
+        roster: Roster,
+        acceptances: Sequence[Acceptance] = (),
+        takes_commands: bool = False,
+    ) -> None:
+        self._head, self._roster, self._takes_commands = head, roster, takes_commands
+        sections = sorted(sections, key=lambda section: str(section.comparison.testbed))
+        self._sections, self._acceptances = acceptance.apply(
+            acceptances, [_at(head, section) for section in sections]
+        )
+        self._comparisons = [section.comparison for section in self._sections]
+        self._verdicts = {case.verdict for each in self._comparisons for case in each.cases}
+        self._slower = markdown.entries(self._sections, Kind.REGRESSION)
+        self._open = [entry for entry in self._slower if not entry.accepted]
+        self._trusted = [entry for entry in self._open if not entry.case.in_doubt]
+
+    @property
+    def _failed(self) -> bool:
+        return bool(Verdict.FAILED in self._verdicts or self._roster.failed or self._roster.lost)
+
+    @property
+    def conclusion(self) -> Conclusion:
+        if self._failed or self._trusted:
+            return "failure"
+        if self._roster.awaited:
+            return "pending"
+        if self._open or self._verdicts & _UNANSWERED:
+            return "neutral"
+        return "success" if self._sections else "skipped"
+
+    def starts_comment(self, quiet: bool) -> bool:
+        """An edited policy is always told, so that it cannot be loosened unnoticed."""
+        news = self._failed or self._slower or any(each.warnings for each in self._comparisons)
+        return bool(news or (self._sections and not quiet))
+
+    def comment(self) -> str:
+        if self._verdicts == {Verdict.UNCHANGED}:
+            return markdown.brief(self._sections, list(self._notes()), self._heading())
+        return self._report()
+
+    def check(self) -> Check:
+        link = min(self._sections, key=_gravity).link if self._sections else None
+        return Check(self.conclusion, self._title(str)[1], self._report(), link)
+
+    def _report(self) -> str:
+        if self._sections:
+            return markdown.render(self._sections, list(self._notes()), self._heading())
+        commit = f"<sub>{code(words.commit(self._head))}</sub>"
+        return "\n\n".join([f"### {self._heading()}", *self._notes(), commit]) + "\n"
+
+    def _heading(self) -> str:
+        return " ".join(self._title(code))
+
+    def _title(self, name: phrases.Quote) -> tuple[str, str]:
+        """An icon, and the verdict."""
+        roster, verdict = self._roster, Verdict.worst(list(self._verdicts))
+        if self._failed and verdict != Verdict.FAILED:
+            said = f"no result from {roster.lost}" if roster.lost else "a job did not finish"
+            return markdown.icon(Verdict.FAILED), f"Failed: {said}"
+        if verdict == Verdict.REGRESSION:
+            gist = phrases.gist([entry.finding for entry in self._open or self._slower], name)
+            if self._trusted:
+                return markdown.icon(verdict), f"Regression: {gist}"
+            if self._open:
+                return "🟡", f"Regression in doubt: {gist}"
+            return "☑️", f"Regression accepted: {gist}"
+        if roster.awaited and not self._failed:
+            return "⏳", f"Waiting for {roster.awaited}"
+        if not self._sections:
+            return "⚪", "Nothing to measure"
+        return markdown.icon(verdict), phrases.headline(self._comparisons, name)
+
+    def _notes(self) -> Iterator[str]:
+        roster = self._roster
+        for report in roster.failed[:_MOST_NOTES]:
+            job = f"Job {code(report.job, 80)} failed. " * (report.state == "failed")
+            yield f"❌ {job}{prose(report.message, 400)}".strip()
+        if rest := [report.job for report in roster.failed[_MOST_NOTES:]]:
+            yield f"❌ Also failed: {_listed(rest)}."
+        if roster.lost:
+            yield f"❌ Never reported: {_absent(roster.lost)}. Run the workflow again."
+        if roster.awaited:
+            yield f"⏳ Still to come: {_absent(roster.awaited)}."
+        if roster.skipped:
+            yield f"No case was selected in {_listed(roster.skipped)}."
+        for each in self._acceptances[-_MOST_NOTES:]:
+            yield f"☑️ Accepted by {code(each.login)}: {prose(each.reason, 400)}"
+        if self._trusted and self._takes_commands:
+            yield f"Intended? With write access, comment `{acceptance.COMMAND} REASON`."
+
+
+def _at(head: str, section: Section) -> Section:
+    """Reviewers know the pull request's commit, and have never seen the test merge."""
+    commit = (section.comparison.head or Commit(sha=head)).model_copy(update={"sha": head})
+    return replace(section, comparison=section.comparison.model_copy(update={"head": commit}))
+
+
+def _gravity(section: Section) -> int:
+    return list(Verdict).index(section.comparison.verdict)
+
+
+def _listed(names: Sequence[str], unnamed: int = 0) -> str:
+    shown = [code(name, 60) for name in names[:_MOST_NAMES]]
+    return ", ".join(shown) + phrases.and_more(len(names) - len(shown) + unnamed, "job")
+
+
+def _absent(absent: Absent) -> str:
+    return _listed(absent.names, absent.unnamed) if absent.names else str(absent)

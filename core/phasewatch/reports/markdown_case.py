@@ -1,0 +1,43 @@
+"""One case in the folded part of the comment: its phase tree, lesser findings and warnings."""
+
+from collections.abc import Iterator, Sequence
+
+from phasewatch import words
+from phasewatch.comparison.outcome import CaseComparison, Finding, Kind, Verdict
+from phasewatch.reports import phrases
+from phasewatch.reports.differences import differences
+from phasewatch.reports.markup import code, prose, row, strong
+
+_ANSWERED = (Verdict.REGRESSION, Verdict.IMPROVEMENT, Verdict.UNCHANGED)
+
+
+def blocks(case: CaseComparison, findings: Sequence[Finding], heading: bool) -> Iterator[str]:
+    if heading:
+        said = phrases.total(case) if case.verdict in _ANSWERED else prose(case.reason)
+        yield f"**{code(case.name)}**: {case.verdict.replace('_', ' ')}. {said}"
+    rows, folded = differences(case, findings[:20])
+    if rows and (findings or not heading):
+        gpu = any(phase.gpu[0] for phase in rows)
+        header = ("Phase", "Wall", "Change", *("GPU", "Change") * gpu, "")
+        lines = [row(*header), "|---|" + "--:|" * (len(header) - 2) + "---|"]
+        for phase in rows:
+            mark = (
+                strong(phase.finding.kind)
+                if phase.finding
+                else "see below"
+                if phase.inherits
+                else "~"
+            )
+            name = "&emsp;" * (len(phase.path) - 1) + code(phase.path[-1], 80)
+            lines.append(row(name, *phase.wall, *phase.gpu * gpu, mark))
+        yield "\n".join(lines)
+        left_out = f"; {words.plural(folded, 'smaller phase')} left out" if folded else ""
+        yield f"{phrases.AS_MEASURED} `~` is no finding{left_out}."
+    notes = [
+        f"{phrases.why(f)}: {code(words.path(f.path))} {prose(f.detail)}".strip()
+        for f in findings
+        if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
+    ]
+    notes = notes[:10] + [prose(phrases.metrics(case))] * bool(case.metrics)
+    notes += [f"{code(w.code)}: {prose(w.message)}" for w in case.warnings[:10]]
+    yield "\n".join(f"- {note}" for note in notes)

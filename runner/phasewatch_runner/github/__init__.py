@@ -1,0 +1,1 @@
+"""The runner inside GitHub Actions: its event, the Action, forks, and life without a service."""

@@ -1,0 +1,54 @@
+"""A job's credentials: the workflow's token for GitHub, and an OIDC token for the service."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import httpx
+
+from phasewatch.github.client import API_URL, GitHub, GitHubError
+
+T = TypeVar("T")
+
+_PAUSES_S = (1, 3, 9)
+_LONGEST_PAUSE_S = 120  # the job holds a GPU while it waits
+
+
+@contextmanager
+def connected() -> Iterator[GitHub | None]:
+    """None where the job has been given no token."""
+    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    if not token or not (repository := os.environ.get("GITHUB_REPOSITORY")):
+        yield None
+        return
+    with httpx.Client() as http:
+        api_url = (os.environ.get("GITHUB_API_URL") or API_URL).rstrip("/")
+        yield GitHub(http, api_url, repository, token)
+
+
+def patiently(attempt: Callable[[], T]) -> T:
+    """Through a short outage or rate limit. `attempt` must be safe to repeat."""
+    for pause in _PAUSES_S:
+        try:
+            return attempt()
+        except GitHubError as error:
+            if not error.may_pass or (error.pause_s or 0) > _LONGEST_PAUSE_S:
+                raise
+            time.sleep(error.pause_s or pause)
+    return attempt()
+
+
+def offers_oidc() -> bool:
+    return all(os.environ.get(f"ACTIONS_ID_TOKEN_REQUEST_{part}") for part in ("URL", "TOKEN"))
+
+
+def oidc_token(audience: str) -> str:
+    """It lasts minutes, so each request gets a new one."""
+    url = httpx.URL(os.environ["ACTIONS_ID_TOKEN_REQUEST_URL"]).copy_add_param("audience", audience)
+    headers = {"Authorization": f"Bearer {os.environ['ACTIONS_ID_TOKEN_REQUEST_TOKEN']}"}
+    try:
+        return str(httpx.get(url, headers=headers, timeout=30).raise_for_status().json()["value"])
+    except (httpx.HTTPError, ValueError, KeyError) as error:
+        raise GitHubError(f"GitHub gave no OIDC token ({type(error).__name__}).") from error

@@ -1,0 +1,157 @@
+"""What the GitHub Action does: measure and report, close a set of jobs, or report for a fork."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+from rich.text import Text
+
+from phasewatch import words
+from phasewatch.comparison.compare import compare
+from phasewatch.comparison.outcome import Verdict
+from phasewatch.errors import PhasewatchError
+from phasewatch.github.client import GitHub
+from phasewatch.github.review import Review
+from phasewatch.github.roster import Roster
+from phasewatch.model.base import MAX_NAME
+from phasewatch.model.upload import JobNote, Placement
+from phasewatch.reports import markdown, text, tree_text
+from phasewatch.reports.markdown import Section
+from phasewatch.reports.markup import prose
+from phasewatch_runner import git, sessions
+from phasewatch_runner.against.looks import settle
+from phasewatch_runner.capture import secrets
+from phasewatch_runner.config.loading import load
+from phasewatch_runner.github import artifact, relay, step
+from phasewatch_runner.github.access import connected
+from phasewatch_runner.github.destination import Destination, Measurement, Say, ToService
+from phasewatch_runner.github.direct import Direct
+from phasewatch_runner.github.event import Event
+from phasewatch_runner.github.inputs import Inputs
+from phasewatch_runner.placement import place
+from phasewatch_runner.upload import Service
+
+Show = Callable[[Iterable[Text]], None]
+
+
+def perform(say: Say, show: Show) -> int:
+    """The exit status."""
+    try:
+        with connected() as github:
+            return _Action(github, say, show).perform()
+    except PhasewatchError as error:
+        step.annotate("error", secrets.redacted(str(error)))
+        step.summarise(f"### ❌ Failed\n\n{prose(secrets.redacted(str(error)))}")
+        raise
+
+
+class _Action:
+    def __init__(self, github: GitHub | None, say: Say, show: Show) -> None:
+        self._github, self._say, self._show = github, say, show
+        self._inputs, self._event = Inputs.from_environment(), Event.from_environment()
+        self._folder = Path(mkdtemp(prefix="phasewatch-", dir=os.environ.get("RUNNER_TEMP")))
+        self._has_service = bool(os.environ.get("PHASEWATCH_URL", "").strip())
+        self._is_relayed = self._event.fork and self._event.name == "pull_request"
+        self._destination = self._choose_destination()
+
+    def _choose_destination(self) -> Destination:
+        if self._is_relayed:
+            return artifact.ToArtifact(self._folder / "artifact")
+        if self._has_service:
+            return ToService(Service.from_environment(), self._say)
+        return Direct(self._github)
+
+    def perform(self) -> int:
+        if self._inputs.from_workflow:
+            return self._conclude(self._relay(self._inputs.from_workflow))
+        if not self._inputs.close:
+            return self._conclude(self._measure_and_report())
+        if not self._is_relayed:  # the workflow that reports for a fork closes its set
+            placement = place(None).model_copy(update={"job": self._inputs.job_name})
+            self._destination.tell(relay.closing(self._inputs.close), placement)
+        return 0
+
+    def _relay(self, workflow: str) -> list[Section]:
+        if not self._event.finished_run or not self._github:
+            raise PhasewatchError("`from-workflow` needs a workflow_run event, and a github-token.")
+        policy = load(self._inputs.config).config.policy
+        reporter = relay.Relay(self._github, self._destination, policy, self._say)
+        return reporter.report(self._event.finished_run, workflow, self._inputs.quiet)
+
+    def _measure_and_report(self) -> list[Section]:
+        placement = place(git.checked_out(Path.cwd()), **self._inputs.placed)
+        with suppress(PhasewatchError):  # the service may be back when there is a result
+            self._destination.tell(JobNote(state="started"), placement)
+        try:
+            measurement = self._measure(placement)
+        except PhasewatchError as error:
+            said = words.clip(words.printable(secrets.redacted(str(error))), MAX_NAME)
+            with suppress(PhasewatchError):
+                self._destination.tell(JobNote(state="failed", message=said), placement)
+            raise
+        if not measurement:
+            self._say("no case depends on what changed, so there is no result")
+            self._destination.tell(JobNote(state="skipped"), placement)
+            return []
+        if section := self._destination.report(measurement, placement):
+            return [section]
+        self._show(tree_text.render(measurement.head))
+        self._say("a fork's result is compared by the workflow that has `from-workflow`")
+        failed = any(case.failure for case in measurement.head.cases)
+        return [Section(compare(None, measurement.head))] * failed
+
+    def _measure(self, placement: Placement) -> Measurement | None:
+        inputs = self._inputs
+        project = sessions.labelled(load(inputs.config), inputs.testbed)
+        base = placement.base or placement.parent
+        # History needs every case at every commit.
+        changed = base if inputs.changed and not placement.is_history else None
+        against = None if self._has_service else base
+        if needed := changed or against:
+            _fetch(project.folder, needed)
+        specs = sessions.choose(project, None, inputs.cases, inputs.tags, changed, runs=inputs.runs)
+        if not specs:
+            return None
+        result, traces = self._folder / "result.json", None
+        step.output("result", result)
+        if inputs.keep_traces:
+            step.output("traces-path", traces := self._folder / "traces")
+            step.output("traces-name", artifact.name_for("phasewatch-traces-", inputs.job_name))
+        if not against:
+            head = sessions.measure(project, specs, result, traces, self._say)
+            return Measurement(head, None, None if self._has_service else compare(None, head))
+        with sessions.two_sided(project, specs, against, (None, result), traces, self._say) as job:
+            comparison = settle(job, inputs.budget, False, self._say)
+        before, after = map(job.result, job.checkouts)
+        return Measurement(after, before, comparison)
+
+    def _conclude(self, sections: list[Section]) -> int:
+        if not sections:
+            return 0
+        for section in sections:
+            self._show(text.render(section.comparison))
+        verdict = Verdict.worst([section.comparison.verdict for section in sections])
+        step.summarise(markdown.render(sections))
+        step.output("verdict", verdict)
+        step.output("report-url", sections[0].link or "")
+        check = Review(self._event.commit or "HEAD", sections, Roster()).check()
+        fails = {
+            "never": False,
+            "failed": verdict == Verdict.FAILED,
+            "regression": check.conclusion == "failure",
+        }[self._inputs.fail_on]
+        if verdict.fails:
+            step.annotate("error" if fails else "warning", check.title)
+        return int(fails)
+
+
+def _fetch(folder: Path, sha: str) -> None:
+    try:
+        git.fetch(folder, sha)
+    except PhasewatchError as error:
+        raise PhasewatchError(
+            f"the base {words.commit(sha)} is not in the checkout, and {error}. Let "
+            "actions/checkout keep its credentials, or give it `fetch-depth: 2`."
+        ) from error

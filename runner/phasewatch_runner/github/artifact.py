@@ -1,0 +1,81 @@
+"""What a fork's job, which has no credentials, leaves for a trusted workflow to report."""
+
+import io
+import re
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError
+from phasewatch.files import write_whole
+from phasewatch.model.base import Label, first_fault
+from phasewatch.model.upload import JobNote, Placement
+from phasewatch.readers import result_file
+from phasewatch.reports.markdown import Section
+from phasewatch_runner.github import step
+from phasewatch_runner.github.destination import Measurement
+
+RESULTS = "phasewatch-result-"
+MAX_ZIP_BYTES = 32 * 10**6
+_MAX_FILE_BYTES = 128 * 10**6
+_NOTE, _HEAD, _BASE = "job.json", "head.json", "base.json"
+
+
+class NamedNote(JobNote):
+    job: Label
+
+
+def name_for(prefix: str, job: str) -> str:
+    """Artifacts of one run need different names, and take few characters."""
+    return f"{prefix}{re.sub(r'[^A-Za-z0-9.]+', '-', job)[:60]}-{words.checksum(job)}"
+
+
+@dataclass(frozen=True)
+class ToArtifact:
+    folder: Path
+
+    def tell(self, note: JobNote, placement: Placement) -> None:
+        assert placement.job
+        write_whole(
+            self.folder / _NOTE, NamedNote(job=placement.job, **dict(note)).model_dump_json()
+        )
+        step.output("artifact-name", name_for(RESULTS, placement.job))
+        step.output("artifact-path", self.folder)
+
+    def report(self, measurement: Measurement, placement: Placement) -> Section | None:
+        measurement.head.save(self.folder / _HEAD)
+        if measurement.base:
+            measurement.base.save(self.folder / _BASE)
+        self.tell(JobNote(state="measured"), placement)
+        return Section(measurement.comparison, step.run_page()) if measurement.comparison else None
+
+
+def read(content: bytes) -> tuple[NamedNote, Measurement | None]:
+    """A stranger wrote this. Three files are read by name, into memory, and only as results."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            note = NamedNote.model_validate_json(_member(archive, _NOTE))
+            if note.state != "measured":
+                return note, None
+            sides = [_HEAD, *[_BASE] * (_BASE in archive.namelist())]
+            head, *base = (result_file.parse(_member(archive, side)) for side in sides)
+            return note, Measurement(head, base[0] if base else None)
+    except ValidationError as error:
+        raise PhasewatchError(f"{_NOTE} is not valid: {first_fault(error)}.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError) as error:
+        raise PhasewatchError(f"it is not as the Action writes it ({error}).") from error
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    # Of the other methods, zipfile unpacks a block whole, however large it turns out.
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is packed by an unusual method")
+    with archive.open(name) as stream:
+        content = stream.read(_MAX_FILE_BYTES + 1)
+    if len(content) > _MAX_FILE_BYTES:
+        raise PhasewatchError(f"{name} is over the limit of {words.size(_MAX_FILE_BYTES)}.")
+    return content

@@ -1,0 +1,123 @@
+"""The comment and the check with no service, from the workflow's own token.
+
+GitHub cannot lock a comment, so no job edits another's words. Each stores its part in a check run
+of its own, writes the whole from all parts, and repeats that until they have not changed meanwhile.
+Whichever job writes last has then seen them all.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from phasewatch.github import checks, pulls, sticky
+from phasewatch.github.client import GitHub, GitHubError
+from phasewatch.github.review import Review
+from phasewatch.github.roster import Roster
+from phasewatch.model.upload import JobNote, Placement
+from phasewatch.reports.markdown import Section
+from phasewatch_runner.github import step
+from phasewatch_runner.github.access import patiently
+from phasewatch_runner.github.destination import Measurement
+from phasewatch_runner.github.parts import Part
+
+_PART = f"{checks.NAME} / "
+_MOST_ROUNDS = 50
+
+
+@dataclass(frozen=True)
+class _View:
+    parts: Sequence[Part]  # of this job's commit
+    head: str  # where the pull request is now
+    parts_of_head: Sequence[Part]
+
+
+class Direct:
+    """Trouble with GitHub is a warning: the job's log and summary still have the verdict."""
+
+    def __init__(self, github: GitHub | None) -> None:
+        self._github = github
+        self._warned: set[str] = set()
+
+    def tell(self, note: JobNote, placement: Placement) -> None:
+        self._deliver(placement, **dict(note))
+
+    def report(self, measurement: Measurement, placement: Placement) -> Section:
+        assert measurement.comparison
+        self._deliver(placement, state="measured", comparison=measurement.comparison)
+        return Section(measurement.comparison, step.run_page())
+
+    def _deliver(self, placement: Placement, **news: object) -> None:
+        if placement.is_history:
+            return
+        if not (github := self._github):
+            self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
+            return
+        about = {"job": placement.job, "expect": placement.expect, "link": step.run_page()}
+        own = Part.model_validate(about | news | {"at": time.time()})
+        github = self._store(github, placement.checked, own)
+        try:
+            patiently(lambda: self._publish(github, placement, own))
+        except GitHubError as error:
+            remedy = "Run the job again." if error.may_pass else "It needs `pull-requests: write`."
+            self._warn(f"no comment was posted: {error}. {remedy}")
+
+    def _store(self, github: GitHub, sha: str, own: Part) -> GitHub:
+        """With its App, as GitHub's answer names it."""
+        check = _review(sha, [own.model_copy(update={"expect": None})]).check()
+        name, text = _PART + own.job, own.packed()
+        try:
+            run = patiently(lambda: checks.put_run(github, sha, check, name, text))
+        except GitHubError as error:
+            self._warn(
+                f"no check run was made: {error}. Without `checks: write`, the jobs of a matrix "
+                "overwrite each other's comment."
+            )
+            return github
+        return replace(github, app_id=run["app"]["id"])
+
+    def _publish(self, github: GitHub, placement: Placement, own: Part) -> None:
+        written = None
+        for _ in range(_MOST_ROUNDS):
+            if (view := _view(github, placement, own)) == written:
+                return
+            try:
+                if placement.pr and any(part.state != "started" for part in view.parts_of_head):
+                    review = _review(view.head, view.parts_of_head)
+                    start = review.starts_comment(placement.quiet)
+                    sticky.put(github, placement.pr, review.comment(), start=start)
+            finally:
+                self._check(github, placement.checked, view.parts)
+            written = view
+
+    def _check(self, github: GitHub, sha: str, parts: Sequence[Part]) -> None:
+        try:
+            patiently(lambda: checks.put(github, sha, _review(sha, parts).check()))
+        except GitHubError as error:
+            if github.app_id:  # otherwise `_store` has said why
+                self._warn(f"the check was not set: {error}. Run the job again.")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            step.annotate("warning", message)
+
+
+def _view(github: GitHub, placement: Placement, own: Part) -> _View:
+    sha = placement.checked
+    parts = [part for part in _parts(github, sha) if part.job != own.job]
+    parts = sorted([*parts, own], key=lambda part: part.at)
+    head = (pulls.head_of(github, placement.pr) if placement.pr else None) or sha
+    return _View(parts, head, parts if head == sha else _parts(github, head))
+
+
+def _parts(github: GitHub, sha: str) -> list[Part]:
+    """Only our own App's check runs are believed."""
+    runs = sorted(checks.runs(github, sha), key=lambda run: run["id"]) if github.app_id else []
+    texts = {run["name"]: run["output"].get("text") or "" for run in runs}
+    parts = (Part.unpacked(text) for name, text in texts.items() if name.startswith(_PART))
+    return sorted(filter(None, parts), key=lambda part: part.at)
+
+
+def _review(sha: str, parts: Sequence[Part]) -> Review:
+    sections = [Section(part.comparison, part.link) for part in parts if part.comparison]
+    return Review(sha, sections, Roster.of(parts))

@@ -1,0 +1,78 @@
+"""The inputs of action.yml, which arrive in the environment. docs/github-reference.md has them."""
+
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from phasewatch import words
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.base import MAX_LABEL, MAX_RUNS, Label, Model, first_fault
+from phasewatch.model.upload import Expectation
+from phasewatch_runner.config.schema import seconds
+
+PREFIX = "PHASEWATCH_INPUT_"
+
+
+def _listed(text: str) -> list[str]:
+    """A comma in brackets belongs to a name, as in `ocean[size=256,ranks=4]`."""
+    return [name.strip() for name in re.split(r"\n|,(?![^\[\n]*\])", text) if name.strip()]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1e6)]
+
+
+class Inputs(Model):
+    cases: Names = []
+    tags: Names = []
+    changed: bool = False
+    runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] | None = None
+    budget: Seconds = 600
+    testbed: Label | None = None
+    config: Path | None = None
+    keep_traces: bool = False
+    fail_on: Literal["failed", "regression", "never"] = "failed"
+    quiet: bool = False
+    job: Label | None = None
+    expect: Expectation | None = None
+    wait: Seconds | None = None
+    close: Literal["success", "skipped", "failure", "cancelled"] | None = None
+    from_workflow: str | None = None
+    matrix: str = "null"  # no input of users': the job's `matrix` context, as JSON
+
+    @classmethod
+    def from_environment(cls) -> "Inputs":
+        given = {
+            name: os.environ.get(PREFIX + name.upper(), "").strip() for name in cls.model_fields
+        }
+        try:
+            return cls.model_validate({name: value for name, value in given.items() if value})
+        except ValidationError as error:
+            name, _, fault = first_fault(error).partition(":")
+            raise PhasewatchError(f"the input `{name.replace('_', '-')}`:{fault}.") from error
+
+    @property
+    def job_name(self) -> str:
+        """Unless given, all that tells this step from the workflow's others."""
+        parts = [os.environ.get("GITHUB_JOB") or "job", *_leaves(json.loads(self.matrix))]
+        parts += [p for p in (self.testbed, *self.cases, *self.tags) if p and p not in parts]
+        name = words.printable(" ".join(parts))
+        return self.job or words.clip_uniquely(name, MAX_LABEL)
+
+    @property
+    def placed(self) -> dict[str, Any]:
+        """The fields of a placement that the inputs give."""
+        wait_s = self.wait and math.ceil(self.wait)
+        return {"job": self.job_name, "expect": self.expect, "wait_s": wait_s, "quiet": self.quiet}
+
+
+def _leaves(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value
+        return [leaf for each in inner for leaf in _leaves(each)]
+    return [] if value is None else [value if isinstance(value, str) else json.dumps(value)]

@@ -1,0 +1,144 @@
+"""Reporting a fork's results from a trusted workflow. Where they belong is asked of GitHub."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx
+
+from phasewatch import words
+from phasewatch.comparison.compare import compare
+from phasewatch.errors import PhasewatchError
+from phasewatch.github.client import GitHub, GitHubError
+from phasewatch.model.base import MAX_LABEL, MAX_NAME
+from phasewatch.model.policy import Policy
+from phasewatch.model.result import Commit
+from phasewatch.model.upload import UNTIL_CLOSED, JobNote, Placement
+from phasewatch.reports.markdown import Section
+from phasewatch_runner import ancestry
+from phasewatch_runner.github import artifact, step
+from phasewatch_runner.github.access import patiently
+from phasewatch_runner.github.destination import Destination, Measurement, Say
+
+_MOST_JOBS = 256  # of a matrix
+_FIRST_LOOK = 0.5  # the share of the false-alarm budget that `run --against` spends on it
+
+
+@dataclass(frozen=True)
+class Relay:
+    github: GitHub
+    destination: Destination
+    policy: Policy  # the default branch's
+    say: Say
+
+    def report(self, run_id: int, workflow: str, quiet: bool) -> list[Section]:
+        run = patiently(lambda: self.github.get(f"actions/runs/{run_id}"))
+        if not (request := patiently(lambda: self._pull_request(run, workflow))):
+            return []
+        head, base_branch = run["head_sha"], request["base"]["ref"]
+        placement = Placement(
+            commit=head,
+            pr=request["number"],
+            branch=words.clip(run["head_branch"], MAX_LABEL),
+            base_branch=base_branch,
+            trial=True,
+            job="fork",
+            run=run_id,
+            expect=UNTIL_CLOSED,
+            quiet=quiet,
+        )
+        listed = patiently(lambda: list(islice(self._artifacts(run_id), _MOST_JOBS)))
+        sections = [self._pass_on(each, placement) for each in listed]
+        self.destination.tell(closing(run["conclusion"]), placement)
+        return list(filter(None, sections))
+
+    def _pull_request(self, run: dict[str, Any], workflow: str) -> dict[str, Any] | None:
+        """A fork's run names none, and its artifact may name any."""
+        source = run["head_repository"]
+        if run["event"] != "pull_request" or not source or source["id"] == run["repository"]["id"]:
+            self.say("that run was not for a fork's pull request, so there is nothing to report")
+            return None
+        if (path := run["path"].partition("@")[0]) != f".github/workflows/{Path(workflow).name}":
+            raise PhasewatchError(f"that run is of {path}, and `from-workflow` is {workflow}.")
+        query = urlencode({"head": f"{source['owner']['login']}:{run['head_branch']}"})
+        for request in self.github.pages(f"pulls?{query}"):
+            head = request["head"]
+            if head["sha"] == run["head_sha"] and (head["repo"] or {}).get("id") == source["id"]:
+                return request
+        self.say("no open pull request is at that run's commit, so there is nothing to report")
+        return None
+
+    def _artifacts(self, run_id: int) -> Iterator[dict[str, Any]]:
+        listed = self.github.pages(f"actions/runs/{run_id}/artifacts", "artifacts")
+        return (each for each in listed if each["name"].startswith(artifact.RESULTS))
+
+    def _pass_on(self, listed: dict[str, Any], placement: Placement) -> Section | None:
+        job = words.clip(listed["name"], MAX_LABEL)
+        try:
+            note, measurement = artifact.read(patiently(lambda: self._download(listed)))
+            job = note.job
+            if measurement:
+                claimed = measurement.head.commit
+                placed = patiently(lambda: self._placed(claimed, placement))
+                placed = placed.model_copy(update={"job": job})
+                return self.destination.report(self._judged(measurement, placed), placed)
+            state = "skipped" if note.state == "skipped" else "failed"
+            said = JobNote.model_validate({"state": state, "message": note.message})
+        except PhasewatchError as error:
+            message = words.printable(f"Its artifact could not be reported: {error}")
+            step.annotate("warning", f"{job}: {message}")
+            said = JobNote(state="failed", message=words.clip(message, MAX_NAME))
+        self.destination.tell(said, placement.model_copy(update={"job": job}))
+        return None
+
+    def _download(self, listed: dict[str, Any]) -> bytes:
+        too_large = PhasewatchError(
+            f"it is over the limit of {words.size(artifact.MAX_ZIP_BYTES)}."
+        )
+        if listed["size_in_bytes"] > artifact.MAX_ZIP_BYTES:
+            raise too_large
+        url, content = self.github.location(f"actions/artifacts/{listed['id']}/zip"), bytearray()
+        try:
+            with httpx.stream("GET", url, timeout=60, follow_redirects=True) as response:
+                for block in response.raise_for_status().iter_bytes():
+                    content += block
+                    if len(content) > artifact.MAX_ZIP_BYTES:
+                        raise too_large
+        except httpx.HTTPError as error:
+            raise GitHubError(f"its download failed ({type(error).__name__}).") from error
+        return bytes(content)
+
+    def _placed(self, claimed: Commit | None, placement: Placement) -> Placement:
+        """The commit must be the run's, or a merge of it into a commit of the base branch."""
+        assert placement.base_branch
+        head = placement.commit
+        sha = claimed.sha if claimed else head
+        [commit] = self.github.get(f"commits?sha={quote(sha)}&per_page=1")
+        parents = [parent["sha"] for parent in commit["parents"]]
+        base = ancestry.merge_base(self.github, placement.base_branch, sha)
+        if sha != head and parents != [base, head]:
+            raise PhasewatchError(
+                f"it is of {words.commit(sha)}, which is not this pull request's."
+            )
+        found = {"commit": sha, "parent": parents[0], "head": head if sha != head else None}
+        line = ancestry.ancestors(Path.cwd(), self.github, base)
+        return placement.model_copy(update=found | {"base": base, "ancestors": line})
+
+    def _judged(self, measured: Measurement, placement: Placement) -> Measurement:
+        """By our policy, whatever the artifact says that of its base is."""
+        assert placement.base
+        trusted = {"policy": self.policy, "commit": Commit(sha=placement.base)}
+        base = measured.base and measured.base.model_copy(update=trusted)
+        shares = {case.name: _FIRST_LOOK for case in measured.head.cases}
+        return replace(measured, comparison=compare(base, measured.head, budget_shares=shares))
+
+
+def closing(result: str) -> JobNote:
+    """From how GitHub says that the measuring jobs ended."""
+    if result in ("success", "skipped"):
+        return JobNote(state="closed")
+    message = f"The jobs that measure ended in the state {result}. See their logs."
+    return JobNote(state="closed_on_failure", message=message)

@@ -1,0 +1,36 @@
+"""How a step speaks to the Actions runner: outputs, its summary, and annotations."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Literal
+
+from phasewatch import words
+
+
+def output(name: str, value: object) -> None:
+    end = secrets.token_hex(16)
+    _append("GITHUB_OUTPUT", f"{name}<<{end}\n{value}\n{end}\n")
+
+
+def summarise(markdown: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", f"{markdown}\n")
+
+
+def annotate(level: Literal["warning", "error"], message: str) -> None:
+    text = words.printable(message).replace("%", "%25").replace("##[", "## [")
+    print(f"::{level} title=phasewatch::{text}", flush=True)
+
+
+def run_page() -> str | None:
+    """Where the summaries of this workflow run are."""
+    server, repository, run = (
+        os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")
+    )
+    return server and repository and run and f"{server}/{repository}/actions/runs/{run}"
+
+
+def _append(variable: str, text: str) -> None:
+    if file := os.environ.get(variable):
+        with Path(file).open("a", encoding="utf-8", errors="replace") as stream:
+            stream.write(text)

@@ -1,0 +1,109 @@
+"""The steps of action.yml as written, with a real nsys, in a checkout that is one commit deep."""
+
+import sysconfig
+
+import pytest
+
+import phasewatch
+from phasewatch import PhasewatchError
+from phasewatch_runner.github.inputs import PREFIX, Inputs
+from tests.support.actions import ACTION, WRITER, run_action
+from tests.support.programs import SLEEPER
+
+SETTINGS = """
+[cases.solver]
+command = "python solver.py"
+paths = ["solver.py"]
+runs = 3
+"""
+
+
+def solver(flux_ms):
+    return SLEEPER.replace("sys.argv[1]", str(flux_ms))
+
+
+@pytest.fixture
+def act(origin, traced):
+    origin.commit(files={"solver.py": solver(2), "phasewatch.toml": SETTINGS})
+
+    def act(job, status=0, permissions=WRITER, **inputs):
+        token = origin.github.identity.workflow_token(**permissions)
+        workspace = origin.checkout(job["GITHUB_SHA"])
+        done = run_action(workspace, traced.env | job, token, **{"install": "false"} | inputs)
+        assert done.status == status, done.log
+        assert "Traceback" not in done.log
+        assert token not in done.log + done.summary
+        return done
+
+    return act
+
+
+def slow_down(origin):
+    return origin.commit("slower", {"solver.py": solver(14)})
+
+
+def test_with_no_service(origin, github, act):
+    stale, head, base = github.branches["main"], slow_down(origin), origin.commit()
+    job = origin.pull_request(3, "slower", stale=stale)
+    done = act(job, status=1, fail_on="regression", matrix={"gpu": "$(touch x)`id`::error::"})
+    [comment] = github.comments(3)
+    assert "Regression: `step › flux`" in comment["body"]
+    assert f"`{head[:7]}` against `{base[:7]}`" in comment["body"]
+    assert github.check(head) == "failure"
+    assert github.check(head, "phasewatch / measure $(touch x)`id`::error::") == "failure"
+    assert "Regression: `step › flux`" in done.summary
+    [command] = [line for line in done.log.splitlines() if line.startswith("::")]
+    assert command.startswith("::error title=phasewatch::Regression: step › flux is")
+    assert done.outputs["verdict"] == "regression"
+    assert done.outputs["report-url"].endswith(f"/actions/runs/{job['GITHUB_RUN_ID']}")
+    assert phasewatch.read(done.outputs["result"]).commit.sha == job["GITHUB_SHA"]
+
+
+def test_it_installs_itself_and_a_change_of_the_docs_blocks_nothing(origin, github, act):
+    head = origin.commit("docs", {"README": "Words."})
+    # No network here: the package is built with, and then borrows, this environment's libraries.
+    offline = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+    offline |= {"PIP_NO_COMPILE": "0", "PYTHONPATH": sysconfig.get_path("purelib")}
+    done = act(origin.pull_request(3, "docs") | offline, install="true", changed="true")
+    assert (github.check(head), github.comments(3), done.outputs["verdict"]) == ("skipped", [], "")
+
+
+def test_a_job_that_cannot_measure_turns_the_check_red(origin, github, act):
+    head = slow_down(origin)
+    act(origin.pull_request(3, "slower"), status=2, cases="no\n::warning::such", fail_on="never")
+    assert github.check(head) == "failure"
+    assert "no case matches" in github.comments(3)[0]["body"]
+
+
+@pytest.fixture
+def inputs(monkeypatch):
+    def read(**given):
+        monkeypatch.setenv("GITHUB_JOB", "measure")
+        for name, value in given.items():
+            monkeypatch.setenv(PREFIX + name.upper(), value)
+        return Inputs.from_environment()
+
+    return read
+
+
+def test_every_input_reaches_the_command_with_the_same_default(inputs):
+    [step] = [step for step in ACTION["runs"]["steps"] if step.get("id") == "main"]
+    passed = {name.removeprefix(PREFIX).lower() for name in step["env"] if PREFIX in name}
+    assert passed == Inputs.model_fields.keys()
+    defaults = {n.replace("-", "_"): i.get("default", "") for n, i in ACTION["inputs"].items()}
+    assert inputs(**defaults) == Inputs(wait=6 * 3600)
+
+
+def test_inputs_as_people_type_them(inputs):
+    found = inputs(cases=" a[n=1,m=2], b\r\nc \n", quiet="True", matrix='{"gpu": "b", "n": 4}')
+    assert (found.cases, found.quiet) == (["a[n=1,m=2]", "b", "c"], True)
+    assert found.job_name == "measure b 4 a[n=1,m=2] c"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("fail_on", "always"), ("runs", "0"), ("wait", "soon"), ("expect", "[a, b]")],
+)
+def test_a_bad_input_is_named(inputs, name, value):
+    with pytest.raises(PhasewatchError, match=f"the input `{name.replace('_', '-')}`"):
+        inputs(**{name: value})

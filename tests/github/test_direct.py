@@ -1,0 +1,87 @@
+"""The comment and the check with no service."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from phasewatch.model.upload import JobNote, Placement
+from phasewatch_runner.github import access
+from phasewatch_runner.github.destination import Measurement
+from phasewatch_runner.github.direct import Direct
+from tests.support.reviews import comparison, crowded, result
+from tools.fake_github import Answer, Fault
+
+
+@pytest.fixture
+def report(github, as_workflow, monkeypatch):
+    monkeypatch.setattr(access, "_PAUSES_S", (0, 0, 0))
+    github.pull(1, "new")
+
+    def report(found, job="a", head="new", client=None, **fields):
+        placement = Placement(commit="merge", head=head, pr=1, job=job, **fields)
+        Direct(client or as_workflow()).report(Measurement(result(), None, found), placement)
+
+    return report
+
+
+def body(github):
+    [comment] = github.comments(1)
+    return comment["body"]
+
+
+def test_jobs_that_finish_at_once_leave_one_comment_with_all(github, report):
+    found = {f"gpu{n}": comparison(testbed=f"gpu{n}", flux=4 + 2 * (n == 3)) for n in range(6)}
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda job: report(found[job], job, expect="6"), found))
+    assert [job for job in found if f"`{job}`" not in body(github)] == []
+    assert "Still to come" not in body(github)
+    assert (github.check("new"), github.check("merge")) == ("failure", None)
+    report(comparison(testbed="gpu3"), "gpu3", expect="6")
+    assert github.check("new") == "success"
+
+
+def test_a_late_job_of_an_old_push_gets_its_check_and_leaves_the_comment(github, report):
+    report(comparison())
+    report(comparison(flux=6), head="old")
+    assert "No regression" in body(github)
+    assert (github.check("old"), github.check("new")) == ("failure", "success")
+
+
+def test_the_check_waits_until_the_set_is_closed(github, report, as_workflow):
+    placement = Placement(commit="new", pr=1, job="a", expect="close")
+    Direct(as_workflow()).tell(JobNote(state="started"), placement)
+    assert (github.check("new"), github.comments(1)) == ("in_progress", [])
+    report(comparison(), expect="close", quiet=True)
+    assert github.check("new") == "in_progress"
+    Direct(as_workflow()).tell(
+        JobNote(state="closed"), Placement(commit="new", pr=1, job="z", quiet=True)
+    )
+    assert (github.check("new"), github.comments(1)) == ("success", [])
+
+
+def test_thousands_of_findings_fit_and_another_job_still_sees_them(github, report):
+    report(crowded(3500))
+    assert "3,499 more findings" in body(github)
+    report(comparison(testbed="other"), "b")
+    assert "has 1 case and 3,500 findings" in body(github)
+    assert github.check("new") == "failure"
+
+
+def test_outages_and_rate_limits_are_waited_out(github, report):
+    github.limit("secondary", 0.2)
+    github.faults += [
+        Fault("POST", None, after=True, path="comments"),
+        Fault("POST", Answer(502, None), after=True, path="check-runs"),
+    ]
+    report(comparison(flux=6))
+    assert "Regression" in body(github)
+    assert (len(github.check_runs), github.requests_while_limited) == (2, 1)
+
+
+def test_a_missing_permission_is_a_warning_that_names_it(github, report, as_workflow, capsys):
+    report(comparison(flux=6), client=as_workflow({"pull_requests": "write"}))
+    assert "Regression" in body(github)
+    assert "`checks: write`" in capsys.readouterr().out
+    report(comparison(), client=as_workflow({"checks": "write"}))
+    assert github.check("new") == "success"
+    assert "`pull-requests: write`" in capsys.readouterr().out

@@ -1,0 +1,170 @@
+"""What the comment and the check say."""
+
+import pytest
+
+from phasewatch import Policy, compare
+from phasewatch.comparison.outcome import Baseline, Verdict
+from phasewatch.github import acceptance
+from phasewatch.github.acceptance import Acceptance
+from phasewatch.github.review import Review
+from phasewatch.github.roster import Absent, JobReport, Roster
+from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.upload import Expected
+from phasewatch.reports.markdown import MAX_BYTES, Section
+from tests.core.test_reports import HOSTILE, as_github_shows
+from tests.support.reviews import CRASHED, comparison, crowded, result
+
+
+def review(*comparisons, jobs=(), overdue=False, acceptances=()):
+    sections = [Section(each, "http://service.invalid/1") for each in comparisons]
+    return Review("a" * 40, sections, Roster.of(jobs, overdue), acceptances, takes_commands=True)
+
+
+def job(name, state="measured", expect=None, message=""):
+    return JobReport(job=name, state=state, expect=expect, message=message)
+
+
+def with_case(whole, **changes):
+    return whole.model_copy(update={"cases": [whole.cases[0].model_copy(update=changes)]})
+
+
+def accepting(*comparisons, reason="More accurate."):
+    slowdowns = acceptance.slowdowns([Section(each) for each in comparisons])
+    return [Acceptance(login="maintainer", reason=reason, slowdowns=slowdowns)]
+
+
+def test_only_a_trusted_regression_or_a_failure_is_red():
+    assert review(comparison()).conclusion == "success"
+    assert review(comparison(flux=2)).conclusion == "success"
+    assert review(comparison(), comparison(flux=6)).conclusion == "failure"
+    assert review(comparison(), compare(None, CRASHED)).conclusion == "failure"
+    for verdict in (Verdict.INCONCLUSIVE, Verdict.NO_BASELINE, Verdict.NOT_COMPARABLE):
+        unanswered = with_case(comparison(), verdict=verdict).model_copy(
+            update={"verdict": verdict}
+        )
+        assert review(comparison(), unanswered).conclusion == "neutral"
+
+
+@pytest.mark.parametrize("code", [Code.STAND_IN, Code.ENVIRONMENT_CHANGED])
+def test_a_doubt_is_neutral_and_stands_beside_the_findings(code):
+    said = "Blame 1234567. To know, run `phasewatch run --case 'a[n=1]' --against bbbbbbb`."
+    doubted = with_case(
+        comparison(flux=6),
+        warnings=[Caveat(code=code, message=said)],
+        baseline=Baseline(commit="c" * 40, wanted="b" * 40),
+    )
+    shown = review(doubted).comment().partition("<details>")[0]
+    assert review(doubted).conclusion == "neutral"
+    assert shown.startswith("### 🟡 Regression in doubt: `step › flux`")
+    assert said.replace("1234567", "`1234567`") in shown
+    assert "Reproduce: `phasewatch run --case solver --against bbbbbbb`" in shown
+    trusted_first = review(doubted, comparison(testbed="z", update=3))
+    assert trusted_first.check().title.startswith("Regression: step › update")
+
+
+def test_good_news_is_short_or_is_not_posted_and_an_edited_policy_is_always_told():
+    good = review(comparison())
+    assert len(good.comment().strip().split("\n\n")) == 3  # the verdict, the total, the commits
+    assert "<details>" in good.check().summary
+    assert (good.starts_comment(quiet=False), good.starts_comment(quiet=True)) == (True, False)
+    loosened = result(1).model_copy(update={"policy": Policy(min_change=0.9)})
+    told = review(compare(result(), loosened))
+    assert told.starts_comment(quiet=True)
+    assert "edits the policy" in told.comment()
+
+
+@pytest.mark.parametrize(
+    ("jobs", "overdue", "conclusion", "said"),
+    [
+        ([job("a", expect="a, b")], False, "pending", "Still to come: `b`"),
+        ([job("a", expect="a, b")], True, "failure", "Never reported: `b`"),
+        ([job("a", expect="3"), job("b", "started")], False, "pending", "`b`, and 1 more job"),
+        ([job("a", expect="2"), job("b", "skipped")], True, "success", "selected in `b`"),
+        ([job("a"), job("b", "failed", message="No nsys.")], False, "failure", "failed. No nsys."),
+        ([job("a", expect="close")], False, "pending", "the workflow's last step"),
+        ([job("a", expect="close"), job("z", "closed")], False, "success", "No regression"),
+        ([job("b", "started"), job("z", "closed")], False, "failure", "Never reported: `b`"),
+        ([job("z", "closed"), job("b", "started")], False, "pending", "Still to come: `b`"),
+        ([job("z", "closed_on_failure", message="Cancelled.")], False, "failure", "Cancelled."),
+    ],
+)
+def test_awaited_and_failed_jobs_are_visible(jobs, overdue, conclusion, said):
+    found = review(comparison(), jobs=jobs, overdue=overdue)
+    assert found.conclusion == conclusion
+    assert said in found.comment()
+    assert said in found.check().summary
+
+
+def test_nothing_selected_blocks_nothing_and_starts_no_comment():
+    found = review(jobs=[job("a", "skipped"), job("z", "closed")])
+    assert (found.conclusion, found.starts_comment(quiet=False)) == ("skipped", False)
+    assert Roster.of([job("a", "started")]).awaited == Absent(("a",))
+
+
+@pytest.mark.parametrize("text", ["a,b", " a ,\r\n b,\n", '["a", "b"]', '[\n  "a",\n  "b"\n]\n'])
+def test_expected_jobs_as_people_write_them(text):
+    assert Expected.parse(text) == Expected(("a", "b"))
+
+
+def test_an_acceptance_covers_the_same_slowdown_and_no_new_or_larger_one():
+    granted = accepting(comparison(flux=6))
+    for seed in (1, 2, 3):
+        again = review(comparison(seed, flux=6), acceptances=granted)
+        assert again.conclusion == "success"
+    assert again.comment().startswith("### ☑️ Regression accepted")
+    assert "Accepted by `maintainer`: More accurate." in again.comment()
+    assert review(comparison(2, flux=5), acceptances=granted).conclusion == "success"
+    for worse in (
+        comparison(2, flux=7),
+        comparison(2, flux=6, limit=2),
+        comparison(2, "another testbed", flux=6),
+    ):
+        assert review(worse, acceptances=granted).conclusion == "failure"
+    mixed = review(comparison(2, flux=6, limit=2), acceptances=granted)
+    assert mixed.check().title.startswith("Regression: step › limit")
+    failed = review(comparison(flux=6), compare(None, CRASHED), acceptances=granted)
+    assert failed.conclusion == "failure"
+
+
+@pytest.mark.parametrize(
+    ("comment", "reason"),
+    [
+        ("/phasewatch accept needed", "needed"),
+        (" /Phasewatch  accept:\r\nneeded\r\nbadly ", "needed badly"),
+        ("/phasewatch accept ", None),
+        ("/phasewatch acceptable or not?", None),
+        ("> /phasewatch accept quoted", None),
+    ],
+)
+def test_the_command(comment, reason):
+    assert acceptance.reason_in(comment) == reason
+
+
+@pytest.mark.parametrize(
+    "text", [*HOSTILE, "::error::x", "a` `phasewatch <b>@x`` b", "\\`phasewatch <b>`.,"], ids=len
+)
+def test_job_names_messages_and_reasons_stay_text(text):
+    def page(text):
+        name, slower = text[:200], comparison(flux=6)
+        jobs = [job(name, "failed", message=text), job(f"{name}2", "started")]
+        found = review(slower, jobs=jobs, acceptances=accepting(slower, reason=text))
+        assert not any(line.startswith("::") for line in found.comment().splitlines())
+        return as_github_shows(found.comment())
+
+    assert [t for t in page(text).tags if t != "code"] == [t for t in page("a").tags if t != "code"]
+    assert not set("@#") & set(page(text).prose)
+
+
+def test_the_largest_report_fits_and_says_what_it_left_out():
+    name = "`算 " * 80
+    jobs = [job(f"{name}{n}", ("failed", "started")[n % 2], message=name * 8) for n in range(256)]
+    found = review(
+        *[crowded(3500)] * 2,
+        *[comparison(testbed=f"{name}{n}") for n in range(254)],
+        jobs=jobs,
+        acceptances=accepting(crowded(5), reason=name * 2),
+    )
+    for text in (found.comment(), found.check().summary):
+        assert len(text.encode()) <= MAX_BYTES
+        assert f"and {7000 - text.count('**Host code:**'):,} more findings" in text
+        assert "Left out for length" in text
