@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from phasewatch.model.base import PhasePath
 from phasewatch_dashboards.views import Measured
 
 _MOST_LABELS = 5
@@ -32,15 +31,13 @@ class Chart:
         return self.points[:: -math.ceil(len(self.points) / _MOST_LABELS)]
 
 
-def chart(history: Sequence[Measured], path: PhasePath, figure: str) -> Chart | None:
+def chart(history: Sequence[Measured]) -> Chart | None:
     points = []
     for number, measured in enumerate(history):
-        if path in measured.summary.paths:
-            row, extent = measured.summary.paths.index(path), measured.summary.figures[figure]
-            low, median, high = extent.low[row], extent.median[row], extent.high[row]
-            if low is not None and median is not None and high is not None:
-                x = round(6 + 88 * (number + 0.5) / len(history), 2)
-                points.append(Point(measured, low, median, high, x))
+        low, median, high = measured.low, measured.median, measured.high
+        if low is not None and median is not None and high is not None:
+            x = round(6 + 88 * (number + 0.5) / len(history), 2)
+            points.append(Point(measured, low, median, high, x))
     return Chart(points, _ticks(max(point.high for point in points))) if points else None
 
 

@@ -3,8 +3,6 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from phasewatch.model.summary import Summary
-
 
 class CaseLine(NamedTuple):
     name: str
@@ -25,10 +23,11 @@ class UploadLine(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """A case at one commit."""
+    """A figure at one commit."""
 
     result_id: int
     commit: str
     subject: str | None
-    testbed_name: str
-    summary: Summary
+    low: float | None
+    median: float | None
+    high: float | None

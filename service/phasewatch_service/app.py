@@ -1,65 +1,77 @@
-"""The web application."""
+"""The web application, and the work behind it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
 from fastapi import FastAPI, Request, Response
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import RedirectResponse
 from httpx import URL
-from sqlalchemy import Engine, select
+from sqlalchemy import Engine
 
 from phasewatch.version import __version__
-from phasewatch_service.dependencies import Database
+from phasewatch_service import api, pages
 from phasewatch_service.errors import handle_errors
-from phasewatch_service.pages import routes as pages
-from phasewatch_service.pages import sign_in
+from phasewatch_service.github import comments, outbox
+from phasewatch_service.history import routes as history
+from phasewatch_service.limits import Limits
+from phasewatch_service.operations import monitoring
+from phasewatch_service.projects import routes as projects
+from phasewatch_service.results import curation, judging, upload_route
 from phasewatch_service.results import routes as results
 from phasewatch_service.settings import Settings
-
-_API = "/api/v1"
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    "Referrer-Policy": "same-origin",  # a link may carry a key
-    "X-Content-Type-Options": "nosniff",
-}
+from phasewatch_service.steps import routes as steps
+from phasewatch_service.steps import tracking
+from phasewatch_service.tasks.workers import Handler, Workers
 
 
 def create_app(settings: Settings, engine: Engine) -> FastAPI:
+    handlers: dict[str, Handler] = {
+        judging.TASK: judging.judge_again,
+        tracking.TASK: tracking.examine,
+        outbox.TASK: partial(comments.deliver, settings),
+    }
+    workers = Workers(engine, handlers, partial(curation.prune, days=settings.pr_retention_days))
+
+    @asynccontextmanager
+    async def with_workers(_: FastAPI) -> AsyncIterator[None]:
+        with workers:
+            yield
+
     app = FastAPI(
         title="phasewatch",
         version=__version__,
-        docs_url=f"{_API}/docs",
-        openapi_url=f"{_API}/openapi.json",
+        docs_url=f"{api.PREFIX}/docs",
+        openapi_url=f"{api.PREFIX}/openapi.json",
         redoc_url=None,
+        lifespan=with_workers,
     )
-    app.state.settings, app.state.engine = settings, engine
-    app.include_router(results.router, prefix=_API)
-    app.include_router(pages.router)
-    app.include_router(sign_in.router)
+    app.state.settings, app.state.engine, app.state.workers = settings, engine, workers
+    app.state.limits = Limits(settings.rate_limit)
+    for subject in (upload_route, results, history, steps, projects, monitoring):
+        app.include_router(subject.router)
+    pages.add_to(app)
     handle_errors(app)
-    root = URL(settings.public_url).path.rstrip(
-        "/"
-    )  # behind a proxy, the service may have a prefix
+    root = URL(settings.public_url).path.rstrip("/")  # behind a proxy there may be a prefix
+
+    app.add_middleware(GZipMiddleware, compresslevel=3)
 
     @app.middleware("http")
-    async def secure_pages(
-        request: Request, call_next: Callable[[Request], Awaitable[Response]]
+    async def around(
+        request: Request, answer: Callable[[Request], Awaitable[Response]]
     ) -> Response:
         request.state.root = root
-        response = await call_next(request)
-        if not request.url.path.startswith(_API):
-            response.headers.update(_PAGE_HEADERS)
+        response = await monitoring.observe(request, answer)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        if not request.url.path.startswith(api.PREFIX):
+            response.headers.update(pages.HEADERS)
         return response
-
-    @app.get("/healthz", tags=["operations"])
-    def health(db: Database) -> dict[str, str]:
-        db.execute(select(1))
-        return {"status": "ok"}
 
     # Where people who know FastAPI look first.
     @app.get("/docs", include_in_schema=False)
     @app.get("/openapi.json", include_in_schema=False)
     def to_the_api(request: Request) -> Response:
-        return RedirectResponse(f"{root}{_API}{request.url.path}")
+        return RedirectResponse(f"{root}{api.PREFIX}{request.url.path}")
 
     return app

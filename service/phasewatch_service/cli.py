@@ -1,19 +1,24 @@
 """The `phasewatch-server` command. It is installed even where the service's libraries are not."""
 
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from phasewatch import words
 from phasewatch.errors import PhasewatchError
+from phasewatch_service.projects.scopes import Scope
 from phasewatch_service.settings import Settings
 
 if TYPE_CHECKING:
+    from sqlalchemy import Engine
     from sqlalchemy.orm import Session
+
+    from phasewatch_service.storage.tables import Project
 
 app = typer.Typer(
     help="Store results, compare them with their baseline, and comment on pull requests.",
@@ -21,12 +26,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-projects = typer.Typer(help="Manage projects.", no_args_is_help=True)
-tokens = typer.Typer(help="Manage tokens.", no_args_is_help=True)
-app.add_typer(projects, name="project")
-app.add_typer(tokens, name="token")
+project_commands = typer.Typer(help="Manage projects.", no_args_is_help=True)
+token_commands = typer.Typer(help="Manage tokens.", no_args_is_help=True)
+app.add_typer(project_commands, name="project")
+app.add_typer(token_commands, name="token")
 
 Name = Annotated[str, typer.Argument(metavar="OWNER/NAME", help="The GitHub repository.")]
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+
+_LIBRARIES = ("alembic", "fastapi", "prometheus_client", "sqlalchemy", "uvicorn")
 
 
 @app.command()
@@ -35,53 +43,78 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:
     """Bring the database up to date, and serve the API and the dashboard."""
-    import uvicorn
+    from phasewatch_service import server
 
-    from phasewatch_service.app import create_app
-    from phasewatch_service.storage.database import open_database
-
-    ipv6 = ":" in host
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET
-        )
-    except OSError as error:
-        raise PhasewatchError(
-            f"cannot listen on {host}, port {port}: {error.strerror}. Choose another with --port."
-        ) from error
-    address = f"http://{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}"
-    settings = Settings.from_environment(address)
-    application = create_app(settings, open_database(settings.database_url))
-    print(f"phasewatch is listening on {address}", file=sys.stderr, flush=True)
-    # No access log: the links to private comparisons carry a key.
-    config = uvicorn.Config(application, log_level="warning", access_log=False)
-    uvicorn.Server(config).run([listener])
+    server.serve(host, port)
 
 
-@projects.command("create")
+@app.command()
+def backup(file: File) -> None:
+    """Copy the whole database into a new file, while the service runs."""
+    from phasewatch_service.operations import backups
+
+    backups.back_up(_engine(), file)
+    print(f"wrote {file} ({words.size(file.stat().st_size)})", file=sys.stderr)
+
+
+@app.command()
+def restore(file: File) -> None:
+    """Fill an empty database from a backup."""
+    from phasewatch_service.operations import backups
+
+    backups.restore(_engine(), file)
+    print(f"restored {file}", file=sys.stderr)
+
+
+@project_commands.command("create")
 def create_project(
     name: Name,
     public: Annotated[bool, typer.Option("--public", help="Let anyone see its pages.")] = False,
     baseline_branch: Annotated[str, typer.Option(help="The branch that trends follow.")] = "main",
 ) -> None:
-    """Create a project, and print its token."""
-    from phasewatch_service.projects import registry
+    """Create a project, and print an upload token."""
+    from phasewatch_service.projects import registry, tokens
 
     with _database() as db:
-        token = registry.issue_token(db, registry.create(db, name, public, baseline_branch))
-    _show_once(token)
+        _, secret = tokens.issue(db, registry.create(db, name, public, baseline_branch))
+    _show_once(secret)
 
 
-@tokens.command("create")
-def create_token(name: Name) -> None:
+@token_commands.command("create")
+def create_token(
+    name: Name,
+    scope: Annotated[Scope, typer.Option(help="Each includes those before it.")] = Scope.UPLOAD,
+    label: Annotated[str, typer.Option(metavar="TEXT", help="What the token is for.")] = "",
+) -> None:
     """Print another token for a project."""
-    from phasewatch_service.projects import registry
+    from phasewatch_service.projects import tokens
 
     with _database() as db:
-        if not (project := registry.by_name(db, name)):
-            raise PhasewatchError(f"there is no project {name}. Create it with `project create`.")
-        token = registry.issue_token(db, project)
-    _show_once(token)
+        _, secret = tokens.issue(db, _project(db, name), scope, label)
+    _show_once(secret)
+
+
+@token_commands.command("list")
+def list_tokens(name: Name) -> None:
+    """Print the id, scope, date and label of a project's tokens."""
+    from phasewatch_service.projects import tokens
+
+    with _database() as db:
+        for token in tokens.of_project(db, _project(db, name)):
+            scope, label = "revoked" if token.revoked_at else token.scope, token.label
+            print(f"{token.id}\t{scope}\t{token.created_at:%Y-%m-%d}\t{words.printable(label)}")
+
+
+@token_commands.command("revoke")
+def revoke_token(
+    name: Name, token_id: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**31 - 1)]
+) -> None:
+    """Make a token useless, at once."""
+    from phasewatch_service.projects import tokens
+
+    with _database() as db:
+        if not tokens.revoke(db, _project(db, name), token_id):
+            raise PhasewatchError(f"{name} has no token {token_id}. `token list` shows the ids.")
 
 
 def _show_once(token: str) -> None:
@@ -89,24 +122,36 @@ def _show_once(token: str) -> None:
     print("Keep this token as PHASEWATCH_TOKEN; it cannot be shown again.", file=sys.stderr)
 
 
-@contextmanager
-def _database() -> Iterator["Session"]:
-    from sqlalchemy.orm import Session
+def _project(db: "Session", name: str) -> "Project":
+    from phasewatch_service.projects import registry
 
+    if project := registry.by_name(db, name):
+        return project
+    raise PhasewatchError(f"there is no project {name}. Create it with `project create`.")
+
+
+def _engine() -> "Engine":
     from phasewatch_service.storage.database import open_database
 
-    with Session(open_database(Settings.from_environment().database_url)) as db, db.begin():
+    return open_database(Settings.from_environment().database_url)
+
+
+@contextmanager
+def _database() -> Iterator["Session"]:
+    from phasewatch_service.storage.database import new_session
+
+    with new_session(_engine()) as db, db.begin():
         yield db
 
 
 def main() -> None:
     try:
-        if not all(map(find_spec, ("alembic", "fastapi", "sqlalchemy", "uvicorn"))):
+        if not all(map(find_spec, _LIBRARIES)):
             raise PhasewatchError(
                 "the service's libraries are not installed. Install phasewatch with its "
                 "[service] extra."
             )
         app()
-    except PhasewatchError as error:
+    except (PhasewatchError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -6,18 +6,26 @@ from typing import Annotated
 from fastapi import Depends, Request
 from sqlalchemy.orm import Session
 
+from phasewatch_service.limits import Limits
 from phasewatch_service.settings import Settings
+from phasewatch_service.storage.database import new_session
 
 
 def _session(request: Request) -> Iterator[Session]:
-    with Session(request.app.state.engine, expire_on_commit=False) as session:
+    with new_session(request.app.state.engine) as session:
         yield session
 
 
-def _settings(request: Request) -> Settings:
+async def _settings(request: Request) -> Settings:
     settings: Settings = request.app.state.settings
     return settings
 
 
+async def _limits(request: Request) -> Limits:
+    limits: Limits = request.app.state.limits
+    return limits
+
+
 Database = Annotated[Session, Depends(_session)]
 Configuration = Annotated[Settings, Depends(_settings)]
+Limited = Annotated[Limits, Depends(_limits)]

@@ -7,8 +7,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import InterfaceError, NoResultFound, OperationalError, TimeoutError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from phasewatch.errors import PhasewatchError
 from phasewatch_dashboards.rendering import render
@@ -24,7 +25,7 @@ class Problem(BaseModel):
 def _answer(
     request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
 ) -> Response:
-    if request.url.path.startswith(("/api/", "/healthz")):
+    if request.url.path.startswith(("/api/", "/healthz", "/readyz", "/metrics")):
         return JSONResponse(Problem(status=status, message=message).model_dump(), status, headers)
     return HTMLResponse(render(request.state.root, "error", status=status, message=message), status)
 
@@ -43,7 +44,21 @@ def handle_errors(app: FastAPI) -> None:
         fault = error.errors()[0]
         return _answer(request, 422, f"{fault['loc'][-1]}: {fault['msg']}.")
 
+    @app.exception_handler(ClientDisconnect)
+    def cut_off(request: Request, error: ClientDisconnect) -> Response:
+        return _answer(request, 400, "The request was cut off. Send it again.")
+
     @app.exception_handler(OperationalError)
-    def no_database(request: Request, error: OperationalError) -> Response:
-        _log.error("the database failed: %s", error.orig)
+    @app.exception_handler(InterfaceError)
+    @app.exception_handler(TimeoutError)
+    def no_database(request: Request, error: Exception) -> Response:
+        _log.error("the database failed: %s", getattr(error, "orig", error))
         return _answer(request, 503, "The service cannot reach its database. Try again later.")
+
+    @app.exception_handler(NoResultFound)
+    def deleted_meanwhile(request: Request, error: NoResultFound) -> Response:
+        return _answer(request, 503, "A result that this needs was just deleted. Try again.")
+
+    @app.exception_handler(Exception)
+    def fault(request: Request, error: Exception) -> Response:
+        return _answer(request, 500, "The service failed. Its log says how.")

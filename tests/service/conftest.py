@@ -1,74 +1,59 @@
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
+import time
 import uuid
-from pathlib import Path
+from itertools import count
 
 import httpx
 import pytest
+from sqlalchemy import select
 
+from phasewatch_service.projects import registry, tokens
+from phasewatch_service.projects.scopes import Scope
+from phasewatch_service.storage.database import new_session, open_database
+from phasewatch_service.tasks.queue import Task
 from tests.conftest import missing
+from tests.support import timings
 from tools.fake_github import FakeGitHub
+from tools.local_postgres import LocalPostgres, find_initdb
 from tools.local_service import LocalService
+
+_pull_requests = count(1)
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    """A real server of the tests' own. It refuses to run as root."""
-    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which(
-        "initdb"
-    )
-    if not initdb:
-        missing("PostgreSQL")
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
-        if user:
-            shutil.chown(folder, **user)
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-
-        def run(program, *arguments):
-            line = [Path(initdb).with_name(program), *arguments]
-            subprocess.run(line, cwd=folder, check=True, stdout=subprocess.DEVNULL, **user)
-
-        def new_database():
-            name = f"test_{uuid.uuid4().hex}"
-            run("createdb", "--host=127.0.0.1", f"--port={port}", "--username=test", name)
-            return f"postgresql://test@127.0.0.1:{port}/{name}"
-
-        run(
-            "initdb",
-            "--pgdata=data",
-            "--username=test",
-            "--auth=trust",
-            "--encoding=UTF8",
-            "--locale=C",
-            "--no-sync",
-        )
-        options = f"-p {port} -h 127.0.0.1 -k '' -F"
-        run("pg_ctl", "start", "--pgdata=data", "--wait", "--log=log", "-o", options)
-        yield new_database
-        run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate")
+    with LocalPostgres(find_initdb() or missing("PostgreSQL")) as server:
+        yield server
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def database_url(request, tmp_path_factory):
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def new_database(request, tmp_path_factory):
+    """Makes the address of an empty database."""
     if request.param == "postgresql":
-        return request.getfixturevalue("postgres")()
-    return f"sqlite:///{tmp_path_factory.mktemp('database')}/phasewatch.db"
+        return request.getfixturevalue("postgres").new_database
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('database')}/phasewatch.db"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture(scope="session")
+def engine(database_url):
+    engine = open_database(database_url)
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture(scope="session")
 def github():
     with FakeGitHub("unset/unset") as github:
         yield github
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def service(database_url, github, tmp_path_factory):
+    """One server for all tests, each of which has a project of its own."""
     folder = tmp_path_factory.mktemp("service")
     with LocalService(folder, github, PHASEWATCH_DATABASE_URL=database_url) as service:
         yield service
@@ -76,9 +61,13 @@ def service(database_url, github, tmp_path_factory):
 
 
 class Project:
-    def __init__(self, service, name, token):
-        self.name, self.token = name, token
-        self.http = httpx.Client(base_url=service.url, timeout=60)
+    def __init__(self, service, engine, public=True):
+        self.name, self._engine = f"lab/{uuid.uuid4().hex}", engine
+        with new_session(engine) as db, db.begin():
+            row = registry.create(db, self.name, public)
+            self.tokens = {scope.value: tokens.issue(db, row, scope)[1] for scope in Scope}
+        self.id, self.token = row.id, self.tokens["upload"]
+        self.http = httpx.Client(base_url=service.url, timeout=60, verify=False)  # no TLS to set up
 
     def post(self, content, **placement):
         headers = {"Authorization": f"Bearer {self.token}"}
@@ -90,27 +79,46 @@ class Project:
     def verdict(self, result, **placement):
         return self.upload(result, **placement)["comparison"]["verdict"]
 
+    def commits(self, numbers, make=timings.result):
+        """Uploads `make(n)` as the commit `c{n}`, whose parent is `c{n - 1}`."""
+        return [self.upload(make(n), commit=f"c{n}", parent=f"c{n - 1}") for n in numbers]
+
+    def call(self, method, route, json=None, **query):
+        """A route of the project in the API, as its admin."""
+        address = f"/api/v1/projects/{self.name}/{route}".rstrip("/")
+        headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
+        return self.http.request(method, address, json=json, params=query, headers=headers)
+
+    def get(self, route, **query):
+        return self.call("GET", route, **query).raise_for_status().json()
+
+    def settle(self, *kinds):
+        """Waits until the project's background work, or that of these kinds, is done."""
+        waiting = select(Task.kind, Task.failure).where(Task.project_id == self.id)
+        waiting = waiting.where(Task.kind.in_(kinds)) if kinds else waiting
+        deadline = time.monotonic() + 60
+        with new_session(self._engine) as db:
+            while left := db.execute(waiting).all():
+                assert time.monotonic() < deadline, left
+                db.rollback()
+                time.sleep(0.02)
+
 
 @pytest.fixture
-def new_project(service, database_url, github):
-    from sqlalchemy.orm import Session
-
-    from phasewatch_service.projects import registry
-    from phasewatch_service.storage.database import open_database
-
-    engine = open_database(database_url)
-
+def new_project(service, engine, github):
     def create(public=True):
-        name = github.repository = f"lab/{uuid.uuid4().hex}"
-        with Session(engine) as db, db.begin():
-            return Project(
-                service, name, registry.issue_token(db, registry.create(db, name, public))
-            )
+        project = Project(service, engine, public)
+        github.repository = project.name
+        return project
 
-    yield create
-    engine.dispose()
+    return create
 
 
 @pytest.fixture
 def project(new_project):
     return new_project()
+
+
+@pytest.fixture
+def pr():
+    return next(_pull_requests)

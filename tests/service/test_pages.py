@@ -14,7 +14,8 @@ def crawl(project, start):
         address = waiting.pop()
         pages[address] = project.http.get(address).raise_for_status()
         links = re.findall(r'href="(?!data:)([^"]+)"', pages[address].text)
-        waiting |= {urljoin(address, html.unescape(link)) for link in links} - pages.keys()
+        if project.name in address:
+            waiting |= {urljoin(address, html.unescape(link)) for link in links} - pages.keys()
     return pages
 
 

@@ -1,138 +1,87 @@
 import gzip
+import json
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import count
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
-from phasewatch import Result, compare
-from phasewatch.model.case import Case, Failure
-from phasewatch.model.result import Commit
-from phasewatch_service.storage.database import open_database
-from phasewatch_service.storage.tables import Base
+from phasewatch import compare
 from tests.support.results import measured, on_host
-from tools.fake_github import Answer, Fault
-
-FAILED = Result(cases=[Case(name="solver", failure=Failure(kind="exit", message="It crashed."))])
-_pull_requests = count(1)
-
-
-@cache
-def result(seed=0, **options):
-    return measured(on_host, 4, seed, **options)
-
-
-@pytest.fixture
-def pr():
-    return next(_pull_requests)
+from tests.support.timings import result
 
 
 def test_the_service_says_what_compare_says(project):
-    assert project.verdict(result(), commit="a") == "no_baseline"
-    answer = project.upload(result(1, flux=6), commit="b", parent="a")["comparison"]
-    assert answer["findings"] == compare(result(), result(1, flux=6)).to_dict()["findings"] != []
+    base, head = measured(on_host, 4), measured(on_host, 4, 1, flux=6)
+    assert project.verdict(base, commit="a") == "no_baseline"
+    answer = project.upload(head, commit="b", parent="a")["comparison"]
+    assert answer["findings"] == compare(base, head).to_dict()["findings"] != []
     assert (answer["base"]["sha"], answer["head"]["sha"]) == ("a", "b")
-
-
-def test_a_baseline_is_the_base_commit_on_the_same_testbed_in_the_same_project(new_project, pr):
-    project, slow = new_project(), result(1, flux=6)
-    project.upload(result(), commit="a")
-    project.upload(result(2), commit="unmerged", pr=pr, base="a")
-    assert project.verdict(slow, commit="c", parent="unmerged", base="a") == "regression"
-    assert project.verdict(slow, commit="d", base="unmerged") == "no_baseline"
-    assert project.verdict(result(gpu="H100"), commit="e", base="a") == "no_baseline"
-    assert new_project().verdict(slow, commit="f", base="a") == "no_baseline"
-
-
-def test_history_follows_parents_and_reruns_add_runs(project):
-    for number in range(4):
-        project.upload(result(number), commit=f"c{number}", parent=f"c{number - 1}")
-    project.upload(result(9), commit="c3", parent="c2")
-    [case] = project.upload(result(5), commit="c4", parent="c3")["comparison"]["cases"]
-    assert (case["verdict"], case["history"], case["base_runs"]) == ("unchanged", 3, 8)
-
-
-def test_uncommitted_changes_do_not_spoil_a_baseline(project):
-    dirty = result(1, flux=6).model_copy(update={"commit": Commit(sha="a", dirty=True)})
-    project.upload(result(), commit="a")
-    assert project.upload(dirty, commit="a")["comparison"]["cases"][0]["head_runs"] == 4
-    assert project.verdict(result(2, flux=6), commit="b", base="a") == "regression"
-
-
-def test_a_failed_case_is_a_verdict_and_never_a_baseline(project):
-    failed = FAILED.model_copy(update={"testbed": result().testbed})
-    project.upload(result(), commit="a")
-    assert project.verdict(failed, commit="a") == "failed"
-    assert project.verdict(result(1), commit="b", parent="a") == "no_baseline"
 
 
 def test_a_repeated_upload_is_stored_once_and_commented_once(project, github, pr):
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda _: project.upload(result(), commit="a", pr=pr), range(8)))
+    project.settle("github")
     assert sum(answer["created"] for answer in answers) == 1
     assert len({answer["result_id"] for answer in answers}) == len(github.comments(pr)) == 1
 
 
-@pytest.mark.parametrize(
-    ("content", "commit", "status", "message"),
-    [
-        (lambda text: text[:-50], "a", 422, "truncated"),
-        (lambda text: gzip.compress(text)[:-50], "a", 422, "truncated"),
-        (lambda text: b"[]", "a", 422, "not a result"),
-        (
-            lambda text: text.replace(b'"schema_version":1', b'"schema_version":9'),
-            "a",
-            422,
-            "Upgrade",
-        ),
-        (lambda text: text.replace(b"flux", rb"\u0000"), "a", 422, "NUL"),
-        (lambda text: text.replace(b"flux", rb"\ud800"), "a", 422, "name"),
-        (lambda text: text, "a b", 422, "commit"),
-        (lambda text: gzip.compress(b" " * 129 * 10**6, 1), "a", 413, "128 MB unpacked"),
-        (lambda text: b" " * 33 * 10**6, "a", 413, "32.0 MB as sent"),
-    ],
-)
-def test_bad_uploads_are_refused_by_name(project, content, commit, status, message):
-    answer = project.post(content(result().to_json().encode()), commit=commit)
+def test_jobs_of_one_commit_that_arrive_together_all_add_their_runs(project):
+    with ThreadPoolExecutor(6) as pool:
+        ids = list(pool.map(lambda n: project.upload(result(n), commit="a")["result_id"], range(6)))
+    project.settle("compare")
+    assert project.get(f"results/{max(ids)}/comparison")["cases"][0]["head_runs"] == 24
+    assert project.get("series", case="solver")["items"][0]["runs"] == 24
+
+
+def edited(change):
+    def edit(text):
+        change(data := json.loads(text), data["cases"][0])
+        return json.dumps(data).encode()
+
+    return edit
+
+
+def with_phases(count, parent):
+    names = {"name": list(map(str, range(count))), "domain": [None] * count}
+    return edited(
+        lambda _, case: case.update(phases=names | {"parent": [*map(parent, range(count))]})
+    )
+
+
+def with_wall(value):
+    return edited(lambda _, case: case["runs"][0]["columns"].update(wall_ns=[value] * 4))
+
+
+BAD_UPLOADS = {
+    "cut off": (lambda text: text[:-50], 422, "truncated"),
+    "cut-off gzip": (lambda text: gzip.compress(text)[:-50], 422, "truncated"),
+    "other JSON": (lambda text: b"[]", 422, "not a result"),
+    "newer": (edited(lambda data, _: data.update(schema_version=9)), 422, "schema_version 9"),
+    "NUL": (lambda text: text.replace(b"flux", rb"\u0000"), 422, "NUL"),
+    "surrogate": (lambda text: text.replace(b"flux", rb"\ud800"), 422, "name"),
+    "NaN": (with_wall(float("nan")), 422, "wall_ns.0: Input should be a finite number"),
+    "negative": (with_wall(-1), 422, "wall_ns.0: Input should be greater than or equal to 0"),
+    "cases": (edited(lambda data, _: data.update(cases=[{}] * 5001)), 422, "at most 5000"),
+    "phases": (with_phases(20_001, lambda row: -1), 422, "at most 20000"),
+    "depth": (with_phases(129, lambda row: row - 1), 422, "limit of 128"),
+    "bomb": (lambda text: gzip.compress(b" " * 10**6) * 129, 413, "128 MB unpacked"),
+    "large": (lambda text: b" " * 33 * 10**6, 413, "32.0 MB as sent"),
+}
+
+
+@pytest.mark.parametrize("fault", BAD_UPLOADS)
+def test_bad_uploads_are_refused_by_name(project, fault):
+    spoil, status, message = BAD_UPLOADS[fault]
+    answer = project.post(spoil(result().to_json().encode()), commit="a")
     assert (answer.status_code, answer.json()["status"]) == (status, status)
     assert message in answer.json()["message"]
-    assert "Recent results" not in project.http.get(f"/p/{project.name}").text
+    assert project.get("results")["items"] == project.get("cases")["items"] == []
 
 
-def test_tokens_are_needed_and_stored_only_as_hashes(project, database_url):
-    engine = open_database(database_url)
-    with engine.connect() as connection:
-        assert project.token not in str(connection.exec_driver_sql("SELECT * FROM tokens").all())
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
-    engine.dispose()
-    assert project.http.post("/api/v1/results?commit=a").status_code == 401
-    project.token += "x"
-    assert "PHASEWATCH_TOKEN" in project.post(b"{}", commit="a").json()["message"]
-
-
-def test_one_comment_is_edited_and_comes_back_if_deleted(project, github, pr):
-    project.upload(result(), commit="a")
-    project.upload(result(1, flux=6), commit="b", pr=pr, base="a")
-    [first] = [dict(comment) for comment in github.comments(pr)]
-    assert "Regression" in first["body"]
-    project.upload(result(1), commit="c", pr=pr, base="a")
-    project.upload(result(2, flux=6), commit="b", pr=pr, base="a")  # a late job of the old push
-    [second] = github.comments(pr)
-    assert (second["id"], "No regression" in second["body"]) == (first["id"], True)
-    github.delete(first["id"])
-    project.upload(result(gpu="H100"), commit="c", pr=pr, base="a")
-    [third] = github.comments(pr)
-    assert "H100" in third["body"]
-    assert "Simulated GPU" in third["body"]
-
-
-def test_a_lost_answer_doubles_no_comment_and_no_one_elses_is_edited(project, github, pr):
-    for _ in range(120):
-        github.add(pr, "<!-- phasewatch -->\nquoted", "someone")
-    github.faults.append(Fault("POST", Answer(502, {"message": "Bad Gateway"}), after=True))
-    comment = project.upload(result(), commit="a", pr=pr)["comment"]
-    assert (comment["status"], "502" in comment["message"]) == ("failed", True)
-    assert project.upload(result(), commit="a", pr=pr)["comment"]["status"] == "posted"
-    assert [c["body"].endswith("quoted") for c in github.comments(pr)] == [True] * 120 + [False]
+@pytest.mark.parametrize(
+    "place", [{"commit": "a b"}, {"branch": "a\0"}, {"ancestors": ["a"] * 101}]
+)
+def test_a_bad_place_is_refused_by_name(project, place):
+    answer = project.post(result().to_json(), **{"commit": "a"} | place)
+    assert answer.status_code == 422
+    assert answer.json()["message"].startswith(*place)

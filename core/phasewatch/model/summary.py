@@ -1,52 +1,76 @@
-"""A case reduced to what a trend needs."""
+"""A case reduced to what a trend needs: one record of fixed size for each phase."""
 
-from typing import Self
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
+from phasewatch.arrays import Floats
 from phasewatch.model import figures
-from phasewatch.model.base import Model, PhasePath
+from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
-from phasewatch.model.run import Metric
+from phasewatch.model.parts import steady_times
+from phasewatch.model.run import Part
 
-TREND_FIGURES = ("wall_ns", "self_ns", "gpu_ns")
+Figure = Literal["wall_ns", "self_ns", "gpu_ns", "calls"]
+FIGURES: tuple[Figure, ...] = get_args(Figure)
 
-Values = list[float | None]
+# Stored as it is, so that a database can cut one phase out. A change needs a migration.
+RECORD = np.dtype(
+    [
+        *((figure, "<f4", 3) for figure in FIGURES),  # the lowest, median and highest run
+        *((part.value, "<f4") for part in Part),  # the median, without start-up
+    ]
+)
+Records = NDArray[Any]
 
 
-class Extent(Model):
-    """Over the runs, with a value for each path."""
-
-    low: Values
-    median: Values
-    high: Values
+def paths_of(case: Case) -> list[PhasePath]:
+    """In the order of the records. The empty path is the case as a whole."""
+    return [(), *case.phases.paths]
 
 
-class Summary(Model):
-    case: str
-    total_ns: float | None
-    paths: list[PhasePath]  # the empty one first: the case as a whole
-    figures: dict[str, Extent]
-    metrics: dict[str, Metric] = {}
+def key_of(path: Sequence[str]) -> int:
+    digest = hashlib.blake2b(json.dumps(path).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
-    @classmethod
-    def of(cls, case: Case) -> Self:
-        shown, extents = figures.shown(case), {}
-        whole = {
-            "wall_ns": [run.total_ns for run in case.runs],
-            "gpu_ns": [run.gpu and run.gpu.total_ns for run in case.runs],
-        }
-        for name in TREND_FIGURES:
-            first = np.array(whole.get(name, [None] * len(case.runs)), float)
-            values = np.column_stack([first, shown[name]])
-            ends = np.fmin.reduce(values), figures.median_of_runs(values), np.fmax.reduce(values)
-            low, median, high = (list(map(figures.plain, end.tolist())) for end in ends)
-            extents[name] = Extent(low=low, median=median, high=high)
-        paths = [(), *case.phases.paths]
-        return cls(
-            case=case.name,
-            total_ns=figures.total_of(case),
-            paths=paths,
-            figures=extents,
-            metrics=figures.metrics_of(case),
-        )
+
+def unmeasured(*shape: int) -> Records:
+    return np.full(shape, np.nan, RECORD)
+
+
+def summarise(case: Case) -> Records:
+    records, shown = unmeasured(len(case.phases.name) + 1), figures.shown(case)
+    whole = {
+        "wall_ns": [run.total_ns for run in case.runs],
+        "gpu_ns": [run.gpu and run.gpu.total_ns for run in case.runs],
+    }
+    for figure in FIGURES:
+        first = np.array(whole.get(figure, [None] * len(case.runs)), float)
+        records[figure] = _extent(np.column_stack([first, shown[figure]]))
+    for part, times in steady_times(case).items():
+        records[part.value][1:] = figures.median_of_runs(times)
+    stray = np.array([run.gpu and run.gpu.unattributed_ns for run in case.runs], float)
+    records[Part.KERNEL.value][0] = figures.median_of_runs(stray)
+    return records
+
+
+def combine(jobs: Records) -> Records:
+    """One commit's records, from those of its jobs along the first axis."""
+    if len(jobs) == 1:
+        return jobs[0]  # type: ignore[no-any-return]
+    records = unmeasured(*jobs.shape[1:])
+    for name in RECORD.names or ():
+        records[name] = figures.median_of_runs(jobs[name])
+    for figure in FIGURES:
+        records[figure][..., 0] = np.fmin.reduce(jobs[figure][..., 0])
+        records[figure][..., 2] = np.fmax.reduce(jobs[figure][..., 2])
+    return records
+
+
+def _extent(values: Floats) -> Floats:
+    ends = np.fmin.reduce(values), figures.median_of_runs(values), np.fmax.reduce(values)
+    return np.stack(ends, axis=-1)

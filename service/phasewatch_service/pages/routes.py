@@ -11,24 +11,27 @@ from phasewatch.model.base import Label
 from phasewatch.reports.overview import case_overview
 from phasewatch_dashboards import trend
 from phasewatch_dashboards.rendering import render, stylesheet
-from phasewatch_dashboards.views import Measured
 from phasewatch_service.dependencies import Configuration, Database
+from phasewatch_service.history import cases
+from phasewatch_service.history.trends import Trend
 from phasewatch_service.pages import queries
 from phasewatch_service.projects import registry
-from phasewatch_service.projects.access import OwnProject, ReadableProject, may_read, not_found
+from phasewatch_service.projects.access import ReadableProject, Visitor, may_read, not_found
+from phasewatch_service.results.shelf import Shelf
 from phasewatch_service.storage.packing import unpack
 from phasewatch_service.storage.tables import StoredComparison, StoredResult
 
 router = APIRouter(include_in_schema=False, default_response_class=HTMLResponse)
 
 
-def _history(db: Database, project: ReadableProject, case: Label, testbed: Label) -> list[Measured]:
-    if not (history := queries.history(db, project, case, testbed)):
+def _history(db: Database, project: ReadableProject, case: Label, testbed: Label) -> Trend:
+    tracked = cases.one(db, project, case, testbed)
+    if not (history := Trend(db, tracked, project.baseline_branch, queries.TREND_COMMITS)).points:
         raise not_found()
     return history
 
 
-History = Annotated[list[Measured], Depends(_history)]
+History = Annotated[Trend, Depends(_history)]
 
 
 @router.get("/phasewatch.css")
@@ -37,8 +40,8 @@ def style() -> Response:
 
 
 @router.get("/")
-def projects(request: Request, db: Database, own: OwnProject) -> str:
-    visible = queries.visible_projects(db, own)
+def projects(request: Request, db: Database, own: Visitor) -> str:
+    visible = registry.visible(db, own.project if own else None)
     return render(request.state.root, "projects", projects=visible, signed_in=own is not None)
 
 
@@ -60,15 +63,16 @@ def project(
 def case(
     request: Request, db: Database, project: ReadableProject, history: History, testbed: str
 ) -> str:
-    latest = history[-1]
+    latest = history.points[-1]
     return render(
         request.state.root,
         "case",
         project=project,
         testbed=testbed,
         latest=latest,
-        case=case_overview(queries.case_of(db, latest.result_id, latest.summary.case)),
-        chart=trend.chart(history, (), "wall_ns"),
+        tracked=history.case,
+        case=case_overview(Shelf(db).cases([latest.result_id], history.case.name)[0]),
+        chart=trend.chart(queries.measured(history, (), "wall_ns")),
     )
 
 
@@ -81,17 +85,17 @@ def phase(
     path: Annotated[list[str], Query()],
     figure: Literal["wall_ns", "self_ns", "gpu_ns"] = "wall_ns",
 ) -> str:
-    if not any(tuple(path) in measured.summary.paths for measured in history):
+    if all(m.median is None for m in queries.measured(history, tuple(path), "wall_ns")):
         raise not_found()
     return render(
         request.state.root,
         "phase",
         project=project,
         testbed=testbed,
-        latest=history[-1],
+        tracked=history.case,
         path=path,
         figure=figure,
-        chart=trend.chart(history, tuple(path), figure),
+        chart=trend.chart(queries.measured(history, tuple(path), figure)),
     )
 
 
@@ -99,7 +103,7 @@ def phase(
 def comparison(
     request: Request,
     db: Database,
-    own: OwnProject,
+    own: Visitor,
     owner: str,
     name: str,
     result_id: Annotated[int, Path(ge=0, lt=2**31)],

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from phasewatch_dashboards.rendering import render
 from phasewatch_service.dependencies import Configuration, Database
-from phasewatch_service.projects import registry
+from phasewatch_service.projects import tokens
 from phasewatch_service.projects.access import COOKIE
 from phasewatch_service.results.body import limited
 
@@ -38,9 +38,9 @@ def form(request: Request) -> Response:
 def sign_in(
     request: Request, db: Database, settings: Configuration, token: Annotated[str, Depends(_token)]
 ) -> Response:
-    if not (project := registry.by_token(db, token)):
+    if not (found := tokens.by_secret(db, token)):
         return HTMLResponse(render(request.state.root, "sign_in", refused=True), 401)
-    response = RedirectResponse(f"{request.state.root}/p/{project.name}", 303)
+    response = RedirectResponse(f"{request.state.root}/p/{found[0].name}", 303)
     secure = settings.public_url.startswith("https:")
     response.set_cookie(COOKIE, token, httponly=True, secure=secure, samesite="lax")
     return response

@@ -1,12 +1,14 @@
 """Who is asking. A route declares the access that it needs as a parameter."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Cookie, Depends, HTTPException
+from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from phasewatch_service.dependencies import Database
-from phasewatch_service.projects import registry
+from phasewatch_service.projects import registry, tokens
+from phasewatch_service.projects.scopes import Scope
 from phasewatch_service.storage.tables import Project
 
 COOKIE = "phasewatch_token"
@@ -14,43 +16,72 @@ COOKIE = "phasewatch_token"
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
+@dataclass(frozen=True)
+class Member:
+    project: Project
+    scope: Scope
+
+    def require(self, scope: Scope) -> Project:
+        if not self.scope.covers(scope):
+            raise HTTPException(
+                403,
+                f"This takes a token with the scope {scope}, and yours has {self.scope}. "
+                f"`phasewatch-server token create --scope {scope}` makes one.",
+            )
+        return self.project
+
+
 def not_found() -> HTTPException:
     """The same for what is private and what does not exist."""
     return HTTPException(404, "There is nothing here, or it belongs to a private project.")
 
 
-def _uploader(db: Database, bearer: _Bearer) -> Project:
-    if bearer and (project := registry.by_token(db, bearer.credentials)):
+def _bearing(db: Database, bearer: _Bearer) -> Member:
+    if bearer and (found := tokens.by_secret(db, bearer.credentials)):
         db.commit()  # a slow upload must not hold a connection
-        return project
+        return Member(*found)
     raise HTTPException(
         401,
-        f"The token is {'not one of this service' if bearer else 'missing'}. Set PHASEWATCH_TOKEN "
-        "to the one that `phasewatch-server project create` printed.",
+        f"The token is {'revoked, or not one of this service' if bearer else 'missing'}. Set "
+        "PHASEWATCH_TOKEN to the one that `phasewatch-server project create` printed.",
         headers={"WWW-Authenticate": "Bearer"},
     )
 
 
-def _member(
-    db: Database, bearer: _Bearer, cookie: Annotated[str, Cookie(alias=COOKIE)] = ""
-) -> Project | None:
-    token = bearer.credentials if bearer else cookie
-    return registry.by_token(db, token) if token else None
+def _visiting(request: Request, db: Database, bearer: _Bearer) -> Member | None:
+    """Browsers send the cookie by themselves, so it opens nothing in the API that writes."""
+    if bearer:
+        return _bearing(db, bearer)
+    found = (cookie := request.cookies.get(COOKIE)) and tokens.by_secret(db, cookie)
+    return Member(*found) if found else None
 
 
-UploadingProject = Annotated[Project, Depends(_uploader)]
-OwnProject = Annotated[Project | None, Depends(_member)]
+TokenHolder = Annotated[Member, Depends(_bearing)]
+Visitor = Annotated[Member | None, Depends(_visiting)]
 
 
-def may_read(project: Project, own: Project | None) -> bool:
-    return project.public or (own is not None and own.id == project.id)
+def may_read(project: Project, visitor: Member | None) -> bool:
+    return project.public or (visitor is not None and visitor.project.id == project.id)
 
 
-def _readable(db: Database, own: OwnProject, owner: str, name: str) -> Project:
+def _readable(db: Database, visitor: Visitor, owner: str, name: str) -> Project:
     project = registry.by_name(db, f"{owner}/{name}")
-    if not project or not may_read(project, own):
+    if not project or not may_read(project, visitor):
         raise not_found()
+    db.commit()  # a request that waits for its turn must not hold a connection
     return project
 
 
+def _uploading(holder: TokenHolder) -> Project:
+    return holder.require(Scope.UPLOAD)
+
+
+def _administered(holder: TokenHolder, owner: str, name: str) -> Project:
+    if holder.project.name != f"{owner}/{name}".lower():
+        raise not_found()
+    return holder.require(Scope.ADMIN)
+
+
 ReadableProject = Annotated[Project, Depends(_readable)]
+UploadingProject = Annotated[Project, Depends(_uploading)]
+AdministeredProject = Annotated[Project, Depends(_administered)]

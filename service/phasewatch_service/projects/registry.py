@@ -1,14 +1,13 @@
-"""Creating projects, and the tokens that open them. Only a token's hash is stored."""
+"""Creating, finding and changing projects."""
 
-import hashlib
 import re
-import secrets
+from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from phasewatch.errors import PhasewatchError
-from phasewatch_service.storage.tables import Project, Token
+from phasewatch_service.storage.tables import Project
 
 _REPOSITORY = re.compile(r"[a-z0-9][a-z0-9_-]{0,38}/(?!\.+$)[a-z0-9._-]{1,100}")
 
@@ -32,16 +31,15 @@ def by_name(db: Session, name: str) -> Project | None:
     return db.scalar(select(Project).where(Project.name == name.lower()))
 
 
-def issue_token(db: Session, project: Project) -> str:
-    token = f"pw_{secrets.token_urlsafe(32)}"
-    db.add(Token(project_id=project.id, digest=_digest(token)))
-    return token
+def visible(
+    db: Session, own: Project | None, limit: int | None = None, offset: int = 0
+) -> Sequence[Project]:
+    rows = select(Project).where(Project.public | (Project.id == (own.id if own else 0)))
+    return db.scalars(rows.order_by(Project.name).limit(limit).offset(offset)).all()
 
 
-def by_token(db: Session, token: str) -> Project | None:
-    return db.scalar(select(Project).join(Token).where(Token.digest == _digest(token.strip())))
-
-
-def _digest(token: str) -> str:
-    # A slow hash protects guessable passwords; 256 random bits need none.
-    return hashlib.sha256(token.encode()).hexdigest()
+def lock(db: Session, project: Project) -> None:
+    """Writers to one project take turns, until the transaction ends."""
+    row = update(Project).filter_by(id=project.id).values(public=Project.public)
+    if not db.scalar(row.returning(Project.id).execution_options(synchronize_session=False)):
+        raise PhasewatchError(f"The project {project.name} has been deleted.")

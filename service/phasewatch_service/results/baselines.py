@@ -1,86 +1,150 @@
-"""What a result is compared with: its base commit on the same testbed, and the commits before."""
+"""What a result is compared with: for each case, the nearest ancestor measured on its testbed."""
 
-import gzip
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session, undefer
+from sqlalchemy.orm import Session
 
 from phasewatch.comparison.compare import HISTORY_RESULTS
-from phasewatch.model.base import MAX_RUNS
+from phasewatch.comparison.outcome import Baseline
 from phasewatch.model.case import Case
-from phasewatch.model.merge import merge_cases, unlike_runs
-from phasewatch.model.result import Commit, Result
-from phasewatch.readers import result_file
-from phasewatch_service.storage.tables import StoredResult
+from phasewatch.model.result import Result
+from phasewatch.model.upload import Placement
+from phasewatch_service.history import ancestry
+from phasewatch_service.history.tables import Summary, TrackedCase
+from phasewatch_service.results import stacking
+from phasewatch_service.results.shelf import MOST_POOLED, Shelf, commit_of, pooled, testbed_key
+from phasewatch_service.storage.tables import Project, StoredResult
 
 _RUNS_OF_HISTORY = 5
-_RERUNS = 100
+_FIRST_LOOK = 2 * HISTORY_RESULTS  # ancestors; most cases need no more
+_AWAITED_WITHOUT_BASELINE = 50
 
 
-def of_commit(db: Session, like: StoredResult, sha: str, pr: int | None) -> list[StoredResult]:
-    """Oldest first. With `pr=None`, no pull request's result: those are never a baseline."""
-    query = select(StoredResult).where(
-        StoredResult.project_id == like.project_id,
-        StoredResult.commit_sha == sha,
-        StoredResult.testbed_key == like.testbed_key,
-        StoredResult.pr.is_(None) if pr is None else StoredResult.pr == pr,
-    )
-    newest = query.options(undefer(StoredResult.content)).order_by(StoredResult.id.desc())
-    return list(db.scalars(newest.limit(_RERUNS)))[::-1]
+@dataclass(frozen=True)
+class _Measured:
+    """A case at one ancestor."""
+
+    distance: int
+    result_ids: list[int]  # oldest first
+    dirty: bool = False
+    stacked: stacking.Below | None = None
 
 
-def baseline_and_history(db: Session, head: StoredResult) -> tuple[Result | None, list[Result]]:
-    commits = _ancestry(db, head, head.base_sha or head.parent_sha)
-    if not (base := next(commits, None)):
-        return None, []
-    history = [_thinned(pooled(stored, as_baseline=True)) for stored in commits]
-    return pooled(base, as_baseline=True), history[::-1]
+@dataclass(frozen=True)
+class Baselines:
+    base: Result | None  # each case from its own nearest commit
+    history: list[Result]
+    chosen: dict[str, Baseline]  # by case
+    awaited: list[str]  # news of these commits could change the choice
 
 
-def _ancestry(db: Session, head: StoredResult, sha: str | None) -> Iterator[list[StoredResult]]:
-    """The results of a commit and then of its parents, as far as the stored links reach."""
-    seen: set[str] = set()
-    while sha and sha not in seen and len(seen) <= HISTORY_RESULTS:
-        seen.add(sha)
-        if not (stored := of_commit(db, head, sha, pr=None)):
-            return
-        yield stored
-        sha = next((row.parent_sha for row in stored if row.parent_sha), None)
+def find(
+    db: Session,
+    shelf: Shelf,
+    project: Project,
+    placement: Placement,
+    head: Result,
+    own_id: int = 0,
+    with_history: bool = True,
+) -> Baselines:
+    testbed = testbed_key(head.testbed)
+    line, below = stacking.lineage(db, project, placement, testbed)
+    measured = _measured(db, project, testbed, head.cases, line, own_id)
+    for case in head.cases:
+        if below and (ids := below.holding(shelf, case)):
+            measured[case.name].insert(0, _Measured(below.distance, ids, stacked=below))
+    nearest = {name: found[0] for name, found in measured.items() if found}
+    orphaned = any(case.runs and case.name not in nearest for case in head.cases)
+    reach = _AWAITED_WITHOUT_BASELINE if orphaned else 1
+    awaited = line[: max([reach, *(found.distance + 1 for found in nearest.values())])]
+    if not nearest:
+        return Baselines(None, [], {}, awaited)
 
-
-def pooled(uploads: Sequence[StoredResult], as_baseline: bool = False) -> Result:
-    """Repeated jobs of one commit add their runs. Where they disagree, the latest one holds.
-
-    Runs of uncommitted changes are of other code: they join no others, and are a baseline only
-    where the commit has nothing better.
-    """
-    latest = uploads[-1]
-    results = [result_file.parse(gzip.decompress(row.content)) for row in uploads]
-
-    def is_dirty(result: Result) -> bool:
-        return bool(
-            result.commit and result.commit.dirty and result.commit.sha == latest.commit_sha
-        )
-
-    clean = [result for result in results if not is_dirty(result)]
-    dirty = not clean if as_baseline else is_dirty(results[-1])
-    results = list(filter(is_dirty, results)) if dirty else clean
-    cases: dict[str, Case] = {}
-    for case in (case for result in results for case in result.cases):
-        earlier = None if dirty else cases.get(case.name)
-        fits = earlier and case.runs and len(earlier.runs) + len(case.runs) <= MAX_RUNS
-        if earlier and fits and not unlike_runs(earlier, case):
-            case = merge_cases([earlier, case])
-        cases[case.name] = case
-    commit = Commit(
-        sha=latest.commit_sha, parent=latest.parent_sha, branch=latest.branch, dirty=dirty
-    )
-    return results[-1].model_copy(update={"cases": list(cases.values()), "commit": commit})
-
-
-def _thinned(result: Result) -> Result:
     cases = [
-        case.model_copy(update={"runs": case.runs[:_RUNS_OF_HISTORY]}) for case in result.cases
+        pooled(shelf.cases(nearest[case.name].result_ids, case.name), like=case)
+        for case in head.cases
+        if case.name in nearest
     ]
-    return result.model_copy(update={"cases": cases})
+    first = min(nearest.values(), key=lambda found: found.distance)
+    commit = commit_of(db.get_one(StoredResult, first.result_ids[-1]), first.dirty)
+    base = shelf.open(first.result_ids[-1]).model_copy(update={"cases": cases, "commit": commit})
+    chosen = {name: _described(found, line) for name, found in nearest.items()}
+    return Baselines(base, _history(shelf, base, measured) if with_history else [], chosen, awaited)
+
+
+def history_of(
+    db: Session, shelf: Shelf, project: Project, row: StoredResult, base: Result
+) -> list[Result]:
+    """For a baseline that someone has chosen."""
+    line = [row.commit_sha, *ancestry.ancestors(db, project.id, row.commit_sha)]
+    found = _measured(db, project, row.testbed_key, base.cases, list(dict.fromkeys(line))[1:])
+    itself = _Measured(0, [])
+    return _history(shelf, base, {name: [itself, *earlier] for name, earlier in found.items()})
+
+
+def _measured(
+    db: Session,
+    project: Project,
+    testbed: str,
+    cases: Sequence[Case],
+    line: Sequence[str],
+    own_id: int = 0,
+) -> dict[str, list[_Measured]]:
+    """For each case, nearest first. Another rank count serves only to say why none compares."""
+    tracked = defaultdict(list)
+    for row in db.scalars(
+        select(TrackedCase).filter_by(project_id=project.id, testbed_key=testbed)
+    ):
+        tracked[row.name].append(row)
+    ids = {
+        case.name: min(tracked[case.name], key=lambda row: row.ranks != case.ranks).id
+        for case in cases
+        if tracked[case.name]
+    }
+    distance = {sha: number for number, sha in enumerate(line)}
+    jobs: dict[int, dict[int, list[tuple[int, bool]]]] = {
+        i: defaultdict(list) for i in ids.values()
+    }
+    for stretch in (line[:_FIRST_LOOK], line[_FIRST_LOOK:]):
+        lacking = [case_id for case_id, found in jobs.items() if len(found) <= HISTORY_RESULTS]
+        if lacking and stretch:
+            rows = select(Summary.case_id, Summary.commit_sha, Summary.result_id, Summary.dirty)
+            rows = rows.where(Summary.case_id.in_(lacking), Summary.commit_sha.in_(stretch))
+            rows = rows.where(~Summary.excluded, Summary.result_id != own_id)
+            for case_id, sha, result_id, dirty in db.execute(rows.order_by(Summary.result_id)):
+                jobs[case_id][distance[sha]].append((result_id, dirty))
+    found = {name: sorted(jobs[case_id].items()) for name, case_id in ids.items()}
+    return {
+        case.name: [_at(*each) for each in found.get(case.name, [])[: HISTORY_RESULTS + 1]]
+        for case in cases
+    }
+
+
+def _at(distance: int, jobs: list[tuple[int, bool]]) -> _Measured:
+    """Uncommitted changes are other code, and serve only where the commit has nothing better."""
+    if clean := [result_id for result_id, dirty in jobs if not dirty]:
+        return _Measured(distance, clean[-MOST_POOLED:])
+    return _Measured(distance, [jobs[-1][0]], dirty=True)
+
+
+def _history(shelf: Shelf, base: Result, measured: dict[str, list[_Measured]]) -> list[Result]:
+    """Oldest first: the latest job of each commit before the baseline."""
+    by_age = defaultdict(list)
+    for name, found in measured.items():
+        for age, earlier in enumerate(found[1 : HISTORY_RESULTS + 1]):
+            [case] = shelf.cases(earlier.result_ids[-1:], name)
+            by_age[age].append(case.model_copy(update={"runs": case.runs[:_RUNS_OF_HISTORY]}))
+    return [base.model_copy(update={"cases": by_age[age]}) for age in sorted(by_age, reverse=True)]
+
+
+def _described(found: _Measured, line: list[str]) -> Baseline:
+    pull = found.stacked
+    return Baseline(
+        commit=(pull and pull.merged_as) or line[found.distance],
+        wanted=line[0],
+        between=line[: found.distance],
+        pr=pull.pr if pull else None,
+    )

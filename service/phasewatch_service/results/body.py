@@ -1,9 +1,10 @@
 """Reading a request's body within limits."""
 
+import gzip
+import io
 import zlib
-from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import HTTPException, Request
 
 from phasewatch import words
 
@@ -31,20 +32,14 @@ async def limited(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-async def _sent(request: Request) -> bytes:
-    return await limited(request, MAX_SENT_BYTES)
-
-
-def _unpacked(sent: Annotated[bytes, Depends(_sent)]) -> bytes:
+def unpacked(sent: bytes) -> bytes:
     if not sent.startswith(b"\x1f\x8b"):
         return sent
     try:
-        content = zlib.decompressobj(wbits=31).decompress(sent, MAX_UNPACKED_BYTES + 1)
-    except zlib.error as error:
-        raise HTTPException(422, f"The body is damaged gzip ({error}). Send it again.") from error
+        content = gzip.GzipFile(fileobj=io.BytesIO(sent)).read(MAX_UNPACKED_BYTES + 1)
+    except (zlib.error, EOFError, gzip.BadGzipFile) as error:
+        message = f"The body is truncated or damaged gzip ({error}). Send it again."
+        raise HTTPException(422, message) from error
     if len(content) > MAX_UNPACKED_BYTES:
         raise _too_large(MAX_UNPACKED_BYTES, "unpacked")
     return content
-
-
-ResultBody = Annotated[bytes, Depends(_unpacked)]

@@ -1,70 +1,112 @@
-"""The API for results."""
+"""The API for stored results and their comparisons."""
 
-from typing import Annotated, Any
+import gzip
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
+from fastapi.responses import PlainTextResponse
 
-from phasewatch.comparison.receipt import Receipt
-from phasewatch.model.result import Result
-from phasewatch.model.upload import Placement
-from phasewatch_service.dependencies import Configuration, Database
-from phasewatch_service.errors import Problem
-from phasewatch_service.github.comments import publish
-from phasewatch_service.projects.access import UploadingProject
-from phasewatch_service.results import comparisons
-from phasewatch_service.results.body import ResultBody
-from phasewatch_service.results.ingest import ingest
+from phasewatch.comparison.outcome import Comparison
+from phasewatch.model.base import Label, Model
+from phasewatch.model.result import PullNumber, Sha
+from phasewatch.reports import markdown, rows
+from phasewatch.reports.overview import csv_text
+from phasewatch_service import api
+from phasewatch_service.api import Id, Page, Paging
+from phasewatch_service.dependencies import Database, Limited
+from phasewatch_service.projects.access import AdministeredProject, ReadableProject
+from phasewatch_service.results import catalogue, comparisons, curation
+from phasewatch_service.results.catalogue import Upload
+from phasewatch_service.storage.packing import unpack
+from phasewatch_service.storage.tables import StoredComparison
 
-router = APIRouter(tags=["results"])
+router = api.router("results", api.OF_PROJECT)
 
-_BODY = {
-    "description": "A result file, plain or gzipped. Its schema is at /api/v1/result-schema.",
-    "required": True,
-    "content": {"application/json": {"schema": {"type": "object"}}},
-}
+Report = Annotated[Literal["json", "csv", "markdown"], Query(alias="format")]
 
 
-@router.post(
-    "/results",
-    status_code=201,
-    openapi_extra={"requestBody": _BODY},
-    responses={
-        200: {"model": Receipt, "description": "Stored before"},
-        **{status: {"model": Problem} for status in (401, 413, 422)},
-    },
-)
-def upload(
-    project: UploadingProject,
-    placement: Annotated[Placement, Query()],
-    content: ResultBody,
+class Exclusion(Model):
+    excluded: Label | None  # the reason, or null to take the result back
+
+
+@router.get("/results", response_model=Page[Upload], responses=api.ALSO_CSV)
+def list_results(
+    project: ReadableProject,
     db: Database,
-    settings: Configuration,
-    response: Response,
-) -> Receipt:
-    """Store a result, compare it with `base` (or else `parent`), and comment on `pr`."""
-    stored, created = ingest(db, project, placement, content)
-    section = comparisons.section(db, project, stored.id, settings.public_url)
-    response.status_code = 201 if created else 200
-    return Receipt(
-        result_id=stored.id,
-        created=created,
-        url=section.link or "",
-        comparison=section.comparison,
-        comment=publish(db, settings, project, stored.pr) if stored.pr else None,
+    paging: Paging,
+    commit: Sha | None = None,
+    branch: Label | None = None,
+    pr: PullNumber | None = None,
+    testbed: Label | None = None,
+    form: api.Format = "json",
+) -> Page[Upload] | Response:
+    """The newest upload first."""
+    wanted = {"commit_sha": commit, "branch": branch, "pr": pr, "testbed_key": testbed}
+    found = catalogue.listed(db, project, paging.limit + 1, paging.cursor, **wanted)
+    items = found[: paging.limit]
+    page = Page[Upload](items=items, next=items[-1].id if len(found) > paging.limit else None)
+    if form == "csv":
+        return paging.as_csv(page, [i.model_dump(mode="json") for i in items], *Upload.model_fields)
+    return page
+
+
+@router.get("/results/{result_id}")
+def get_result(project: ReadableProject, db: Database, result_id: Id) -> Upload:
+    row = catalogue.get(db, project, result_id)
+    return catalogue.described(row, db.get_one(StoredComparison, row.id))
+
+
+@router.get("/results/{result_id}/file")
+def get_result_file(project: ReadableProject, db: Database, result_id: Id) -> Response:
+    """The result file, byte for byte as it was uploaded."""
+    content = gzip.decompress(catalogue.get(db, project, result_id).content)
+    return Response(content, media_type="application/json")
+
+
+@router.patch("/results/{result_id}")
+def exclude_result(
+    project: AdministeredProject, db: Database, result_id: Id, change: Exclusion
+) -> Upload:
+    """Keep a bad result out of baselines, noise, trends and steps, or take it back."""
+    curation.exclude(db, project, catalogue.get(db, project, result_id), change.excluded)
+    return get_result(project, db, result_id)
+
+
+@router.delete("/results/{result_id}", status_code=204)
+def delete_result(project: AdministeredProject, db: Database, result_id: Id) -> None:
+    curation.remove(db, project, catalogue.get(db, project, result_id))
+
+
+@router.get("/results/{result_id}/comparison", response_model=Comparison, responses=api.ALSO_CSV)
+def get_comparison(
+    project: ReadableProject, db: Database, result_id: Id, form: Report = "json"
+) -> Response:
+    """How the result compares with the best baseline that has arrived so far."""
+    stored = db.get_one(StoredComparison, catalogue.get(db, project, result_id).id)
+    return report(unpack(Comparison, stored.content), form)
+
+
+@router.get("/comparison", response_model=Comparison, responses=api.ALSO_CSV)
+async def compare_commits(
+    project: ReadableProject,
+    db: Database,
+    limits: Limited,
+    base: Sha,
+    head: Sha,
+    testbed: Label | None = None,
+    base_testbed: Label | None = None,
+    form: Report = "json",
+) -> Response:
+    """Any two commits. `testbed` is needed if they share several; `base_testbed` to cross two."""
+    limits.count(project.id, "comparisons")
+    return await limits.in_turn(
+        lambda: report(comparisons.between(db, project, base, head, testbed, base_testbed), form)
     )
 
 
-@router.get("/project", responses={401: {"model": Problem}})
-def own_project(project: UploadingProject) -> dict[str, str | bool]:
-    """The project that the token belongs to."""
-    return {
-        "name": project.name,
-        "public": project.public,
-        "baseline_branch": project.baseline_branch,
-    }
-
-
-@router.get("/result-schema")
-def result_schema() -> dict[str, Any]:
-    """The JSON Schema of result files."""
-    return Result.model_json_schema()
+def report(comparison: Comparison, form: str) -> Response:
+    if form == "csv":
+        return api.csv_response(csv_text(rows.rows(comparison), rows.COLUMNS))
+    if form == "markdown":
+        return PlainTextResponse(markdown.render([markdown.Section(comparison)]))
+    return Response(comparison.model_dump_json(), media_type="application/json")

@@ -1,19 +1,35 @@
 """Opening the database, which also brings it up to date."""
 
 import sqlite3
+from typing import Any
 
 from alembic.util import CommandError
-from sqlalchemy import Engine, create_engine, event, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.orm import Session
 
 from phasewatch.errors import PhasewatchError
 from phasewatch_migrations import upgrade
+from phasewatch_service.storage.columns import Base
 
 _MIGRATION_LOCK = 0x70686173  # any number that other users of the database do not take
 _EXAMPLES = "sqlite:///phasewatch.db or postgresql://user:password@host/database"
+_POSTGRES_DEFAULTS = {"connect_timeout": "10"}
+# An error would otherwise quote the statement's values, such as a link's key, into the log.
+_COMMON: dict[str, Any] = {"pool_size": 10, "max_overflow": 40, "hide_parameters": True}
 
 
-def open_database(address: str) -> Engine:
+def new_session(engine: Engine) -> Session:
+    return Session(engine, expire_on_commit=False)
+
+
+def insert(db: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    """One that can say what to do on a conflict."""
+    return (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def open_database(address: str | URL) -> Engine:
     engine = _engine(address)
     shown = engine.url.set(query={}).render_as_string(hide_password=True)
     try:
@@ -38,20 +54,22 @@ def open_database(address: str) -> Engine:
     return engine
 
 
-def _engine(address: str) -> Engine:
+def _engine(address: str | URL) -> Engine:
     try:
         url = make_url(address)
     except (ArgumentError, ValueError) as error:
         raise PhasewatchError(f"PHASEWATCH_DATABASE_URL is no URL. Use {_EXAMPLES}.") from error
     if url.get_backend_name() in ("postgres", "postgresql"):
         return create_engine(
-            url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, max_overflow=40
+            url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}),
+            pool_pre_ping=True,
+            **_COMMON,
         )
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise PhasewatchError(
             f"PHASEWATCH_DATABASE_URL names no supported database. Use {_EXAMPLES}."
         )
-    engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=40)
+    engine = create_engine(url, connect_args={"timeout": 60}, **_COMMON)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

@@ -1,21 +1,12 @@
 """What is stored. A change here needs a revision in phasewatch_migrations."""
 
-from datetime import UTC, datetime
+from datetime import datetime
+from typing import Any
 
-from sqlalchemy import BigInteger, DateTime, Double, ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy import BigInteger, Index, UniqueConstraint, false
+from sqlalchemy.orm import Mapped, mapped_column
 
-
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
-def _owner(table: str, primary_key: bool = False) -> Mapped[int]:
-    return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), primary_key=primary_key)
-
-
-class Base(DeclarativeBase):
-    type_annotation_map = {datetime: DateTime(timezone=True), float: Double}
+from phasewatch_service.storage.columns import Base, now, owner
 
 
 class Project(Base):
@@ -33,24 +24,32 @@ class Token(Base):
     __table_args__ = (UniqueConstraint("digest", name="uq_tokens_digest"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    project_id: Mapped[int] = _owner("projects")
+    project_id: Mapped[int] = owner("projects")
     digest: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    scope: Mapped[str] = mapped_column(server_default="upload")
+    label: Mapped[str] = mapped_column(server_default="")
+    revoked_at: Mapped[datetime | None]
 
 
 class StoredResult(Base):
-    """An upload, whole and never changed."""
+    """An upload. Its content is kept whole, and never changed."""
 
     __tablename__ = "results"
     __table_args__ = (
         UniqueConstraint("project_id", "digest", name="uq_results_digest"),
         Index("ix_results_commit", "project_id", "commit_sha"),
+        Index("ix_results_head", "project_id", "head_sha"),
         Index("ix_results_pr", "project_id", "pr"),
-        Index("ix_results_branch", "project_id", "branch", "committed_at"),
+        # All that ordering a branch needs: SQLite is slow to reach the columns after `content`.
+        Index(
+            "ix_results_branch", "project_id", "branch", "commit_sha", "committed_at", "pr", "trial"
+        ),
+        Index("ix_results_order", "project_id", "id"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    project_id: Mapped[int] = _owner("projects")
+    project_id: Mapped[int] = owner("projects")
     digest: Mapped[str]
     commit_sha: Mapped[str]
     parent_sha: Mapped[str | None]
@@ -63,32 +62,43 @@ class StoredResult(Base):
     committed_at: Mapped[datetime]
     uploaded_at: Mapped[datetime] = mapped_column(default=now)
     content: Mapped[bytes] = mapped_column(deferred=True)
+    head_sha: Mapped[str | None]
+    trial: Mapped[bool] = mapped_column(server_default=false())
+    excluded: Mapped[str | None]  # the maintainer's reason
+    placement: Mapped[dict[str, Any] | None]  # all that the uploader said
 
 
-class StoredSummary(Base):
-    """The medians of one case of a result, so that a trend need not open results."""
+class Unindexed(Base):
+    """Results that a migration left for the service to derive its other tables from."""
 
-    __tablename__ = "summaries"
+    __tablename__ = "unindexed"
 
-    result_id: Mapped[int] = _owner("results", primary_key=True)
-    case_name: Mapped[str] = mapped_column(primary_key=True)
-    total_ns: Mapped[float | None]
-    content: Mapped[bytes] = mapped_column(deferred=True)
+    result_id: Mapped[int] = owner("results", primary_key=True)
 
 
 class StoredComparison(Base):
     __tablename__ = "comparisons"
 
-    result_id: Mapped[int] = _owner("results", primary_key=True)
+    result_id: Mapped[int] = owner("results", primary_key=True)
     verdict: Mapped[str]
     headline: Mapped[str]
     link_key: Mapped[str]  # opens this comparison, and nothing else, in a private project
     content: Mapped[bytes] = mapped_column(deferred=True)
 
 
+class Awaited(Base):
+    """News of this commit would change the result's baseline."""
+
+    __tablename__ = "awaited"
+    __table_args__ = (Index("ix_awaited_sha", "sha"),)
+
+    result_id: Mapped[int] = owner("results", primary_key=True)
+    sha: Mapped[str] = mapped_column(primary_key=True)
+
+
 class Comment(Base):
     __tablename__ = "comments"
 
-    project_id: Mapped[int] = _owner("projects", primary_key=True)
+    project_id: Mapped[int] = owner("projects", primary_key=True)
     pr: Mapped[int] = mapped_column(primary_key=True)
     github_id: Mapped[int] = mapped_column(BigInteger)

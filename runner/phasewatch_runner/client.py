@@ -1,0 +1,101 @@
+"""A project's history as pandas frames.
+
+client = Client("lab/euler")
+client.series("euler", "time step > rhs").plot(x="position", y="median")
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import httpx
+import pandas as pd
+
+from phasewatch import words
+from phasewatch.comparison.outcome import Comparison
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.policy import parse_path
+from phasewatch.model.result import Result
+from phasewatch.readers import result_file
+from phasewatch.reports import rows
+
+_PAGE = 1000
+
+
+class Client:
+    """Further keywords of a method go to its route, such as `testbed=` or `branch=`."""
+
+    def __init__(self, project: str, url: str | None = None, token: str | None = None) -> None:
+        url = url or os.environ.get("PHASEWATCH_URL", "").strip()
+        token = token or os.environ.get("PHASEWATCH_TOKEN", "").strip()
+        if not url.startswith(("http://", "https://")):
+            raise PhasewatchError("the service has no address. Give url=, or set PHASEWATCH_URL.")
+        self._address = f"{url.rstrip('/')}/api/v1/projects/{project}"
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def cases(self) -> pd.DataFrame:
+        return _frame(self._all("cases"))
+
+    def results(self, **query: Any) -> pd.DataFrame:
+        """The uploads, oldest first."""
+        return _frame(self._all("results", **query)[::-1])
+
+    def result(self, result_id: int) -> Result:
+        """The file itself. `to_frame()` gives its runs."""
+        return result_file.parse(self._get(f"results/{result_id}/file").content)
+
+    def series(self, case: str, phase: str | Sequence[str] = (), **query: Any) -> pd.DataFrame:
+        """A phase's figure at each commit, oldest first. With no phase, the case's total."""
+        path = list(parse_path(phase) if isinstance(phase, str) else phase)
+        return _frame(self._all("series", case=case, path=path, **query)[::-1])
+
+    def history(self, **query: Any) -> pd.DataFrame:
+        """A row for each case, commit and phase."""
+        return _frame(self._get("export", **query).json())
+
+    def steps(self, **query: Any) -> pd.DataFrame:
+        """A row for each origin of each step, oldest first."""
+        return _frame(
+            [
+                {key: value for key, value in step.items() if key != "origins"}
+                | {"phase": words.path(origin["path"]), **origin}
+                for step in self._all("steps", **query)[::-1]
+                for origin in step["origins"]
+            ]
+        )
+
+    def compare(self, base: str, head: str, **query: Any) -> pd.DataFrame:
+        """A row for each phase of two commits, with its finding if it has one."""
+        answer = self._get("comparison", base=base, head=head, **query)
+        return _frame(rows.rows(Comparison.model_validate_json(answer.content)))
+
+    def _all(self, route: str, **query: Any) -> list[dict[str, Any]]:
+        items, query = [], {"limit": _PAGE} | query
+        while True:
+            page = self._get(route, **query).json()
+            items += page["items"]
+            if page["next"] is None:
+                return items
+            query["cursor"] = page["next"]
+
+    def _get(self, route: str, **query: Any) -> httpx.Response:
+        address = f"{self._address}/{route}"
+        given = {name: value for name, value in query.items() if value is not None}
+        try:
+            answer = httpx.get(address, params=given, headers=self._headers, timeout=120)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise PhasewatchError(f"{address} cannot be reached ({error}).") from error
+        if "json" not in answer.headers.get("content-type", ""):
+            raise PhasewatchError(
+                f"{address} does not answer like phasewatch (status {answer.status_code})."
+            )
+        if not answer.is_success:
+            raise PhasewatchError(f"{answer.json().get('message')} (status {answer.status_code})")
+        return answer
+
+
+def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
+    frame = pd.json_normalize(records, sep="_")
+    for column in frame.columns[frame.columns.astype(str).str.endswith("_at")]:
+        frame[column] = pd.to_datetime(frame[column], format="ISO8601", utc=True)
+    return frame

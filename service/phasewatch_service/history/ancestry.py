@@ -1,0 +1,69 @@
+"""First-parent links between commits."""
+
+from collections.abc import Collection
+from itertools import pairwise
+
+from sqlalchemy import String, cast, literal, select
+from sqlalchemy.orm import Session
+
+from phasewatch.model.upload import Placement
+from phasewatch_service.history.tables import KnownCommit
+from phasewatch_service.storage.tables import StoredResult
+
+FARTHEST_ANCESTOR = 500
+
+
+def lineage(db: Session, project_id: int, placement: Placement) -> list[str]:
+    """The commit to compare with and its ancestors: those that were sent, then the stored ones."""
+    if not (sent := placement.lineage):
+        return []
+    line = dict.fromkeys(sent[:1])
+    for sha in [*sent[1:], *ancestors(db, project_id, sent[-1])]:
+        if sha in line or sha == placement.commit:  # mistyped parents can form a loop
+            break
+        line[sha] = None
+    return list(line)[:FARTHEST_ANCESTOR]
+
+
+def ancestors(db: Session, project_id: int, sha: str) -> list[str]:
+    start = select(cast(literal(sha), String).label("sha"), literal(0).label("depth"))
+    walk = start.cte(recursive=True)
+    # As a subquery and not a join, each step is one look-up whatever the planner believes.
+    parent = select(KnownCommit.parent).where(
+        KnownCommit.project_id == project_id, KnownCommit.sha == walk.c.sha
+    )
+    walk = walk.union_all(
+        select(parent.scalar_subquery(), walk.c.depth + 1).where(
+            walk.c.sha.is_not(None), walk.c.depth < FARTHEST_ANCESTOR
+        )
+    )
+    found = select(walk.c.sha).where(walk.c.sha.is_not(None), walk.c.depth > 0)
+    return list(db.scalars(found.order_by(walk.c.depth)))
+
+
+def known(db: Session, project_id: int, shas: Collection[str]) -> dict[str, KnownCommit]:
+    rows = select(KnownCommit).where(
+        KnownCommit.project_id == project_id, KnownCommit.sha.in_(shas)
+    )
+    return {commit.sha: commit for commit in db.scalars(rows)}
+
+
+def record(db: Session, result: StoredResult, placement: Placement) -> set[str]:
+    """Learn the links that an upload states. Returns the commits whose parent is news."""
+    links: dict[str, str | None] = dict.fromkeys([placement.commit, *placement.lineage])
+    links |= pairwise(placement.lineage)
+    if placement.parent:
+        links = {placement.parent: None} | links | {placement.commit: placement.parent}
+    stored, news = known(db, result.project_id, links), set()
+    for sha, parent in links.items():
+        if sha not in stored:
+            stored[sha] = KnownCommit(project_id=result.project_id, sha=sha)
+            db.add(stored[sha])
+        if parent not in (None, sha, stored[sha].parent):
+            stored[sha].parent = parent
+            news.add(sha)
+    own = stored[placement.commit]
+    own.subject = own.subject or result.subject
+    own.committed_at = own.committed_at or result.committed_at
+    db.flush()
+    return news

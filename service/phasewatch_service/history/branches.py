@@ -1,0 +1,104 @@
+"""The order of a branch's commits, whatever the order of their uploads."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import takewhile
+
+from sqlalchemy import ColumnElement, delete, func, insert, select
+from sqlalchemy.orm import Session
+
+from phasewatch_service.history import ancestry
+from phasewatch_service.history.tables import KnownCommit, Place
+from phasewatch_service.storage.tables import StoredResult
+
+
+def on(project_id: int, branch: str) -> ColumnElement[bool]:
+    return (Place.project_id == project_id) & (Place.branch == branch)
+
+
+def positions(db: Session, project_id: int, branch: str, shas: Collection[str]) -> dict[str, int]:
+    rows = select(Place.sha, Place.position).where(on(project_id, branch), Place.sha.in_(shas))
+    return {row.sha: row.position for row in db.execute(rows)}
+
+
+def place(db: Session, project_id: int, branch: str, sha: str, linked: set[str]) -> range:
+    """Put a measured commit on its branch. Returns the positions whose commit was replaced.
+
+    `linked` are the commits whose parent has just been learned.
+    """
+    placed = positions(db, project_id, branch, {sha, *linked})
+    if linked.isdisjoint(placed):
+        if sha in placed:
+            return range(0)
+        last = select(Place).where(on(project_id, branch)).order_by(Place.position.desc())
+        if (tip := db.scalar(last.limit(1))) and (new := _since(db, tip, sha)):
+            _write(db, project_id, branch, tip.position + 1, new)
+            return range(0)
+    return rebuild(db, project_id, branch)
+
+
+def _since(db: Session, tip: Place, sha: str) -> list[str]:
+    """The commits after the tip up to `sha`, if it plainly continues the branch."""
+    children = select(KnownCommit.sha).filter_by(project_id=tip.project_id, parent=sha)
+    if db.scalar(children.limit(1)):
+        return []
+    line = [sha, *ancestry.ancestors(db, tip.project_id, sha)]
+    return line[: line.index(tip.sha)][::-1] if tip.sha in line else []
+
+
+def rebuild(db: Session, project_id: int, branch: str) -> range:
+    """Work the order out from all that is known. Returns the positions that changed."""
+    measured = db.scalars(
+        select(StoredResult.commit_sha)
+        .filter_by(project_id=project_id, branch=branch, pr=None, trial=False)
+        .group_by(StoredResult.commit_sha)
+        .order_by(func.min(StoredResult.committed_at), func.min(StoredResult.id))
+    ).all()
+    links = db.execute(select(KnownCommit.sha, KnownCommit.parent).filter_by(project_id=project_id))
+    new = in_order(measured, {row.sha: row.parent for row in links})
+    old = db.scalars(select(Place.sha).where(on(project_id, branch)).order_by(Place.position)).all()
+    same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
+    db.execute(delete(Place).where(on(project_id, branch), Place.position >= same))
+    _write(db, project_id, branch, same, new[same:])
+    return range(same, len(new)) if same < len(old) else range(0)
+
+
+def in_order(measured: Sequence[str], parents: Mapping[str, str | None]) -> list[str]:
+    """`measured`, which is by date, along first parents and with the commits between them.
+
+    Where history forks, the branch was force-pushed, and the side with the newest end holds.
+    Stretches that no link joins go by date.
+    """
+    behind: set[str] = set()
+    for sha in measured:
+        for ancestor in _walk(parents.get(sha), parents, behind):
+            behind.add(ancestor)
+    # Ends first. The others matter only if mistyped parents form a loop, which has no end.
+    starts = [sha for sha in reversed(measured) if sha not in behind] + [*reversed(measured)]
+    wanted, seen, newest_first = set(measured), set[str](), []
+    for start in starts:
+        if start in seen:
+            continue
+        stretch = _walk(start, parents, seen)
+        abandoned = parents.get(stretch[-1]) in seen
+        seen.update(stretch)
+        while stretch[-1] not in wanted:
+            stretch.pop()
+        newest_first += [] if abandoned else stretch
+    return newest_first[::-1]
+
+
+def _walk(sha: str | None, parents: Mapping[str, str | None], until: set[str]) -> list[str]:
+    walked: dict[str, None] = {}
+    while sha and sha not in until and sha not in walked:
+        walked[sha] = None
+        sha = parents.get(sha)
+    return list(walked)
+
+
+def _write(db: Session, project_id: int, branch: str, first: int, shas: Sequence[str]) -> None:
+    rows = [
+        {"project_id": project_id, "branch": branch, "position": position, "sha": sha}
+        for position, sha in enumerate(shas, first)
+    ]
+    if rows:
+        db.execute(insert(Place), rows)

@@ -1,0 +1,36 @@
+"""Finding the cases that have a trend."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Select, exists, select
+from sqlalchemy.orm import Session
+
+from phasewatch.errors import PhasewatchError
+from phasewatch_service.history.tables import Summary, TrackedCase
+from phasewatch_service.projects.access import not_found
+from phasewatch_service.storage.tables import Project
+
+
+def matching(
+    project: Project, name: str | None = None, testbed: str | None = None, ranks: int | None = None
+) -> Select[TrackedCase]:
+    wanted = {"name": name, "testbed_key": testbed, "ranks": ranks}
+    return (
+        select(TrackedCase)
+        .filter_by(project_id=project.id, **{k: v for k, v in wanted.items() if v is not None})
+        .where(exists().where(Summary.case_id == TrackedCase.id))
+        .order_by(TrackedCase.name, TrackedCase.testbed_name, TrackedCase.id)
+    )
+
+
+def one(
+    db: Session, project: Project, name: str, testbed: str | None = None, ranks: int | None = None
+) -> TrackedCase:
+    """Of several rank counts, the one that was first measured last."""
+    found: Sequence[TrackedCase] = db.scalars(matching(project, name, testbed, ranks)).all()
+    if not found:
+        raise not_found()
+    if len(testbeds := {case.testbed_key: case.testbed_name for case in found}) > 1:
+        choices = ", ".join(f"{key} ({name})" for key, name in testbeds.items())
+        raise PhasewatchError(f"Choose a testbed: {choices}.")
+    return found[-1]

@@ -1,0 +1,186 @@
+"""Reading a case's summaries along a branch. The cost depends on the stretch, not the history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from statistics import median
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Row, Select, case, exists, func, literal_column, select
+from sqlalchemy.orm import Session
+
+from phasewatch.arrays import Ints
+from phasewatch.model.base import PhasePath
+from phasewatch.model.case import PhaseTable
+from phasewatch.model.run import Metric
+from phasewatch.model.summary import RECORD, Records, combine, key_of, unmeasured
+from phasewatch_service.history import branches
+from phasewatch_service.history.renames import Renames
+from phasewatch_service.history.tables import KnownCommit, Layout, Place, Summary, TrackedCase
+from phasewatch_service.storage.packing import unpack
+
+_MOST_SLICES = 12  # for more phases than this, whole summaries are read
+
+
+@dataclass(frozen=True)
+class Point:
+    """A case at one commit. Jobs that were measured alike are taken together."""
+
+    position: int
+    commit: str
+    subject: str | None
+    committed_at: datetime | None
+    jobs: list[Row[Any]]  # oldest first
+
+    @property
+    def result_id(self) -> int:
+        return int(self.jobs[-1].result_id)
+
+    @property
+    def runs(self) -> int:
+        return sum(job.runs for job in self.jobs)
+
+    @property
+    def setting(self) -> dict[str, dict[str, str]]:
+        """`environment` and `fingerprint`."""
+        return dict(self.jobs[-1].setting)
+
+    @property
+    def steady_ns(self) -> float | None:
+        known = [job.steady_ns for job in self.jobs if job.steady_ns is not None]
+        return median(known) if known else None
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {name: Metric(**metric) for name, metric in self.jobs[-1].metrics.items()}
+
+
+def measured_places(tracked: TrackedCase, branch: str) -> Select[int]:
+    measured = exists().where(
+        Summary.case_id == tracked.id, Summary.commit_sha == Place.sha, ~Summary.excluded
+    )
+    return select(Place.position).where(branches.on(tracked.project_id, branch), measured)
+
+
+class Trend:
+    """The last `commits` measured ones before the position `before`, oldest first."""
+
+    def __init__(
+        self,
+        db: Session,
+        tracked: TrackedCase,
+        branch: str,
+        commits: int,
+        before: int | None = None,
+    ) -> None:
+        self._db, self.case = db, tracked
+        places = measured_places(tracked, branch).add_columns(Place.sha)
+        if before is not None:
+            places = places.where(Place.position < before)
+        stretch = places.order_by(Place.position.desc()).limit(commits).subquery()
+        commit = (KnownCommit.project_id == tracked.project_id) & (KnownCommit.sha == stretch.c.sha)
+        rows = db.execute(
+            select(stretch, KnownCommit.subject, KnownCommit.committed_at)
+            .add_columns(Summary.result_id, Summary.layout_id, Summary.dirty, Summary.runs)
+            .add_columns(Summary.steady_ns, Summary.setting, Summary.metrics)
+            .select_from(stretch)
+            .join(Summary, (Summary.case_id == tracked.id) & (Summary.commit_sha == stretch.c.sha))
+            .join(KnownCommit, commit)
+            .where(~Summary.excluded)
+            .order_by(stretch.c.position, Summary.result_id)
+        )
+        self.points = [_point(list(jobs)) for _, jobs in groupby(rows, lambda row: row.position)]
+        self._jobs = [job for point in self.points for job in point.jobs]
+        used = select(Layout.id, Layout.keys).where(
+            Layout.id.in_({j.layout_id for j in self._jobs})
+        )
+        self._layouts = {id_: np.frombuffer(keys, "<i8") for id_, keys in db.execute(used)}
+        self._renames = Renames(db, tracked.id)
+
+    def paths_at(self, point: Point) -> list[PhasePath]:
+        packed = select(Layout.phases).filter_by(id=point.jobs[-1].layout_id)
+        return [(), *unpack(PhaseTable, self._db.scalars(packed).one()).paths]
+
+    def records(self, paths: Sequence[PhasePath]) -> Records:
+        """Points × paths, through renames. NaN where a phase was absent."""
+        return self._records(list(map(key_of, paths)))
+
+    def everything(self, first: Sequence[PhasePath] = ()) -> tuple[list[PhasePath], Records]:
+        """All phases under their latest names, or as in `first`. Parents come before children."""
+        paths = {path: key_of(path) for path in first}
+        for point in {point.jobs[-1].layout_id: point for point in self.points[::-1]}.values():
+            keys, own = self._layouts[point.jobs[-1].layout_id], self.paths_at(point)
+            rows = self._renames.rows(keys, list(paths.values())).tolist()
+            today = {own[row]: path for path, row in zip(paths, rows, strict=True) if row >= 0}
+            for path, key in zip(own, keys.tolist(), strict=True):
+                if path not in today:
+                    today[path] = (*today[path[:-1]], path[-1]) if path else ()
+                    paths.setdefault(today[path], key)
+        return list(paths), self._records(list(paths.values()))
+
+    def old_names(self, path: PhasePath) -> list[str | None]:
+        """What a phase was called at each point, where that differs."""
+        key, names = key_of(path), {}
+        for layout_id, keys in self._layouts.items():
+            [row] = self._renames.rows(keys, [key])
+            if row >= 0 and keys[row] != key:
+                names[layout_id] = self._renames.old_names[keys[row]]
+        return [names.get(point.jobs[-1].layout_id) for point in self.points]
+
+    def _records(self, wanted: Sequence[int]) -> Records:
+        records = unmeasured(len(self.points), len(wanted))
+        if not records.size:
+            return records
+        rows = {id_: self._renames.rows(keys, wanted) for id_, keys in self._layouts.items()}
+        by_result = self._sliced(rows) if len(wanted) <= _MOST_SLICES else self._whole(rows)
+        absent = unmeasured(len(wanted))  # deleted since the points were read
+        for number, point in enumerate(self.points):
+            jobs = [by_result.get(job.result_id, absent) for job in point.jobs]
+            records[number] = jobs[0] if len(jobs) == 1 else combine(np.array(jobs))
+        return records
+
+    def _summaries(self, *columns: Any) -> Any:
+        return self._db.execute(
+            select(Summary.result_id, Summary.layout_id, *columns).where(
+                Summary.case_id == self.case.id,
+                Summary.result_id.in_([job.result_id for job in self._jobs]),
+            )
+        )
+
+    def _whole(self, rows: dict[int, Ints]) -> dict[int, Records]:
+        absent = unmeasured(1).tobytes()  # at the row -1
+        return {
+            result_id: np.frombuffer(records + absent, RECORD)[rows[layout_id]]
+            for result_id, layout_id, records in self._summaries(Summary.records)
+        }
+
+    def _sliced(self, rows: dict[int, Ints]) -> dict[int, Records]:
+        def piece(of_layouts: Ints) -> Any:
+            starts = [
+                (_number(layout_id), _number(row * RECORD.itemsize + 1))
+                for layout_id, row in zip(rows, of_layouts, strict=True)
+                if row >= 0
+            ]
+            start = case(*starts, value=Summary.layout_id) if starts else literal_column("NULL")
+            return func.substr(Summary.records, start, _number(RECORD.itemsize))
+
+        absent = unmeasured(1).tobytes()
+        found = self._summaries(*map(piece, np.transpose(list(rows.values()))))
+        return {
+            result_id: np.frombuffer(b"".join(each or absent for each in pieces), RECORD)
+            for result_id, _, *pieces in found
+        }
+
+
+def _number(value: int) -> Any:
+    """Written into the statement: there may be more than a database takes as parameters."""
+    return literal_column(str(int(value)))
+
+
+def _point(jobs: list[Row[Any]]) -> Point:
+    jobs = [job for job in jobs if not job.dirty] or jobs[-1:]
+    last = jobs[-1]
+    alike = [job for job in jobs if job.setting == last.setting]
+    return Point(last.position, last.sha, last.subject, last.committed_at, alike)

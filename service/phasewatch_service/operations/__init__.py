@@ -1,0 +1,1 @@
+"""For those who run the service: probes, metrics, logs and backups."""

@@ -1,0 +1,74 @@
+"""Probes, metrics and the log of requests. Metrics name no project, since anyone may read them."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
+from sqlalchemy import func, select, text
+
+from phasewatch_migrations import newest_revision
+from phasewatch_service.dependencies import Database
+from phasewatch_service.tasks.queue import Task
+
+router = APIRouter(tags=["operations"])
+
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
+
+_log = logging.getLogger(__name__)
+_requests = Counter("phasewatch_requests", "Requests answered.", ["method", "route", "status"])
+_seconds = Histogram(
+    "phasewatch_request_seconds",
+    "Time to answer.",
+    ["route"],
+    buckets=(0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100),
+)
+_tasks = Gauge("phasewatch_tasks", "Queued work, of all replicas.", ["kind", "state"])
+
+
+async def observe(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    started, status = time.perf_counter(), 500
+    try:
+        response = await answer(request)
+        status = response.status_code
+        return response
+    finally:
+        seconds, path = time.perf_counter() - started, request.url.path
+        route = getattr(request.scope.get("route"), "name", "none")
+        method = request.method if request.method in _METHODS else "other"
+        _requests.labels(method, route, status).inc()
+        _seconds.labels(route).observe(seconds)
+        if path not in _PROBES or status != 200:
+            # Never the query or the headers: they hold keys and tokens.
+            about = {"method": method, "path": path, "status": status, "seconds": round(seconds, 3)}
+            _log.info("request", extra=about)
+
+
+@router.get("/healthz")
+def health(db: Database) -> dict[str, str]:
+    """The service runs, and reaches its database."""
+    db.execute(select(1))
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+def readiness(request: Request, db: Database) -> dict[str, str]:
+    """Also, no newer replica has migrated the database, and background work goes on."""
+    if db.scalar(text("SELECT version_num FROM alembic_version")) != newest_revision():
+        raise HTTPException(503, "A newer phasewatch has migrated the database. Upgrade this one.")
+    if not request.app.state.workers.alive:
+        raise HTTPException(503, "Background work has stopped. Restart this replica.")
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(request: Request, db: Database) -> Response:
+    """In Prometheus's text format."""
+    counts = select(Task.kind, func.count(), func.count(Task.due_at)).group_by(Task.kind)
+    found = {kind: (due, total - due) for kind, total, due in db.execute(counts)}
+    for kind in request.app.state.workers.kinds:
+        for state, count in zip(("waiting", "given_up"), found.get(kind, (0, 0)), strict=True):
+            _tasks.labels(kind, state).set(count)
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,120 @@
+"""The API for projects and their tokens."""
+
+from datetime import datetime
+
+from pydantic import ConfigDict
+from sqlalchemy import delete
+
+from phasewatch.model.base import Label, Model
+from phasewatch_service import api
+from phasewatch_service.api import OF_PROJECT, Id, Page, Paging
+from phasewatch_service.dependencies import Database
+from phasewatch_service.projects import registry, tokens
+from phasewatch_service.projects.access import (
+    AdministeredProject,
+    ReadableProject,
+    TokenHolder,
+    Visitor,
+    not_found,
+)
+from phasewatch_service.projects.scopes import Scope
+from phasewatch_service.steps import tracking
+from phasewatch_service.storage.tables import Project
+
+router = api.router("projects")
+
+
+class _OfRow(Model):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class ProjectInfo(_OfRow):
+    name: str
+    public: bool
+    baseline_branch: str
+
+
+class OwnProject(ProjectInfo):
+    scope: Scope
+
+
+class ProjectChange(Model):
+    public: bool | None = None
+    baseline_branch: Label | None = None
+
+
+class TokenInfo(_OfRow):
+    id: int
+    scope: Scope
+    label: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewToken(TokenInfo):
+    token: str
+
+
+class TokenRequest(Model):
+    scope: Scope
+    label: Label | None = None
+
+
+@router.get("/project")
+def own_project(holder: TokenHolder) -> OwnProject:
+    """The project that the token belongs to."""
+    return OwnProject(**dict(ProjectInfo.model_validate(holder.project)), scope=holder.scope)
+
+
+@router.get("/projects")
+def list_projects(db: Database, visitor: Visitor, paging: Paging) -> Page[ProjectInfo]:
+    """The public ones, and the token's own."""
+    own = visitor.project if visitor else None
+    return paging.counted(
+        lambda *part: list(map(ProjectInfo.model_validate, registry.visible(db, own, *part)))
+    )
+
+
+@router.get(OF_PROJECT)
+def get_project(project: ReadableProject) -> ProjectInfo:
+    return ProjectInfo.model_validate(project)
+
+
+@router.patch(OF_PROJECT)
+def change_project(
+    project: AdministeredProject, db: Database, change: ProjectChange
+) -> ProjectInfo:
+    if change.public is not None:
+        project.public = change.public
+    if change.baseline_branch:
+        tracking.follow(db, project, change.baseline_branch)
+    db.commit()
+    return ProjectInfo.model_validate(project)
+
+
+@router.delete(OF_PROJECT, status_code=204)
+def delete_project(project: AdministeredProject, db: Database) -> None:
+    """With all its results and tokens, for good."""
+    db.execute(delete(Project).filter_by(id=project.id))
+    db.commit()
+
+
+@router.get(f"{OF_PROJECT}/tokens")
+def list_tokens(project: AdministeredProject, db: Database, paging: Paging) -> Page[TokenInfo]:
+    found = list(map(TokenInfo.model_validate, tokens.of_project(db, project)))
+    return paging.counted(lambda limit, offset: found[offset:][:limit])
+
+
+@router.post(f"{OF_PROJECT}/tokens", status_code=201)
+def create_token(project: AdministeredProject, db: Database, wanted: TokenRequest) -> NewToken:
+    """The answer holds the token, which cannot be shown again."""
+    token, secret = tokens.issue(db, project, wanted.scope, wanted.label or "")
+    db.commit()
+    return NewToken(**dict(TokenInfo.model_validate(token)), token=secret)
+
+
+@router.delete(f"{OF_PROJECT}/tokens/{{token_id}}", status_code=204)
+def revoke_token(project: AdministeredProject, db: Database, token_id: Id) -> None:
+    if not tokens.revoke(db, project, token_id):
+        raise not_found()
+    db.commit()

@@ -1,0 +1,69 @@
+"""Finding and listing stored results."""
+
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from phasewatch.comparison.outcome import Verdict
+from phasewatch.model.base import Model
+from phasewatch_service.projects.access import not_found
+from phasewatch_service.storage.tables import Project, StoredComparison, StoredResult
+
+
+class Upload(Model):
+    id: int
+    commit: str
+    subject: str | None
+    parent: str | None
+    base: str | None
+    branch: str | None
+    pr: int | None
+    trial: bool
+    testbed: str
+    testbed_name: str
+    committed_at: datetime
+    uploaded_at: datetime
+    verdict: Verdict
+    headline: str
+    excluded: str | None
+
+
+def get(db: Session, project: Project, result_id: int) -> StoredResult:
+    if row := db.scalar(select(StoredResult).filter_by(project_id=project.id, id=result_id)):
+        return row
+    raise not_found()
+
+
+def listed(
+    db: Session, project: Project, limit: int, before: int | None = None, **columns: object
+) -> list[Upload]:
+    """The newest first. A column given as `None` may hold anything."""
+    given = {column: value for column, value in columns.items() if value is not None}
+    rows = select(StoredResult).filter_by(project_id=project.id, **given)
+    if before is not None:
+        rows = rows.where(StoredResult.id < before)
+    both = rows.add_columns(StoredComparison).join(StoredComparison)
+    return [
+        described(*row) for row in db.execute(both.order_by(StoredResult.id.desc()).limit(limit))
+    ]
+
+
+def described(row: StoredResult, comparison: StoredComparison) -> Upload:
+    return Upload(
+        id=row.id,
+        commit=row.commit_sha,
+        subject=row.subject,
+        parent=row.parent_sha,
+        base=row.base_sha,
+        branch=row.branch,
+        pr=row.pr,
+        trial=row.trial,
+        testbed=row.testbed_key,
+        testbed_name=row.testbed_name,
+        committed_at=row.committed_at,
+        uploaded_at=row.uploaded_at,
+        verdict=Verdict(comparison.verdict),
+        headline=comparison.headline,
+        excluded=row.excluded,
+    )

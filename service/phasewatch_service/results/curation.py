@@ -1,0 +1,64 @@
+"""Setting results aside, and deleting them."""
+
+from datetime import timedelta
+
+from sqlalchemy import delete, exists, select, update
+from sqlalchemy.orm import Session, aliased
+
+from phasewatch_service.history import branches
+from phasewatch_service.history.tables import Summary
+from phasewatch_service.projects import registry
+from phasewatch_service.results import judging
+from phasewatch_service.steps import tracking
+from phasewatch_service.storage.columns import now
+from phasewatch_service.storage.tables import Project, StoredResult
+
+_PRUNED_AT_ONCE = 200  # so that no upload waits long for the database
+
+
+def exclude(db: Session, project: Project, row: StoredResult, reason: str | None) -> None:
+    """Out of baselines, noise, trends and steps; or, with no reason, back in."""
+    registry.lock(db, project)
+    row.excluded = reason
+    db.execute(update(Summary).filter_by(result_id=row.id).values(excluded=reason is not None))
+    _revisit(db, project, row)
+    db.commit()
+
+
+def remove(db: Session, project: Project, row: StoredResult) -> None:
+    registry.lock(db, project)
+    _revisit(db, project, row)
+    db.execute(delete(StoredResult).filter_by(id=row.id))
+    if row.branch and row.pr is None:
+        moved = branches.rebuild(db, project.id, row.branch)
+        if row.branch == project.baseline_branch:
+            tracking.look_again_at(db, project, moved)
+    db.commit()
+
+
+def _revisit(db: Session, project: Project, row: StoredResult) -> None:
+    judging.tell_those_waiting(db, row)
+    judging.tell_later_runs(db, row)
+    tracking.look_again_near(db, project, row)
+
+
+def prune(db: Session, days: int | None) -> int:
+    """Delete the results of pull requests that have had none for so long, and old trials."""
+    if days is None:
+        return 0
+    cutoff, newer = now() - timedelta(days=days), aliased(StoredResult)
+    still_active = exists().where(
+        newer.project_id == StoredResult.project_id,
+        newer.pr == StoredResult.pr,
+        newer.uploaded_at >= cutoff,
+    )
+    old = select(StoredResult.id).where(
+        StoredResult.pr.is_not(None) | StoredResult.trial,
+        StoredResult.uploaded_at < cutoff,
+        ~still_active,
+    )
+    ids = db.scalars(old).all()
+    for start in range(0, len(ids), _PRUNED_AT_ONCE):
+        db.execute(delete(StoredResult).where(StoredResult.id.in_(ids[start:][:_PRUNED_AT_ONCE])))
+        db.commit()
+    return len(ids)

@@ -1,0 +1,54 @@
+"""Entering a result into the project's history."""
+
+import logging
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from phasewatch.model.result import Result
+from phasewatch_service.history import ancestry, branches, summaries
+from phasewatch_service.projects import registry
+from phasewatch_service.results import baselines, renaming
+from phasewatch_service.results.shelf import Shelf, is_dirty, placement_of
+from phasewatch_service.steps import tracking
+from phasewatch_service.storage.tables import Awaited, Project, StoredResult, Unindexed
+
+_log = logging.getLogger(__name__)
+
+
+def index(db: Session, project: Project, row: StoredResult, result: Result) -> set[str]:
+    """Under the project's lock. Returns the commits whose parent is news."""
+    if not (placement := placement_of(row)).is_history:
+        return set()
+    linked = ancestry.record(db, row, placement)
+    measured = [case for case in result.cases if case.runs]
+    summaries.store(db, row, measured, is_dirty(result, row.commit_sha))
+    if row.branch:
+        moved = branches.place(db, project.id, row.branch, row.commit_sha, linked)
+        if row.branch == project.baseline_branch:
+            tracking.look_again_at(db, project, moved)
+    tracking.look_again_near(db, project, row)
+    return linked
+
+
+def catch_up(db: Session) -> None:
+    """Index what a migration left. Replicas that start together share the work."""
+    while result_id := db.scalar(
+        select(Unindexed.result_id).order_by(Unindexed.result_id).limit(1)
+    ):
+        row = db.get_one(StoredResult, result_id)
+        registry.lock(db, project := db.get_one(Project, row.project_id))
+        if db.scalar(delete(Unindexed).filter_by(result_id=row.id).returning(Unindexed.result_id)):
+            _index_stored(db, project, row)
+            _log.info("indexed a result", extra={"result_id": row.id})
+        db.commit()
+
+
+def _index_stored(db: Session, project: Project, row: StoredResult) -> None:
+    shelf, placement = Shelf(db), placement_of(row)
+    result = shelf.open(row.id)
+    db.add_all(Awaited(result_id=row.id, sha=sha) for sha in placement.lineage[:1])
+    if placement.is_history:
+        base = baselines.find(db, shelf, project, placement, result, with_history=False).base
+        index(db, project, row, result)
+        renaming.record(db, row, renaming.find(db, shelf, row, base, result))

@@ -1,0 +1,136 @@
+"""Comparing an upload with its baseline, at first and again when a better one arrives."""
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy.orm import Session
+
+from phasewatch.comparison.compare import compare
+from phasewatch.comparison.outcome import Comparison
+from phasewatch.model.result import Result
+from phasewatch.reports import phrases
+from phasewatch_service.github import outbox
+from phasewatch_service.projects import registry
+from phasewatch_service.results import baselines, doubts, renaming
+from phasewatch_service.results.shelf import (
+    MOST_POOLED,
+    Shelf,
+    commit_of,
+    is_dirty,
+    placement_of,
+    pooled,
+)
+from phasewatch_service.storage.packing import pack
+from phasewatch_service.storage.tables import Awaited, Project, StoredComparison, StoredResult
+from phasewatch_service.tasks import queue
+
+TASK = "compare"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    comparison: Comparison
+    awaited: list[str]
+    moves: renaming.ByCase
+    newest_seen: int  # results after this one came too late for it
+
+
+def judge(db: Session, project: Project, row: StoredResult, result: Result) -> Judgement:
+    """Writes nothing. The comparison takes the longest, and is made outside any transaction."""
+    newest = select(func.max(StoredResult.id)).filter_by(project_id=project.id)
+    newest_seen, shelf, placement = db.scalar(newest) or 0, Shelf(db), placement_of(row)
+    head = _with_earlier_runs(db, shelf, row, result)
+    found = baselines.find(db, shelf, project, placement, head, row.id or 0)
+    moves = renaming.find(db, shelf, row, found.base, head) if placement.is_history else {}
+    db.commit()
+    comparison = doubts.with_baselines(compare(found.base, head, found.history), found.chosen)
+    return Judgement(comparison, found.awaited, moves, newest_seen)
+
+
+def store(db: Session, project: Project, row: StoredResult, judgement: Judgement) -> None:
+    """Under the project's lock."""
+    stored = db.get(StoredComparison, row.id) or StoredComparison(
+        result_id=row.id, link_key=secrets.token_urlsafe(16)
+    )
+    stored.verdict = judgement.comparison.verdict
+    stored.headline = phrases.headline([judgement.comparison])
+    stored.content = pack(judgement.comparison)
+    db.add(stored)
+    db.execute(delete(Awaited).filter_by(result_id=row.id))
+    db.add_all(Awaited(result_id=row.id, sha=sha) for sha in judgement.awaited)
+    renaming.record(db, row, judgement.moves)
+    if _overtaken(db, row, judgement):
+        queue.enqueue(db, project.id, TASK, str(row.id))
+    outbox.comparison_stored(db, project, row)
+
+
+def judge_again(db: Session, project: Project, key: str) -> None:
+    if not (row := db.get(StoredResult, int(key))) or row.project_id != project.id:
+        return
+    judgement = judge(db, project, row, Shelf(db).open(row.id))
+    registry.lock(db, project)
+    if db.scalar(select(StoredResult.id).filter_by(id=row.id)):  # it may have been deleted
+        store(db, project, row, judgement)
+
+
+def tell_those_waiting(db: Session, news: StoredResult, linked: Collection[str] = ()) -> None:
+    """A result has come or gone, and the parents of the commits in `linked` have been learned."""
+    if news.trial:
+        return
+    own = {news.commit_sha, news.head_sha or news.commit_sha}
+    affected = StoredResult.testbed_key == news.testbed_key
+    if news.pr:
+        affected &= StoredResult.pr != news.pr
+    waiting = (
+        select(Awaited.result_id)
+        .join(StoredResult)
+        .where(Awaited.sha.in_({*own, *linked}), affected | Awaited.sha.in_(linked))
+        .where(StoredResult.project_id == news.project_id, StoredResult.id != news.id)
+    )
+    for result_id in db.scalars(waiting.distinct()).all():
+        queue.enqueue(db, news.project_id, TASK, str(result_id))
+
+
+def tell_later_runs(db: Session, row: StoredResult) -> None:
+    """Their comparisons hold this upload's runs."""
+    later = select(StoredResult.id).where(_same_place(row), StoredResult.id > row.id)
+    for result_id in db.scalars(later).all():
+        queue.enqueue(db, row.project_id, TASK, str(result_id))
+
+
+def _same_place(row: StoredResult) -> ColumnElement[bool]:
+    """The uploads whose runs add up with this one's."""
+    return (
+        (StoredResult.project_id == row.project_id)
+        & (StoredResult.commit_sha == row.commit_sha)
+        & (StoredResult.testbed_key == row.testbed_key)
+        & (StoredResult.pr == row.pr)
+        & (StoredResult.trial == row.trial)
+    )
+
+
+def _with_earlier_runs(db: Session, shelf: Shelf, row: StoredResult, result: Result) -> Result:
+    dirty, cases = is_dirty(result, row.commit_sha), result.cases
+    if not dirty:  # runs of uncommitted changes are of other code, and join no others
+        earlier = select(StoredResult.id).where(_same_place(row), StoredResult.excluded.is_(None))
+        if row.id:
+            earlier = earlier.where(StoredResult.id < row.id)
+        ids = db.scalars(earlier.order_by(StoredResult.id.desc()).limit(MOST_POOLED)).all()
+        clean = [each for each in ids[::-1] if not is_dirty(shelf.open(each), row.commit_sha)]
+        cases = [pooled([*shelf.cases(clean, case.name), case]) for case in cases]
+    return result.model_copy(update={"cases": cases, "commit": commit_of(row, dirty)})
+
+
+def _overtaken(db: Session, row: StoredResult, judgement: Judgement) -> bool:
+    """Whether a result that matters was stored while this one was being compared."""
+    shas = judgement.awaited
+    awaited = StoredResult.commit_sha.in_(shas) | StoredResult.head_sha.in_(shas)
+    late = select(StoredResult.id).where(
+        StoredResult.project_id == row.project_id,
+        StoredResult.id > judgement.newest_seen,
+        StoredResult.id != row.id,
+        awaited | (_same_place(row) & (StoredResult.id < row.id)),
+    )
+    return db.scalar(late.limit(1)) is not None

@@ -1,0 +1,68 @@
+"""The route that runners call."""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from phasewatch.comparison.receipt import Receipt
+from phasewatch.model.result import Result
+from phasewatch.model.upload import Placement
+from phasewatch_service import api
+from phasewatch_service.dependencies import Configuration, Database, Limited
+from phasewatch_service.github import comments
+from phasewatch_service.projects.access import UploadingProject
+from phasewatch_service.results import body, comparisons
+from phasewatch_service.results.ingest import ingest
+
+router = api.router("results")
+
+_BODY = {
+    "description": "A result file, plain or gzipped. Its schema is at /api/v1/result-schema.",
+    "required": True,
+    "content": {"application/json": {"schema": {"type": "object"}}},
+}
+
+
+@router.post(
+    "/results",
+    status_code=201,
+    openapi_extra={"requestBody": _BODY},
+    responses={200: {"model": Receipt, "description": "Stored before"}},
+)
+async def upload(
+    project: UploadingProject,
+    placement: Annotated[Placement, Query()],
+    request: Request,
+    db: Database,
+    settings: Configuration,
+    limits: Limited,
+    response: Response,
+) -> Receipt:
+    """Store a result, compare it with `base` (or else `parent`), and comment on `pr`."""
+    limits.count(project.id, "uploads")
+    sent = await body.limited(request, body.MAX_SENT_BYTES)
+
+    def take() -> Receipt:
+        stored, created = ingest(db, project, placement, body.unpacked(sent))
+        section = comparisons.section(db, project, stored.id, settings.public_url)
+        db.commit()
+        return Receipt(
+            result_id=stored.id,
+            created=created,
+            url=section.link or "",
+            comparison=section.comparison,
+        )
+
+    receipt = await limits.in_turn(take)
+    response.status_code = 201 if receipt.created else 200
+    if placement.pr:
+        comment = await run_in_threadpool(comments.outcome, db, settings, project, placement.pr)
+        return receipt.model_copy(update={"comment": comment})
+    return receipt
+
+
+@router.get("/result-schema")
+def result_schema() -> dict[str, Any]:
+    """The JSON Schema of result files."""
+    return Result.model_json_schema()

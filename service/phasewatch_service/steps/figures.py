@@ -1,0 +1,17 @@
+"""What is known of a step besides its place and its state."""
+
+from typing import Literal
+
+from phasewatch.history.steps import Origin
+from phasewatch.model.base import Model
+
+
+class StepFigures(Model):
+    shape: Literal["step", "creep"]
+    origins: list[Origin]  # the largest first
+    total_before_ns: float | None
+    total_after_ns: float | None
+    # What else changed among the suspect commits, and may be the cause.
+    environment: list[str] = []
+    fingerprint: list[str] = []
+    undone_by: str | None = None

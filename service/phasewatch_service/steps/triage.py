@@ -1,0 +1,117 @@
+"""Listing steps, and deciding on them."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session, aliased
+
+from phasewatch import words
+from phasewatch.model.base import Model
+from phasewatch_service.history import branches
+from phasewatch_service.history.tables import KnownCommit, Place, TrackedCase
+from phasewatch_service.projects import registry
+from phasewatch_service.projects.access import not_found
+from phasewatch_service.steps.figures import StepFigures
+from phasewatch_service.steps.tables import State, StoredStep
+from phasewatch_service.storage.columns import now
+from phasewatch_service.storage.tables import Project
+
+
+class Suspects(Model):
+    """The commits after `good`, up to and with `bad`: what `git bisect` takes."""
+
+    good: str
+    bad: str
+    count: int
+
+
+class StepOnMain(StepFigures):
+    id: int
+    case: str
+    ranks: int
+    testbed: str
+    testbed_name: str
+    commit: str
+    position: int
+    subject: str | None
+    committed_at: datetime | None
+    suspects: Suspects
+    slower: bool
+    state: State
+    reason: str
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each origin, with nothing nested."""
+        shared = self.model_dump(mode="json", exclude={"origins", "suspects"})
+        shared |= {of: "; ".join(shared[of]) for of in ("environment", "fingerprint")}
+        shared |= {f"suspects_{key}": value for key, value in self.suspects}
+        return [
+            shared | {"phase": words.path(o.path)} | o.model_dump(mode="json", exclude={"path"})
+            for o in self.origins
+        ]
+
+
+def listed(
+    db: Session,
+    project: Project,
+    *,
+    states: Collection[State] = (),
+    case_id: int | None = None,
+    step_id: int | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+) -> list[StepOnMain]:
+    """The newest first, and those of one commit together."""
+    good, bad = aliased(Place), aliased(Place)
+    query: Select[StoredStep, TrackedCase, KnownCommit, int, int] = (
+        select(StoredStep, TrackedCase, KnownCommit, Place.position, bad.position - good.position)
+        .select_from(StoredStep)
+        .join(TrackedCase)
+        .join(Place, branches.on(project.id, project.baseline_branch))
+        .join(KnownCommit, (KnownCommit.project_id == project.id) & (KnownCommit.sha == Place.sha))
+        .where(TrackedCase.project_id == project.id, Place.sha == StoredStep.commit_sha)
+    )
+    for end, sha in ((good, StoredStep.good_sha), (bad, StoredStep.bad_sha)):
+        here = (end.project_id == project.id) & (end.branch == project.baseline_branch)
+        query = query.join(end, here & (end.sha == sha))
+    if states:
+        query = query.where(StoredStep.state.in_(states))
+    if case_id is not None:
+        query = query.where(StoredStep.case_id == case_id)
+    if step_id is not None:
+        query = query.where(StoredStep.id == step_id)
+    rows = db.execute(
+        query.order_by(Place.position.desc(), StoredStep.id).limit(limit).offset(offset)
+    )
+    return [
+        StepOnMain(
+            **step.figures,
+            id=step.id,
+            case=case.name,
+            ranks=case.ranks,
+            testbed=case.testbed_key,
+            testbed_name=case.testbed_name,
+            commit=commit.sha,
+            position=position,
+            subject=commit.subject,
+            committed_at=commit.committed_at,
+            suspects=Suspects(good=step.good_sha, bad=step.bad_sha, count=count),
+            slower=step.slower,
+            state=State(step.state),
+            reason=step.reason,
+        )
+        for step, case, commit, position, count in rows
+    ]
+
+
+def decide(db: Session, project: Project, step_id: int, state: State, reason: str) -> StepOnMain:
+    """`new` hands the step back to the service, which marks it fixed if it is undone."""
+    registry.lock(db, project)
+    if not (found := listed(db, project, step_id=step_id)):
+        raise not_found()
+    step = db.get_one(StoredStep, step_id)
+    step.state, step.reason, step.decided_at = state, reason, None if state == State.NEW else now()
+    db.commit()
+    return found[0].model_copy(update={"state": state, "reason": reason})

@@ -1,0 +1,1 @@
+"""Work that follows an upload: queued in the database with it, and done by any replica."""

@@ -1,0 +1,52 @@
+from tests.support.timings import result, slow
+
+
+def steps(project, **query):
+    project.settle("steps")
+    return project.get("steps", **query)["items"]
+
+
+def decide(project, step, state, reason=""):
+    return project.call("PATCH", f"steps/{step['id']}", {"state": state, "reason": reason}).json()
+
+
+def test_a_step_names_its_origin_and_suspects_and_is_fixed_when_undone(project):
+    project.commits(range(14), lambda n: slow(n) if n == 5 else result(n))
+    project.upload(slow(16), commit="c16", parent="c15", ancestors=["c14", "c13"])
+    project.commits(range(17, 26), slow)
+    [step] = steps(project)
+    assert (step["commit"], step["state"], step["slower"]) == ("c16", "new", True)
+    assert step["suspects"] == {"good": "c13", "bad": "c16", "count": 3}
+    assert [(o["path"], round(o["change"], 1)) for o in step["origins"]] == [
+        (["step", "flux"], 0.5)
+    ]
+    assert "step › flux" in project.call("GET", "steps", format="csv").text
+
+    project.commits(range(26, 36))
+    back, again = steps(project)
+    assert (again["id"], again["state"], again["undone_by"]) == (step["id"], "fixed", "c26")
+    assert (back["commit"], back["slower"]) == ("c26", False)
+    assert steps(project, state="fixed") == [again]
+
+
+def test_a_decision_lasts_and_a_step_says_what_else_changed(project):
+    newer = {"environment": {"driver": "580"}, "fingerprint": {"size": "2"}}
+    project.commits(range(22), lambda n: slow(n, **newer) if n >= 12 else result(n))
+    [step] = steps(project)
+    assert step["environment"] == ["driver (none) → 580"]
+    assert step["fingerprint"] == ["size (none) → 2"]
+    assert decide(project, step, "accepted", "a finer mesh")["state"] == "accepted"
+
+    project.commits(range(22, 26), lambda n: slow(n, renamed={"flux": "fluxes"}, **newer))
+    [same] = steps(project)
+    assert (same["id"], same["state"], same["reason"]) == (step["id"], "accepted", "a finer mesh")
+    assert same["origins"][0]["path"] == ["step", "fluxes"]
+
+
+def test_a_step_goes_with_the_results_that_made_it(project):
+    project.commits(range(12))
+    disturbed = project.commits(range(12, 20), slow)
+    assert len(steps(project)) == 1
+    for receipt in disturbed:
+        project.call("PATCH", f"results/{receipt['result_id']}", {"excluded": "a hot machine"})
+    assert steps(project) == []
