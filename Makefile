@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test format benchmarks
+.PHONY: demo test stress format benchmarks
 
 demo: .venv/demo.installed
 	@$(BIN)/python -m tools.demo
@@ -15,6 +15,9 @@ test: .venv/dev.installed
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
+stress: .venv/dev.installed
+	$(BIN)/pytest tests/stress
+
 format: .venv/dev.installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
@@ -26,6 +29,8 @@ benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.running
 	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.steps
+	$(BIN)/python -m benchmarks.serving
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "phasewatch needs Python 3.11 or later: make PYTHON=/path/to/it")'
