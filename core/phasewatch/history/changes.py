@@ -13,6 +13,7 @@ from phasewatch.history.ramps import Ramp, design, proposed, refined, stretches
 FEWEST_COMMITS = 2 * LASTING
 _PROPOSED = 0.6  # of the evidence that a change needs in the end
 _SUSPECT = 4.5  # the log-likelihood by which a commit may fall short of the best, and be named
+_LEAST_FREEDOM = 20  # or a creep that is not straight would pass for wander, however large
 _TAILS = 6  # degrees of freedom: a value far from both levels speaks for neither
 
 
@@ -64,18 +65,16 @@ def fit(series: Despiked, alpha: float) -> Fit:
     while True:
         columns = design(ramps, commits)
         weights = np.linalg.pinv(columns).astype(float)
-        sizes = weights @ values
-        levels = columns @ sizes
+        sizes, levels = (weights[1:] @ values).tolist(), columns @ (weights @ values)
         doubts = np.maximum(
             _chance_of_noise(series, levels, weights[1:]),
-            [_chance_of_spikes(series, ramps, k, sizes[k + 1]) for k in range(len(ramps))],
+            [_chance_of_spikes(series, levels, ramps, k, size) for k, size in enumerate(sizes)],
         )
         if not ramps or doubts.max() <= alpha / commits:
             break
         del ramps[doubts.argmax()]
         ramps = refined(values, ramps, noise, least_gain)
-    changes = [_placed(series, levels, ramps, k, size) for k, size in enumerate(sizes[1:].tolist())]
-    return Fit(changes, levels)
+    return Fit([_placed(series, levels, ramps, k, size) for k, size in enumerate(sizes)], levels)
 
 
 def _least_gain(alpha: float, commits: int) -> float:
@@ -91,24 +90,25 @@ def _chance_of_noise(series: Despiked, levels: Floats, weights: Floats) -> Float
     # However alike its commits are, a mean varies no more than one of them.
     worst = np.abs(weights) @ np.sqrt(local) / np.sqrt(2)
     error = np.minimum(np.sqrt(weights**2 @ local * memory), worst)
-    freedom = max(commits / np.sqrt(memory) / 2 - ramps, 4)
+    freedom = max(commits / memory / 2, min(commits / 2, _LEAST_FREEDOM))
     chance: Floats = 2 * special.stdtr(freedom, -np.abs(weights @ series.values) / error)
     return chance
 
 
-def _chance_of_spikes(series: Despiked, ramps: Sequence[Ramp], k: int, size: float) -> float:
+def _chance_of_spikes(
+    series: Despiked, levels: Floats, ramps: Sequence[Ramp], k: int, size: float
+) -> float:
     """The chance that the shorter level beside a step is only spikes that fell close together."""
     if (ramp := ramps[k]).slow:
         return 0
-    start, stop = _between(ramps, k, len(series.raw))
-    sides = [slice(start, ramp.first), slice(ramp.last, stop)]
+    start, stop = _between(ramps, k, len(levels))
+    shorter = slice(ramp.last, stop)
     if ramp.first - start < stop - ramp.last:
-        sides, size = sides[::-1], -size
-    usual, new = sides
-    beyond = (series.raw[new] - np.median(series.values[usual])) / size > 0.5
+        shorter, size = slice(start, ramp.first), -size
+    stayed = (series.raw - levels)[shorter] / size > -0.5
     spikes = (series.raw - series.trend) / size > 0.5
     rate = (spikes.sum() + 1) / (len(spikes) + 2)
-    return float(special.bdtrc(beyond.sum() - 1, len(beyond), rate))
+    return float(special.bdtrc(stayed.sum() - 1, len(stayed), rate))
 
 
 def _between(ramps: Sequence[Ramp], k: int, commits: int) -> tuple[int, int]:
@@ -127,9 +127,14 @@ def _placed(series: Despiked, levels: Floats, ramps: Sequence[Ramp], k: int, siz
     old = (series.raw - levels + size * design([ramp], commits)[:, 1])[start:stop]
     residuals = series.values - levels
     variance = max(series.variance[ramp.first], np.mean(residuals**2), LEAST_NOISE**2)
-    stayed, moved = (np.log1p(off**2 / variance / _TAILS) for off in (old, old - size))
+    # What a commit inherits from the one before is taken out, so that each counts once.
     alike = max(float(residuals[1:] @ residuals[:-1] / commits / variance), 0)
-    unlikely = np.cumsum(stayed - moved)[:-1] * (_TAILS + 1) / 2 * (1 - alike)
+    news, variance = old[1:] - alike * old[:-1], variance * (1 - alike**2)
+    stays, jumps, moved = (
+        (_TAILS + 1) / 2 * np.log1p((news - expected) ** 2 / variance / _TAILS)
+        for expected in (0, size, size * (1 - alike))
+    )
+    unlikely = np.cumsum(stays - moved) - stays + jumps
     suspects = start + 1 + np.flatnonzero(unlikely <= unlikely.min() + _SUSPECT)
     at, first, last = start + 1 + int(unlikely.argmin()), int(suspects[0]), int(suspects[-1])
     if ramp.last > ramp.first:

@@ -14,6 +14,7 @@ from phasewatch.history.panel import Move
 from phasewatch.model.figures import median_of_runs
 
 _FEWEST_STAIRS = 3
+_VAGUE = 2  # commits between the first suspect and the last
 _LONGEST_SIDE = 40  # commits from which a level is read
 
 
@@ -27,7 +28,7 @@ class Levels(NamedTuple):
         return self.after - self.before
 
 
-@dataclass
+@dataclass(eq=False)
 class Event:
     creep: bool
     first: int
@@ -58,8 +59,12 @@ class Event:
         errors = (1.86 * median_of_runs(np.abs(s - m)) / math.sqrt(len(s)) for s, m in sides)
         return Levels(float(before), float(after), math.hypot(*errors))
 
-    def touches(self, move: Move) -> bool:
-        return move.change.first < self.stop and move.change.last > self.start
+    def may_echo(self, move: Move) -> bool:
+        """A noisy series misplaces a step a little, and takes creep for a step of vague place."""
+        change = move.change
+        if change.creep and not self.creep and self.last - self.first < _VAGUE:
+            return False
+        return change.first - LASTING <= self.last and change.last + LASTING >= self.first
 
 
 def with_stairs_joined(moves: Sequence[Move], large: Callable[[Move], bool]) -> Iterator[Move]:

@@ -23,8 +23,6 @@ class Limits:
                 for t in self._each
             ]
         )
-        row_of = {path: row for row, path in enumerate(paths)}
-        self.parents = [row_of.get(path[:-1], 0) for path in paths]
 
         sums = {part: np.nansum(times, axis=1) for part, times in history.parts.items()}
         total = np.nan_to_num(history.total)

@@ -12,6 +12,7 @@ LEAST_NOISE = 1e-4  # so that an exact series has a scale
 _WINDOW = 2 * LASTING - 1
 _NEARBY = 31  # commits over which the noise is taken to be the same
 _CLIP, _SPIKE = 2.5, 4.0  # standard deviations
+_MOST_WANDER = 4  # commits further apart that differ by more than this variance show changes
 _MOST_CORRELATION = 0.95
 
 
@@ -33,12 +34,13 @@ def despiked(raw: Floats, present: Flags) -> Despiked:
     """Series × commits. Where a phase is not `present`, its stillness says nothing of noise."""
     trend = running_median(raw)
     near, squares = _half_squares(raw, present, 1)
-    far, _ = _half_squares(raw, present, min(LASTING, raw.shape[1] - 1))
+    far, _ = _half_squares(raw, present, min(LASTING, raw.shape[1] // 10))
+    far = far.clip(near, _MOST_WANDER * near)
     variance = np.maximum(near, ndimage.uniform_filter1d(squares, _NEARBY))
-    deviation, off = np.sqrt(variance * np.maximum(far / near, 1)), raw - trend
+    deviation, off = np.sqrt(variance * far / near), raw - trend
     kept = np.where(np.abs(off) > _SPIKE * deviation, 0, off)
     values = trend + np.clip(kept, -_CLIP * deviation, _CLIP * deviation)
-    long_run = np.maximum(near, far) * _inflation(1 - near / far)
+    long_run = far * _inflation(1 - near / far)
     return Despiked(raw, trend, values, variance, long_run[:, 0])
 
 

@@ -1,182 +1,141 @@
-"""Where an event began: not a wait for it, and not work that only moved."""
+"""Where an event began: not a wait for it, and not each of many phases that moved as one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from phasewatch.arrays import Floats
-from phasewatch.history.events import Event
+from phasewatch.history import shifts
+from phasewatch.history.events import Event, Levels
 from phasewatch.history.limits import Limits
+from phasewatch.history.model import CaseHistory
 from phasewatch.history.panel import Move, Panel
 from phasewatch.model.run import WORK, Part
 
 _NEARLY_ALL = 0.8
-_CLEARLY = 3  # standard errors
-_PAID = 0.1  # how much of a rise a fall may leave unpaid
-_MOST_RANKS = 64  # that may be waiting for one
+_MOST_RANKS = 64  # that are taken to wait for one
 
 
 class Tracer:
     """Origins are moves. One without a part stands for everything together."""
 
     def __init__(
-        self, panels: Sequence[Panel], total: Floats, limits: Limits, moves: Sequence[Move]
+        self, history: CaseHistory, panels: Sequence[Panel], limits: Limits, events: Sequence[Event]
     ) -> None:
+        self._history, self._limits = history, limits
         self._panels = {panel.part: panel for panel in panels}
-        self._total, self._limits, self._moves = total, limits, moves
+        self._work = [m for e in events for m in e.moves if m.part in WORK and m.row is not None]
+        self._shared = {event: list(self._together(event)) for event in events}
 
     def origins(self, event: Event) -> list[Move]:
-        together, found = [], []
-        for panel in (self._panels[part] for part in WORK if part in self._panels):
-            own = [m for m in event.moves if m.part == panel.part and m.row is not None]
-            if shared := self._together(event, panel):
-                together.append(shared)
-                own = [move for move in own if _stands_out(move, shared)]
-            elif self._amid_shared_move(event, panel):
-                own = [move for move in own if move.change.creep]
-            found += _without_shifts(event, panel, self._without_new_ranges(event, panel, own))
-        if together:
-            before, after = np.sum([(m.change.before, m.change.after) for m in together], axis=0)
-            found.append(_sized(replace(together[0], part=None), before, after))
-        found += self._of_standing_still(event)
-        if not together:
-            found += list(self._of_total(event, found))
+        shared = [m for moves in self._shared.values() for m in moves if event.may_echo(m)]
+        found = [move for move in self._of_work(event) if _stands_out(move, shared)]
+        causes = [*filter(event.may_echo, self._work), *shared]
+        found += self._of_standing_still(event, causes)
+        found += self._of_everything(event, shared) if shared else self._of_total(event, found)
         return list(filter(self._limits.matters, found))
 
-    def _together(self, event: Event, panel: Panel) -> Move | None:
+    def _together(self, event: Event) -> Iterator[Move]:
         """The middle phase moved, and nearly all went along. Sized as all of the part's time."""
         for move in event.moves:
-            if (move.part, move.row) == (panel.part, None):
-                before, after = event.medians(panel.times[panel.members])
-                share = move.delta / move.change.before
-                along = (after - before) / share > 0.4 * before
-                if before.sum() > 0 and (
-                    min(along.mean(), np.average(along, weights=before)) >= _NEARLY_ALL
-                ):
-                    whole = float(event.levels(panel.times.sum(axis=0)).before)
-                    shared = _sized(move, whole, whole * (1 + share))
-                    return shared if abs(share) >= self._limits.min_change else None
-        return None
-
-    def _amid_shared_move(self, event: Event, panel: Panel) -> bool:
-        """A noisy series shows a creep that all share as a step of no certain place."""
-        return event.last - event.first >= 3 and any(
-            (move.part, move.row) == (panel.part, None) and move.change.creep
-            for move in filter(event.touches, self._moves)
-        )
-
-    def _without_new_ranges(self, event: Event, panel: Panel, own: list[Move]) -> list[Move]:
-        """A range that comes or goes counts only as far as it and the phase above moved in sum."""
-        before, after = (level > 0 for level in event.medians(panel.times))
-        changed, families = before != after, dict[int, list[int]]()
-        for row in np.flatnonzero(changed).tolist():
-            above = self._limits.parents[row]
-            while above and (changed[above] or not self._exists(event, above)):
-                above = self._limits.parents[above]
-            families.setdefault(above, [above] * (not changed[above])).append(row)
-        for rows in families.values():
-            if not (members := [move for move in own if move.row in rows]):
+            if move.part not in WORK or move.row is not None or not move.change.before:
                 continue
-            net = event.levels(panel.times[rows].sum(axis=0))
-            own = [move for move in own if move.row not in rows]
-            along = [move for move in members if move.delta * net.delta > 0]
-            gross = abs(sum(move.delta for move in along))
-            if along and abs(net.delta) > max(_CLEARLY * net.error, _PAID * gross):
-                # Where the sum moved clearly less, the rest was there before under another name.
-                kept = abs(net.delta) / gross if gross - abs(net.delta) > 2 * net.error else 1
-                own += [_scaled(move, kept) for move in along]
-        return own
+            share, panel = move.delta / move.change.before, self._panels[move.part]
+            before, after = event.medians(panel.times[panel.members])
+            if abs(share) < self._limits.min_change or not before.sum() > 0:
+                continue
+            along = (after - before) / share > 0.4 * before
+            if min(along.mean(), np.average(along, weights=before)) >= _NEARLY_ALL:
+                whole = self._whole(event, move.part).before
+                yield move.sized(whole, whole * (1 + share))
 
-    def _exists(self, event: Event, row: int) -> bool:
-        """On both sides, in any part."""
-        sides = np.array([event.medians(panel.times[row]) for panel in self._panels.values()])
-        return bool((sides > 0).any(axis=0).all())
+    def _of_everything(self, event: Event, shared: Sequence[Move]) -> list[Move]:
+        """Where parts disagree on its place or its shape, the one that moved most is believed."""
+        own = self._shared[event]
+        if not own:
+            return []
+        rivals = [m for m in shared if m.delta * own[0].delta > 0 and m.part != own[0].part]
+        lead = max([*own, *rivals], key=lambda move: (move.change.creep, abs(move.delta)))
+        if lead not in own:
+            return []
+        before, after = np.sum([(m.change.before, m.change.after) for m in own], axis=0)
+        return [replace(lead, part=None).sized(before, after)]
 
-    def _of_standing_still(self, event: Event) -> Iterator[Move]:
+    def _of_work(self, event: Event) -> Iterator[Move]:
+        sides = [event.medians(panel.times) for panel in self._panels.values()]
+        if not sides:
+            return
+        before, after = np.nansum(sides, axis=0)
+        above = shifts.nearest_lasting(self._history.paths, (before > 0) & (after > 0))
+        for part in WORK:
+            if moves := _of_phases(event, part):
+                moves = shifts.without_new_ranges(event, self._panels[part], above, moves)
+                yield from shifts.without_shifts(event, self._panels[part], moves)
+
+    def _of_standing_still(self, event: Event, causes: Sequence[Move]) -> Iterator[Move]:
         """Waiting is an origin only as far as the work that is waited for does not explain it."""
-        work = {part: self._whole(event, part) for part in WORK}
-        moved = [m for m in self._moves if m.part in WORK and m.row is not None]
-        largest = max((abs(m.delta) for m in moved if _coincide(m, event)), default=0)
         for part in (Part.COMMUNICATION, Part.WAIT):
             for way in (1, -1):
-                group = [m for m in event.moves if m.part == part and m.row is not None]
-                if not (group := [move for move in group if move.delta * way > 0]):
-                    continue
-                size = abs(sum(move.delta for move in group))
-                if part == Part.WAIT:
-                    gpu = work[Part.KERNEL] + work[Part.COPY]
-                    others = (gpu, -work[Part.HOST], self._whole(event, Part.COMMUNICATION))
-                    explained = sum(max(delta * way, 0) for delta in others)
-                else:
-                    explained = max(largest * _MOST_RANKS, abs(sum(work.values())))
-                if self._whole(event, part) * way - explained > max(size / 3, explained / 2):
-                    yield from group
+                if group := [move for move in _of_phases(event, part) if move.delta * way > 0]:
+                    size, whole = abs(sum(move.delta for move in group)), self._whole(event, part)
+                    explained = self._explained(event, part, way, causes)
+                    left = min(size, whole.delta * way) - explained
+                    if left > max(size / 3, explained, 2 * whole.error):
+                        yield from group
 
-    def _whole(self, event: Event, part: Part) -> float:
+    def _explained(self, event: Event, part: Part, way: int, causes: Sequence[Move]) -> float:
+        """How much standing still the work accounts for, by its moves or else by its sum."""
+        if part == Part.COMMUNICATION:
+            # Every other rank waits for a slower one, and a faster one waits for them.
+            work = sum(self._whole(event, other).delta for other in WORK)
+            return max(sum(abs(move.delta) for move in causes) * _MOST_RANKS, abs(work))
+        # The GPU is waited for longer if it is slower, or if the host gets there sooner.
+        signs = {Part.KERNEL: way, Part.COPY: way, Part.COMMUNICATION: way, Part.HOST: -way}
+        explained = 0.0
+        for other, sign in signs.items():
+            moved = sum(max(move.delta * sign, 0) for move in causes if move.part == other)
+            explained += max(moved, self._whole(event, other).delta * sign)
+        return explained
+
+    def _whole(self, event: Event, part: Part) -> Levels:
         if part not in self._panels:
-            return 0
-        return float(np.nan_to_num(event.levels(self._panels[part].times.sum(axis=0)).delta))
+            return Levels(0, 0, 0)
+        levels = event.levels(self._panels[part].times.sum(axis=0))
+        return Levels(0, 0, 0) if np.isnan(levels.delta) else levels
 
-    def _of_total(self, event: Event, found: Sequence[Move]) -> Iterator[Move]:
+    def _of_total(self, event: Event, found: Sequence[Move]) -> list[Move]:
         """The total moved, and neither a change that can be named nor a muted one explains it."""
-        near = [m for m in self._moves if m.part in WORK and event.touches(m)]
-        named = [*found, *filter(self._limits.large, near)]
-        for move in (move for move in event.moves if move.part is None):
-            rest, origin = event.levels(self._total).delta / move.delta, move
-            for part, panel in self._panels.items():
-                before, after = np.nan_to_num(event.medians(panel.times))
-                shares, stricter = (after - before) / move.delta, self._limits.stricter
-                known = (before > 0) != (after > 0)
-                known[[m.row for m in named if m.part == part and m.row is not None]] = True
-                rest -= shares[known].clip(0).sum() + max(shares[stricter & ~known].sum(), 0)
-                row = int(np.where(known | stricter, 0, shares).argmax())
-                # The total may be sure of a change sooner than the noisy phase that made it.
-                if part in WORK and shares[row] > _NEARLY_ALL * self._limits.ranks:
-                    origin = _sized(Move(part, row, move.change), before[row], after[row])
-            if rest > 0.5:
-                yield origin
+        total = next((move for move in event.moves if move.part is None), None)
+        if total is None:
+            return []
+        named = {*found, *(m for m in self._work if event.may_echo(m) and self._limits.large(m))}
+        rest = min(event.levels(self._history.total).delta / total.delta, 1)
+        rest -= sum(max(move.delta / total.delta, 0) for move in named)
+        origin, stricter = total, self._limits.stricter
+        for part, panel in self._panels.items():
+            before, after = np.nan_to_num(event.medians(panel.times))
+            shares = (after - before) / total.delta
+            shares[[m.row for m in named if m.part == part and m.row is not None]] = 0
+            known = stricter | ((before > 0) != (after > 0))
+            rest -= max(shares[known].sum(), 0)
+            shares[known] = 0
+            # The total may be sure of a change sooner than the noisy phase that made it.
+            if (
+                part in WORK
+                and shares[row := int(shares.argmax())] > _NEARLY_ALL * self._limits.ranks
+            ):
+                origin = Move(part, row, total.change).sized(before[row], after[row])
+        return [origin] if rest > 0.5 else []
 
 
-def _coincide(move: Move, event: Event) -> bool:
-    return move.change.first <= event.last + 1 and move.change.last >= event.first - 1
+def _of_phases(event: Event, part: Part) -> list[Move]:
+    return [move for move in event.moves if move.part == part and move.row is not None]
 
 
-def _stands_out(move: Move, shared: Move) -> bool:
-    """It went more than twice as far as all did, or as far the other way."""
-    share = shared.delta / shared.change.before
-    return not -move.change.before < move.delta / share < 2 * move.change.before
-
-
-def _without_shifts(event: Event, panel: Panel, moves: Sequence[Move]) -> list[Move]:
-    """Rises and falls that pay for each other, all together or in pairs, are cost that moved."""
-
-    def cancel(group: Sequence[Move]) -> bool:
-        rise = sum(move.delta for move in group if move.delta > 0)
-        fall = -sum(move.delta for move in group if move.delta < 0)
-        if min(rise, fall) <= max(rise, fall) / 2:
+def _stands_out(move: Move, shared: Sequence[Move]) -> bool:
+    """It went twice as far as all of its part did, or as far the other way."""
+    for other in shared:
+        far = move.delta / (other.delta / other.change.before)
+        if -move.change.before < far < (2 if other.part == move.part else 1) * move.change.before:
             return False
-        error = event.levels(panel.times[[move.row or 0 for move in group]].sum(axis=0)).error
-        return abs(rise - fall) <= max(_PAID * rise, _CLEARLY * np.nan_to_num(error))
-
-    if cancel(moves):
-        return []
-    left = list(moves)
-    for rise in sorted((move for move in moves if move.delta > 0), key=lambda move: -move.delta):
-        fall = min(left, key=lambda move: abs(move.delta + rise.delta))
-        if cancel([rise, fall]):
-            left.remove(rise)
-            left.remove(fall)
-    return left
-
-
-def _sized(move: Move, before: float, after: float) -> Move:
-    return replace(move, change=replace(move.change, before=float(before), after=float(after)))
-
-
-def _scaled(move: Move, share: float) -> Move:
-    """Only a share of the move is real. A phase that went keeps its end at nothing."""
-    before, after = move.change.before, move.change.after
-    if not after:
-        return _sized(move, before * share, 0)
-    return _sized(move, before, before + move.delta * share)
+    return True

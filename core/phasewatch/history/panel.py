@@ -28,12 +28,14 @@ class Move:
     def delta(self) -> float:
         return self.change.after - self.change.before
 
+    def sized(self, before: float, after: float) -> "Move":
+        return replace(self, change=replace(self.change, before=float(before), after=float(after)))
+
 
 @dataclass(frozen=True)
 class Panel:
     part: Part
     times: Floats  # paths × commits: 0 where a phase is absent, NaN where the part was not measured
-    present: Flags
     members: Ints  # the rows that the middle phase is taken from
     moves: list[Move]
 
@@ -71,7 +73,7 @@ def panel_of(part: Part, times: Floats, least_ns: Floats, alpha: float) -> Panel
             moves += [Move(part, row, _in_ns(change, measured, base)) for change in changes]
     calm = np.full(times.T.shape, np.nan)
     calm[:, measured] = ns
-    return Panel(part, calm, calm > 0, rows[members], moves)
+    return Panel(part, calm, rows[members], moves)
 
 
 def moves_of_total(total: Floats, alpha: float) -> list[Move]:

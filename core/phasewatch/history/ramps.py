@@ -10,7 +10,8 @@ from phasewatch.arrays import Floats, Ints
 from phasewatch.history.noise import LASTING
 
 SHORTEST_CREEP = 12  # commits
-_RAMP_COST = 10  # in units of noise: how much better than a step a ramp must fit
+# In units of noise, how much better than a step a ramp must fit. Short ones are often lucky.
+_SHORT_RAMP_COST, _CREEP_COST = 10, 4
 _MOST_RAMPS = 30
 _NUDGES = np.mgrid[-6:7, -6:7].reshape(2, -1)
 
@@ -83,8 +84,12 @@ def refined(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: flo
 
 def _cost(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: float) -> float:
     residuals, _ = _residuals(values, ramps)
-    price = sum(least_gain / 2 + _RAMP_COST * (ramp.last > ramp.first) for ramp in ramps)
+    price = np.sum(least_gain / 2 + _price(np.array([r.last - r.first + 1 for r in ramps])))
     return float(residuals @ residuals + price * noise)
+
+
+def _price(length: Ints) -> Ints:
+    return np.where(length < SHORTEST_CREEP, _SHORT_RAMP_COST * (length > 1), _CREEP_COST)
 
 
 def _residuals(values: Floats, ramps: Sequence[Ramp]) -> tuple[Floats, Floats]:
@@ -111,7 +116,7 @@ def _best(
     products = (sums.take(first, axis=0) - sums.take(last + 1, axis=0)) / length[:, None]
     square = commits - last - 1 + (length + 1) * (2 * length + 1) / (6 * length)
     new = square - np.einsum("ij,ij->i", products[:, 1:], products[:, 1:])
-    gains = products[:, 0] ** 2 / np.maximum(new, 0.1) - _RAMP_COST * noise * (length > 1)
+    gains = products[:, 0] ** 2 / np.maximum(new, 0.1) - noise * _price(length)
     k = gains.argmax()
     return Ramp(int(first[k]), int(last[k])), float(gains[k])
 

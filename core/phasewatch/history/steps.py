@@ -30,10 +30,11 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
     moves = [move for panel in panels for move in panel.moves]
     moves += moves_of_total(history.total, policy.false_alarms * _TOTAL_BUDGET)
     moves = list(with_stairs_joined(moves, limits.large))
-    tracer = Tracer(panels, history.total, limits, moves)
+    events = events_of(moves, len(history.total))
+    tracer = Tracer(history, panels, limits, events)
     steps = [
         _step(history, limits, event, origins)
-        for event in events_of(moves, len(history.total))
+        for event in events
         if (origins := tracer.origins(event))
     ]
     steps.sort(key=lambda step: step.at)
