@@ -56,10 +56,7 @@ def libraries() -> dict[str, Finder]:
         return list(ruptures.KernelCPD("rbf", min_size=5).fit(values).predict(pen=5)[:-1])
 
     def e_divisive(values: Floats) -> list[int]:
-        try:
-            return [point.index for point in otava.compute_change_points(values)[0]]
-        except ValueError:  # 0.8.0 fails on a few series, which then count as having no step
-            return []
+        return [point.index for point in otava.compute_change_points(values.tolist())[0]]
 
     return {"ruptures, l1": pelt("l1", 10), "ruptures, rbf": kernel, "Otava": e_divisive}
 

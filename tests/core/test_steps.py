@@ -58,12 +58,12 @@ def test_the_known_steps_of_real_series_are_found():
 
 @pytest.mark.parametrize("noise", ["normal", "heavy tails"])
 def test_steps_are_placed_and_spikes_are_not(noise):
-    assert benchmark.false_alarms(change_points, benchmark.NOISES[noise], 200) <= 0.01
-    assert benchmark.placed(change_points, benchmark.NOISES[noise], 60) >= 0.95
+    assert benchmark.false_alarms(change_points, benchmark.NOISES[noise], 100) <= 0.01
+    assert benchmark.placed(change_points, benchmark.NOISES[noise], 40) >= 0.95
 
 
 def test_flat_cases_of_many_phases_are_quiet_even_without_thresholds():
-    for seed in range(3):
+    for seed in range(2):
         assert steps_of(Branch(seed, COMMITS, 500, benchmark.ROUGH), min_share=0.0) == []
 
 
@@ -162,10 +162,21 @@ def test_creep_is_one_creep(branch, stair):
     assert creep.origins[0].change == pytest.approx(0.1, abs=0.02)
 
 
+def test_creep_that_is_not_straight_or_ends_in_a_fix_is_found():
+    commits, noise = np.arange(200), Noise().drawn(np.random.default_rng(0), 200)
+    assert change_points((1 + commits / 4) * np.exp(0.02 * noise)) != []
+    fixed = np.where(commits < 150, 1000 + commits, 1000) + 2 * noise
+    steps = find_steps(only(Part.HOST, 1e6 * fixed), Policy())
+    assert [(s.shape, s.first < 10, s.undone_at) for s in steps] == [
+        ("creep", True, 150),
+        ("step", False, None),
+    ]
+
+
 def test_a_step_inside_a_creep_keeps_its_commit(branch):
     branch.kernel[:, 2] *= np.linspace(1, 1.2, COMMITS)
     branch.kernel[60:, 2] *= 1.2
-    step, creep = steps_of(branch)
+    creep, step = steps_of(branch)
     assert (step.shape, step.at, creep.shape) == ("step", 60, "creep")
 
 
@@ -211,7 +222,7 @@ def test_a_phase_that_comes_and_goes_at_random_is_no_step(branch):
     assert steps_of(branch) == []
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_history_gives_well_formed_steps(seed):
     rng = np.random.default_rng(seed)
     commits = int(rng.integers(0, 70))

@@ -7,14 +7,15 @@ import numpy as np
 from scipy import special
 
 from phasewatch.arrays import Flags, Floats
-from phasewatch.history.noise import LASTING, LEAST_NOISE, Despiked, despiked, persistence
+from phasewatch.history.noise import LASTING, Despiked, despiked, persistence
 from phasewatch.history.ramps import Ramp, design, proposed, refined, stretches
 
 FEWEST_COMMITS = 2 * LASTING
 _PROPOSED = 0.6  # of the evidence that a change needs in the end
-_SUSPECT = 4.5  # the log-likelihood by which a commit may fall short of the best, and be named
-_LEAST_FREEDOM = 20  # or a creep that is not straight would pass for wander, however large
-_TAILS = 6  # degrees of freedom: a value far from both levels speaks for neither
+_SUSPECTS = (0.01, 0.5, 0.99)  # the quantiles of a step's place: first, at, last
+# Bounds on what wander may explain, or a curved creep of any size would pass for it.
+_LEAST_FREEDOM, _MOST_MISFIT = 20, 10
+_SPIKES, _SPIKE_REACH = 0.03, 15  # the share of commits, and the standard deviations they span
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def change_points(values: Floats, false_alarms: float = 0.01) -> list[int]:
     if len(known) < FEWEST_COMMITS or not (spread := np.ptp(values := values[known])):
         return []
     scaled = np.log(values) if values.min() > 0 else values / spread
-    return [int(known[change.at]) for change in fit_one(scaled, false_alarms).changes]
+    return sorted(int(known[change.at]) for change in fit_one(scaled, false_alarms).changes)
 
 
 def fit_one(values: Floats, alpha: float) -> Fit:
@@ -86,7 +87,7 @@ def _chance_of_noise(series: Despiked, levels: Floats, weights: Floats) -> Float
     residuals, ramps = series.values - levels, len(weights)
     commits, memory = len(residuals), persistence(residuals, ramps)
     overall = residuals @ residuals / max(commits - 2 * ramps - 1, 1)
-    local = series.variance * max(overall / series.variance.mean(), 1)
+    local = series.variance * np.clip(overall / series.variance.mean(), 1, _MOST_MISFIT)
     # However alike its commits are, a mean varies no more than one of them.
     worst = np.abs(weights) @ np.sqrt(local) / np.sqrt(2)
     error = np.minimum(np.sqrt(weights**2 @ local * memory), worst)
@@ -106,6 +107,8 @@ def _chance_of_spikes(
     if ramp.first - start < stop - ramp.last:
         shorter, size = slice(start, ramp.first), -size
     stayed = (series.raw - levels)[shorter] / size > -0.5
+    if stayed.sum() < LASTING:
+        return 1
     spikes = (series.raw - series.trend) / size > 0.5
     rate = (spikes.sum() + 1) / (len(spikes) + 2)
     return float(special.bdtrc(stayed.sum() - 1, len(stayed), rate))
@@ -126,17 +129,30 @@ def _placed(series: Despiked, levels: Floats, ramps: Sequence[Ramp], k: int, siz
     start, stop = _between(ramps, k, commits)
     old = (series.raw - levels + size * design([ramp], commits)[:, 1])[start:stop]
     residuals = series.values - levels
-    variance = max(series.variance[ramp.first], np.mean(residuals**2), LEAST_NOISE**2)
-    # What a commit inherits from the one before is taken out, so that each counts once.
+    variance = max(series.variance[ramp.first], np.mean(residuals**2))
     alike = max(float(residuals[1:] @ residuals[:-1] / commits / variance), 0)
-    news, variance = old[1:] - alike * old[:-1], variance * (1 - alike**2)
-    stays, jumps, moved = (
-        (_TAILS + 1) / 2 * np.log1p((news - expected) ** 2 / variance / _TAILS)
-        for expected in (0, size, size * (1 - alike))
-    )
-    unlikely = np.cumsum(stays - moved) - stays + jumps
-    suspects = start + 1 + np.flatnonzero(unlikely <= unlikely.min() + _SUSPECT)
-    at, first, last = start + 1 + int(unlikely.argmin()), int(suspects[0]), int(suspects[-1])
+    chances = _chances(old / np.sqrt(variance), size / np.sqrt(variance), alike)
+    first, at, last = (start + 1 + np.searchsorted(chances.cumsum(), _SUSPECTS)).tolist()
     if ramp.last > ramp.first:
         first, last = min(first, ramp.first), max(last, ramp.last)
     return Change(False, at, first, last, before, before + size)
+
+
+def _chances(old: Floats, size: float, alike: float) -> Floats:
+    """For each commit but the first, the chance that the step is there. In standard deviations.
+
+    `old` is measured from the old level. A commit inherits `alike` of the noise of the one
+    before it, unless that was a spike; and a spike speaks for neither level.
+    """
+    spread = np.sqrt(1 - alike**2)
+
+    def surprise(value: Floats, previous: Floats) -> Floats:
+        news = (value - alike * previous * (np.abs(previous) < 3)) / spread
+        usual = np.exp(-(news**2) / 2) / (spread * np.sqrt(2 * np.pi))
+        found: Floats = -np.log(usual + _SPIKES / (_SPIKE_REACH + abs(size)))
+        return found
+
+    new = old - size
+    stays, moved = surprise(old[1:], old[:-1]), surprise(new[1:], new[:-1])
+    unlikely = np.cumsum(stays - moved) - stays + surprise(new[1:], old[:-1])
+    return special.softmax(-unlikely)

@@ -12,6 +12,7 @@ LEAST_NOISE = 1e-4  # so that an exact series has a scale
 _WINDOW = 2 * LASTING - 1
 _NEARBY = 31  # commits over which the noise is taken to be the same
 _CLIP, _SPIKE = 2.5, 4.0  # standard deviations
+_RARE = 0.25
 _MOST_WANDER = 4  # commits further apart that differ by more than this variance show changes
 _MOST_CORRELATION = 0.95
 
@@ -40,6 +41,8 @@ def despiked(raw: Floats, present: Flags) -> Despiked:
     deviation, off = np.sqrt(variance * far / near), raw - trend
     kept = np.where(np.abs(off) > _SPIKE * deviation, 0, off)
     values = trend + np.clip(kept, -_CLIP * deviation, _CLIP * deviation)
+    calm = np.diff(values - trend, prepend=0) ** 2 / 2
+    variance = np.maximum(near, ndimage.uniform_filter1d(calm, _NEARBY))
     long_run = far * _inflation(1 - near / far)
     return Despiked(raw, trend, values, variance, long_run[:, 0])
 
@@ -87,7 +90,9 @@ def _half_squares(raw: Floats, present: Flags, lag: int) -> tuple[Floats, Floats
     middle = np.maximum(counted.sum(axis=1, keepdims=True) - 1, 0) // 2
     median = np.take_along_axis(np.sort(np.where(counted, squares, np.inf)), middle, axis=1)
     rough = np.nan_to_num(median, posinf=0) / 0.455  # the median of a squared normal value
-    counted &= squares <= _SPIKE**2 * rough
+    jumps = counted & (squares > _SPIKE**2 * rough)
+    # A series that jumps all the time has that for its noise.
+    counted &= ~jumps | (jumps.sum(axis=1) > _RARE * counted.sum(axis=1))[:, None]
     mean = (squares * counted).sum(axis=1, keepdims=True) / counted.sum(axis=1).clip(1)[:, None]
     variance = np.maximum(mean, LEAST_NOISE**2)
     each = np.where(squares > (2 * _SPIKE) ** 2 * variance, variance, squares)

@@ -94,10 +94,12 @@ def _middle(logs: Floats, present: Flags) -> Floats:
 
 def _felt(logs: Floats, present: Flags, shared: Floats) -> Floats:
     """How much each series feels the shared noise, from one commit to the next."""
-    swing = np.diff(shared) * (present[:, 1:] & present[:, :-1])
+    swing = np.diff(shared)
+    usual = np.abs(swing) <= 4 * np.median(np.abs(swing))  # or a few spikes would decide
+    swing = swing * (usual & present[:, 1:] & present[:, :-1])
     own = np.diff(logs)
     felt = np.ones((len(logs), 1))
-    for _ in range(2):  # a series' own steps and spikes are cut down to the size of its noise
+    for _ in range(3):  # a series' own steps and spikes are cut down to the size of its noise
         off = own - felt * swing
         limit = 4 * np.median(np.abs(off), axis=1, keepdims=True)
         power = np.maximum((swing**2).sum(axis=1, keepdims=True), 1e-12)

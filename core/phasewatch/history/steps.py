@@ -20,7 +20,7 @@ _LEFT_OVER = 0.25  # of a change, once it counts as undone
 
 
 def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
-    """Oldest first. A case in which nothing changed gets any with the policy's `false_alarms`."""
+    """In order of `first`. The policy's `false_alarms` is the budget for the whole case."""
     if len(history.total) < FEWEST_COMMITS:
         return []
     limits = Limits(history, policy)
@@ -37,7 +37,7 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
         for event in events
         if (origins := tracer.origins(event))
     ]
-    steps.sort(key=lambda step: step.at)
+    steps.sort(key=lambda step: step.first)
     return [
         step.model_copy(update={"undone_at": _undone_at(step, steps[k + 1 :])})
         for k, step in enumerate(steps)
@@ -80,6 +80,8 @@ def _undone_at(step: Step, later: Sequence[Step]) -> int | None:
     origins = {(origin.path, origin.part): origin for origin in step.origins}
     left = dict.fromkeys(origins, 1.0)
     for other in later:
+        if step.shape == "creep" and step.last - other.at > _LEFT_OVER * (step.last - step.first):
+            continue  # the creep went on after it
         for origin in other.origins:
             if old := origins.get(key := (origin.path, origin.part)):
                 left[key] = (origin.after_ns - old.before_ns) / (old.after_ns - old.before_ns)
