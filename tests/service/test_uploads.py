@@ -17,6 +17,11 @@ def test_the_service_says_what_compare_says(project):
     assert (answer["base"]["sha"], answer["head"]["sha"]) == ("a", "b")
 
 
+def test_a_result_that_windows_saved_serves_as_a_baseline(project):
+    project.post(result().to_json().encode("utf-16"), commit="a").raise_for_status()
+    assert project.verdict(result(1), commit="b", parent="a") == "unchanged"
+
+
 def test_a_repeated_upload_is_stored_once_and_commented_once(project, github, pr):
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda _: project.upload(result(), commit="a", pr=pr), range(8)))

@@ -19,6 +19,8 @@ from phasewatch_service.results.shelf import MOST_POOLED, Shelf, commit_of, pool
 from phasewatch_service.storage.tables import Project, StoredResult
 
 _RUNS_OF_HISTORY = 5
+# Of JSON, which takes ten times that in memory. Very large results get a shorter history.
+_HISTORY_BYTES, _FEWEST_OF_HISTORY = 40 * 10**6, 6
 _FIRST_LOOK = 2 * HISTORY_RESULTS  # ancestors; most cases need no more
 _AWAITED_WITHOUT_BASELINE = 50
 
@@ -132,12 +134,18 @@ def _at(distance: int, jobs: list[tuple[int, bool]]) -> _Measured:
 
 def _history(shelf: Shelf, base: Result, measured: dict[str, list[_Measured]]) -> list[Result]:
     """Oldest first: the latest job of each commit before the baseline."""
-    by_age = defaultdict(list)
-    for name, found in measured.items():
-        for age, earlier in enumerate(found[1 : HISTORY_RESULTS + 1]):
-            [case] = shelf.cases(earlier.result_ids[-1:], name)
-            by_age[age].append(case.model_copy(update={"runs": case.runs[:_RUNS_OF_HISTORY]}))
-    return [base.model_copy(update={"cases": by_age[age]}) for age in sorted(by_age, reverse=True)]
+    history, budget = list[Result](), shelf.opened_bytes + _HISTORY_BYTES
+    for age in range(1, HISTORY_RESULTS + 1):
+        if age > _FEWEST_OF_HISTORY and shelf.opened_bytes > budget:
+            break
+        cases = [
+            case.model_copy(update={"runs": case.runs[:_RUNS_OF_HISTORY]})
+            for name, found in measured.items()
+            if age < len(found)
+            for case in shelf.cases(found[age].result_ids[-1:], name)
+        ]
+        history += [base.model_copy(update={"cases": cases})] if cases else []
+    return history[::-1]
 
 
 def _described(found: _Measured, line: list[str]) -> Baseline:

@@ -79,18 +79,15 @@ def tell_those_waiting(db: Session, news: StoredResult, linked: Collection[str] 
     """A result has come or gone, and the parents of the commits in `linked` have been learned."""
     if news.trial:
         return
-    own = {news.commit_sha, news.head_sha or news.commit_sha}
-    affected = StoredResult.testbed_key == news.testbed_key
-    if news.pr:
-        affected &= StoredResult.pr != news.pr
-    waiting = (
-        select(Awaited.result_id)
-        .join(StoredResult)
-        .where(Awaited.sha.in_({*own, *linked}), affected | Awaited.sha.in_(linked))
-        .where(StoredResult.project_id == news.project_id, StoredResult.id != news.id)
-    )
-    for result_id in db.scalars(waiting.distinct()).all():
-        queue.enqueue(db, news.project_id, TASK, str(result_id))
+    shas = {news.commit_sha, news.head_sha or news.commit_sha, *linked}
+    waiting = select(Awaited.sha, StoredResult).join(StoredResult).where(Awaited.sha.in_(shas))
+    # Sifted here: told the project, SQLite would walk through all its results.
+    for sha, row in db.execute(waiting).all():
+        may_use = row.testbed_key == news.testbed_key and (
+            not news.pr or row.pr not in (None, news.pr)
+        )
+        if row.project_id == news.project_id and row.id != news.id and (may_use or sha in linked):
+            queue.enqueue(db, news.project_id, TASK, str(row.id))
 
 
 def tell_later_runs(db: Session, row: StoredResult) -> None:

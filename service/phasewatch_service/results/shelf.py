@@ -4,6 +4,7 @@ import gzip
 import hashlib
 from collections.abc import Iterable, Sequence
 
+from pydantic import ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -42,18 +43,26 @@ def commit_of(row: StoredResult, dirty: bool) -> Commit:
     )
 
 
+def _parsed(content: bytes) -> Result:
+    try:
+        return Result.model_validate_json(content)  # takes half the time, but only plain UTF-8
+    except ValidationError:
+        return result_file.parse(content)
+
+
 class Shelf:
     """Opens each result once."""
 
     def __init__(self, db: Session) -> None:
-        self._db = db
+        self._db, self.opened_bytes = db, 0
         self._opened: dict[int, Result] = {}
         self._cases: dict[int, dict[str, Case]] = {}
 
     def open(self, result_id: int) -> Result:
         if result_id not in self._opened:
             content = self._db.scalars(select(StoredResult.content).filter_by(id=result_id)).one()
-            self._opened[result_id] = result = result_file.parse(gzip.decompress(content))
+            self._opened[result_id] = result = _parsed(text := gzip.decompress(content))
+            self.opened_bytes += len(text)
             self._cases[result_id] = {case.name: case for case in result.cases}
         return self._opened[result_id]
 
