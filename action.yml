@@ -80,7 +80,7 @@ runs:
         PYTHON: ${{ inputs.python }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/phasewatch"
-        "$RUNNER_TEMP/phasewatch/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        "$RUNNER_TEMP/phasewatch/bin/pip" install --quiet --no-compile "$GITHUB_ACTION_PATH"
         echo "program=$RUNNER_TEMP/phasewatch/bin/phasewatch" >> "$GITHUB_OUTPUT"
 
     # `exec` leaves no shell behind, whose environment nsys would copy into the traces.

@@ -16,7 +16,7 @@ _START_TIMEOUT_S = 60
 
 def environment(**variables: str) -> dict[str, str]:
     """With this Python's programs first, and no settings of the user's own service or CI job."""
-    foreign = ("PHASEWATCH_", "GITHUB_")
+    foreign = ("PHASEWATCH_", "GITHUB_", "GH_", "ACTIONS_")
     kept = {
         k: v for k, v in os.environ.items() if not k.startswith(foreign) or k == "PHASEWATCH_NSYS"
     }
@@ -28,10 +28,11 @@ class LocalService:
         self, folder: Path, github: FakeGitHub | None = None, port: int = 0, **variables: str
     ) -> None:
         if github:
-            variables |= {
+            usual = {
                 "PHASEWATCH_GITHUB_API_URL": github.url,
                 "PHASEWATCH_GITHUB_TOKEN": github.token,
             }
+            variables = usual | variables
         self._folder, self._port, self._env = folder, port, environment(**variables)
         self.log = folder / "server.log"
         self.url = ""
@@ -58,6 +59,9 @@ class LocalService:
             time.sleep(0.05)
         self.url, self._port = found[1], int(found[2])
         return self
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def __exit__(self, *_: object) -> None:
         self._process.terminate()

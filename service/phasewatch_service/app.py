@@ -13,7 +13,9 @@ from sqlalchemy import Engine
 from phasewatch.version import __version__
 from phasewatch_service import api, pages
 from phasewatch_service.errors import handle_errors
-from phasewatch_service.github import comments, outbox
+from phasewatch_service.github import job_route, webhook_route
+from phasewatch_service.github.delivery import Delivery
+from phasewatch_service.github.oidc import Issuer
 from phasewatch_service.history import routes as history
 from phasewatch_service.limits import Limits
 from phasewatch_service.operations import monitoring
@@ -30,7 +32,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     handlers: dict[str, Handler] = {
         judging.TASK: judging.judge_again,
         tracking.TASK: tracking.examine,
-        outbox.TASK: partial(comments.deliver, settings),
+        **Delivery(settings).handlers,
     }
     workers = Workers(engine, handlers, partial(curation.prune, days=settings.pr_retention_days))
 
@@ -48,8 +50,9 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         lifespan=with_workers,
     )
     app.state.settings, app.state.engine, app.state.workers = settings, engine, workers
-    app.state.limits = Limits(settings.rate_limit)
-    for subject in (upload_route, results, history, steps, projects, monitoring):
+    app.state.limits, app.state.issuer = Limits(settings.rate_limit), Issuer(settings)
+    subjects = (upload_route, job_route, results, history, steps, projects, webhook_route)
+    for subject in (*subjects, monitoring):
         app.include_router(subject.router)
     pages.add_to(app)
     handle_errors(app)

@@ -80,6 +80,27 @@ def create_project(
     _show_once(secret)
 
 
+@project_commands.command()
+def trust(
+    name: Name,
+    repository_id: Annotated[int, typer.Argument(metavar="REPOSITORY_ID", min=1, max=10**18 - 1)],
+) -> None:
+    """Let the workflows of the GitHub repository with this id upload by OIDC."""
+    from phasewatch_service.github import oidc
+
+    with _database() as db:
+        oidc.trust(db, _project(db, name), repository_id)
+
+
+@project_commands.command()
+def distrust(name: Name) -> None:
+    """Take no more uploads by OIDC."""
+    from phasewatch_service.github import oidc
+
+    with _database() as db:
+        oidc.trust(db, _project(db, name), None)
+
+
 @token_commands.command("create")
 def create_token(
     name: Name,

@@ -63,7 +63,7 @@ def test_it_installs_itself_and_a_change_of_the_docs_blocks_nothing(origin, gith
     head = origin.commit("docs", {"README": "Words."})
     # No network here: the package is built with, and then borrows, this environment's libraries.
     offline = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
-    offline |= {"PIP_NO_COMPILE": "0", "PYTHONPATH": sysconfig.get_path("purelib")}
+    offline |= {"PYTHONPATH": sysconfig.get_path("purelib")}
     done = act(origin.pull_request(3, "docs") | offline, install="true", changed="true")
     assert (github.check(head), github.comments(3), done.outputs["verdict"]) == ("skipped", [], "")
 

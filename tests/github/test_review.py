@@ -29,7 +29,7 @@ def with_case(whole, **changes):
 
 
 def accepting(*comparisons, reason="More accurate."):
-    slowdowns = acceptance.slowdowns([Section(each) for each in comparisons])
+    slowdowns = review(*comparisons).slowdowns
     return [Acceptance(login="maintainer", reason=reason, slowdowns=slowdowns)]
 
 

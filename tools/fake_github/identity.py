@@ -1,5 +1,7 @@
 """Tokens of every kind: people's, workflows', an App's, and those of Actions' OIDC."""
 
+import hashlib
+import hmac
 import secrets
 import time
 from datetime import UTC, datetime
@@ -97,3 +99,9 @@ class Identity:
             raise Refusal(401, "Bad credentials")
         audience = {"aud": query.get("audience", "https://github.invalid")}
         return Answer(200, {"value": self.oidc_token(self._jobs[token] | audience)})
+
+
+def signed(secret: str, event: str, body: bytes) -> dict[str, str]:
+    """The headers of a webhook's delivery."""
+    signature = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    return {"X-GitHub-Event": event, "X-Hub-Signature-256": f"sha256={signature}"}

@@ -32,11 +32,6 @@ def _route(method: str, pattern: str, permission: str) -> Callable[[Handler], Ha
     return register
 
 
-@_route("GET", "", "metadata")
-def _repository(repo: Repository, request: Request) -> Answer:
-    return Answer(200, {"id": repo.id, "full_name": repo.repository})
-
-
 @_route("GET", r"/issues/(\d+)/comments", "pull_requests")
 def _comments(repo: Repository, request: Request, pr: str) -> Answer:
     return request.page(repo.comments(int(pr)))

@@ -1,13 +1,16 @@
 """Intended slowdowns: what `/phasewatch accept REASON` covers, then and after later pushes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+
+from pydantic import RootModel
 
 from phasewatch import words
 from phasewatch.comparison.outcome import Comparison, Finding, Kind
 from phasewatch.model.base import Model, PhasePath
-from phasewatch.reports.markdown import Section, entries
+from phasewatch.reports.markdown import Section
 
 COMMAND = "/phasewatch accept"
 
@@ -40,10 +43,13 @@ class Slowdown(Model):
     def place(self) -> tuple[str, str, PhasePath, str]:
         return self.testbed, self.case, self.path, self.figure
 
-    def covers(self, later: "Slowdown") -> bool:
-        """Unless the later one is larger beyond doubt, or twice as large."""
-        overlap = later.least <= self.most and later.size < 2 * self.size
-        return overlap or later.size <= self.size * _LEEWAY
+    def reaches(self, size: float, least: float) -> bool:
+        """Whether it covers a later one: not if that is larger beyond doubt, or twice as large."""
+        return (least <= self.most and size < 2 * self.size) or size <= self.size * _LEEWAY
+
+
+class Slowdowns(RootModel[list[Slowdown]]):
+    pass
 
 
 class Acceptance(Model):
@@ -58,25 +64,23 @@ def reason_in(comment: str) -> str | None:
     return words.clip(" ".join(words.printable(found[1]).split()), 500) if found else None
 
 
-def slowdowns(sections: Sequence[Section]) -> list[Slowdown]:
-    return [Slowdown.of(e.finding, e.comparison) for e in entries(sections, Kind.REGRESSION)]
-
-
 def apply(
     acceptances: Sequence[Acceptance], sections: Sequence[Section]
 ) -> tuple[list[Section], list[Acceptance]]:
     """The sections with their accepted findings marked, and the acceptances that cover any."""
-    granted = [{slowdown.place: slowdown for slowdown in a.slowdowns} for a in acceptances]
+    granted = defaultdict(list)
+    for number, acceptance in enumerate(acceptances):
+        for slowdown in acceptance.slowdowns:
+            granted[slowdown.place].append((number, slowdown))
     marked, used = [], set()
     for section in sections:
-        accepted = set()
-        for place, finding in enumerate(section.comparison.findings if acceptances else ()):
-            now = Slowdown.of(finding, section.comparison)
-            covering = [
-                n for n, g in enumerate(granted) if now.place in g and g[now.place].covers(now)
-            ]
-            if covering and finding.kind == Kind.REGRESSION:
-                accepted.add(place)
-                used.add(covering[-1])
-        marked.append(replace(section, accepted=frozenset(accepted)))
+        covered: dict[int, int] = {}
+        for place, finding in enumerate(section.comparison.findings):
+            if granted and finding.kind == Kind.REGRESSION:
+                now = Slowdown.of(finding, section.comparison)
+                for number, then in granted.get(now.place, []):
+                    if then.reaches(now.size, now.least):
+                        covered[place] = number
+        marked.append(replace(section, accepted=frozenset(covered)))
+        used |= set(covered.values())
     return marked, [acceptances[number] for number in sorted(used)]

@@ -1,4 +1,6 @@
-"""Pull requests."""
+"""Where a pull request is, and who may decide on it."""
+
+from urllib.parse import quote
 
 from phasewatch.github.client import GitHub, GitHubError
 
@@ -11,3 +13,14 @@ def head_of(github: GitHub, pr: int) -> str | None:
         if error.may_pass:
             raise
         return None
+
+
+def may_write(github: GitHub, login: str) -> bool:
+    """GitHub gives the role maintain as write, and triage as read."""
+    try:
+        answer = github.get(f"collaborators/{quote(login, safe='')}/permission")
+    except GitHubError as error:
+        if error.status == 404:  # no user, such as a bot
+            return False
+        raise
+    return answer["permission"] in ("admin", "write")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from phasewatch import words
 from phasewatch.comparison.outcome import Kind, Verdict
 from phasewatch.github import acceptance
-from phasewatch.github.acceptance import Acceptance
+from phasewatch.github.acceptance import Acceptance, Slowdown
 from phasewatch.github.checks import Check, Conclusion
 from phasewatch.github.roster import Absent, Roster
 from phasewatch.model.result import Commit
@@ -52,6 +52,10 @@ class Review:
         if self._open or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
+
+    @property
+    def slowdowns(self) -> list[Slowdown]:
+        return [Slowdown.of(entry.finding, entry.comparison) for entry in self._slower]
 
     def starts_comment(self, quiet: bool) -> bool:
         """An edited policy is always told, so that it cannot be loosened unnoticed."""

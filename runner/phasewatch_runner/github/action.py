@@ -86,6 +86,7 @@ class _Action:
             self._destination.tell(JobNote(state="started"), placement)
         try:
             measurement = self._measure(placement)
+            section = self._destination.report(measurement, placement) if measurement else None
         except PhasewatchError as error:
             said = words.clip(words.printable(secrets.redacted(str(error))), MAX_NAME)
             with suppress(PhasewatchError):
@@ -95,7 +96,7 @@ class _Action:
             self._say("no case depends on what changed, so there is no result")
             self._destination.tell(JobNote(state="skipped"), placement)
             return []
-        if section := self._destination.report(measurement, placement):
+        if section:
             return [section]
         self._show(tree_text.render(measurement.head))
         self._say("a fork's result is compared by the workflow that has `from-workflow`")

@@ -37,8 +37,7 @@ class ToService:
 
     def tell(self, note: JobNote, placement: Placement) -> None:
         if not placement.is_history:
-            status = self.service.tell(note, placement)
-            _warn(status if note.state != "started" else None)
+            _warn(self.service.tell(note, placement))
 
     def report(self, measurement: Measurement, placement: Placement) -> Section:
         receipt = self.service.upload(measurement.head, placement, self.say)

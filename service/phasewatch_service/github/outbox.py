@@ -1,13 +1,104 @@
 """Queuing what GitHub has to be told, in the transaction that stores the news."""
 
+import time
+
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from phasewatch.model.upload import CommentStatus, JobNote, Placement
+from phasewatch_service.github.tables import NO_PR, Job
+from phasewatch_service.projects import registry
+from phasewatch_service.settings import Settings
+from phasewatch_service.storage.columns import now
+from phasewatch_service.storage.database import insert
 from phasewatch_service.storage.tables import Project, StoredResult
 from phasewatch_service.tasks import queue
 
-TASK = "github"
+TASK = "github"  # a pull request's comment. It queues the checks, which so cannot hold it up
+CHECK = "check"
+
+_COMMENT_WAIT_S = 5
+_CHECK_WAIT_S = 1
+
+
+def check_key(pr: int, head: str) -> str:
+    return f"{pr} {head}"
+
+
+def uploaded(db: Session, project: Project, placement: Placement, row: StoredResult) -> None:
+    """Also for a repeated upload: it may be another job's, or bring a deleted comment back."""
+    if not placement.is_history:
+        name = placement.job or row.testbed_name
+        heard(db, project, placement, name, JobNote(state="measured"), row.id)
+
+
+def heard(
+    db: Session,
+    project: Project,
+    placement: Placement,
+    name: str,
+    note: JobNote,
+    result_id: int | None = None,
+) -> None:
+    registry.lock(db, project)
+    pr, head = placement.pr or NO_PR, placement.checked
+    key = {"project_id": project.id, "pr": pr, "head_sha": head, "name": name}
+    said = placement.model_dump(mode="json", exclude_defaults=True, exclude={"ancestors"})
+    news = dict(note, placement=said, result_id=result_id, heard_at=now(), unchecked=False)
+    row = insert(db, Job).values(key | news)
+    db.execute(row.on_conflict_do_update(index_elements=list(key), set_=news))
+    out_of_date(db, project, pr, head)
 
 
 def comparison_stored(db: Session, project: Project, row: StoredResult) -> None:
-    if row.pr:
-        queue.enqueue(db, project.id, TASK, str(row.pr))
+    if row.pr or row.trial:
+        out_of_date(db, project, row.pr or NO_PR, row.head_sha or row.commit_sha)
+
+
+def out_of_date(db: Session, project: Project, pr: int, head: str) -> None:
+    """Under the project's lock."""
+    if pr == NO_PR:
+        queue.enqueue(db, project.id, CHECK, check_key(pr, head))
+        return
+    jobs = update(Job).filter_by(project_id=project.id, pr=pr, head_sha=head)
+    db.execute(jobs.values(unchecked=True))
+    queue.enqueue(db, project.id, TASK, str(pr))
+
+
+def queue_checks(db: Session, project: Project, pr: int) -> None:
+    registry.lock(db, project)
+    waiting = update(Job).filter_by(project_id=project.id, pr=pr, unchecked=True)
+    for head in set(db.scalars(waiting.values(unchecked=False).returning(Job.head_sha))):
+        queue.enqueue(db, project.id, CHECK, check_key(pr, head))
+    db.commit()
+
+
+def outcome(
+    db: Session, settings: Settings, project: Project, placement: Placement
+) -> CommentStatus:
+    """Waits a moment for the delivery, so that the runner's log can say how it went."""
+    if not placement.pr:
+        return CommentStatus(status="skipped")
+    if not settings.reaches_github:
+        lack = "the service has no PHASEWATCH_GITHUB_TOKEN, and no GitHub App."
+        return CommentStatus(status="skipped", message=lack)
+    status = _awaited(db, project, TASK, str(placement.pr), _COMMENT_WAIT_S)
+    if status.status == "posted":  # so that the check is mostly there when the job ends
+        _awaited(db, project, CHECK, check_key(placement.pr, placement.checked), _CHECK_WAIT_S)
+    return status
+
+
+def _awaited(db: Session, project: Project, kind: str, key: str, most_s: float) -> CommentStatus:
+    columns = (queue.Task.attempts, queue.Task.failure, queue.Task.holder, queue.Task.held_until)
+    waiting = select(*columns).filter_by(project_id=project.id, kind=kind, key=key)
+    deadline = time.monotonic() + most_s
+    while task := db.execute(waiting).first():
+        db.commit()
+        if task.attempts:
+            return CommentStatus(status="failed", message=task.failure or "")
+        limited = not task.holder and (task.held_until - now()).total_seconds() > most_s
+        if limited or time.monotonic() > deadline:
+            return CommentStatus(status="queued", message=task.failure or "")
+        time.sleep(0.02)
+    db.commit()
+    return CommentStatus(status="posted")

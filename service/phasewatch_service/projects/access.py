@@ -6,7 +6,9 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from phasewatch.model.upload import Placement
 from phasewatch_service.dependencies import Database
+from phasewatch_service.github.oidc import Issuer, Workflow
 from phasewatch_service.projects import registry, tokens
 from phasewatch_service.projects.scopes import Scope
 from phasewatch_service.storage.tables import Project
@@ -20,6 +22,12 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 class Member:
     project: Project
     scope: Scope
+    workflow: Workflow | None = None  # where GitHub's OIDC has said who it is
+
+    def uploading(self, placement: Placement) -> Project:
+        if self.workflow:
+            self.workflow.permit(self.project, placement)
+        return self.require(Scope.UPLOAD)
 
     def require(self, scope: Scope) -> Project:
         if not self.scope.covers(scope):
@@ -36,10 +44,13 @@ def not_found() -> HTTPException:
     return HTTPException(404, "There is nothing here, or it belongs to a private project.")
 
 
-def _bearing(db: Database, bearer: _Bearer) -> Member:
+def _bearing(request: Request, db: Database, bearer: _Bearer) -> Member:
     if bearer and (found := tokens.by_secret(db, bearer.credentials)):
         db.commit()  # a slow upload must not hold a connection
         return Member(*found)
+    issuer: Issuer = request.app.state.issuer
+    if bearer and (job := issuer.identify(db, bearer.credentials)):
+        return Member(job[0], Scope.UPLOAD, job[1])
     raise HTTPException(
         401,
         f"The token is {'revoked, or not one of this service' if bearer else 'missing'}. Set "
@@ -51,7 +62,7 @@ def _bearing(db: Database, bearer: _Bearer) -> Member:
 def _visiting(request: Request, db: Database, bearer: _Bearer) -> Member | None:
     """Browsers send the cookie by themselves, so it opens nothing in the API that writes."""
     if bearer:
-        return _bearing(db, bearer)
+        return _bearing(request, db, bearer)
     found = (cookie := request.cookies.get(COOKIE)) and tokens.by_secret(db, cookie)
     return Member(*found) if found else None
 
@@ -72,10 +83,6 @@ def _readable(db: Database, visitor: Visitor, owner: str, name: str) -> Project:
     return project
 
 
-def _uploading(holder: TokenHolder) -> Project:
-    return holder.require(Scope.UPLOAD)
-
-
 def _administered(holder: TokenHolder, owner: str, name: str) -> Project:
     if holder.project.name != f"{owner}/{name}".lower():
         raise not_found()
@@ -83,5 +90,4 @@ def _administered(holder: TokenHolder, owner: str, name: str) -> Project:
 
 
 ReadableProject = Annotated[Project, Depends(_readable)]
-UploadingProject = Annotated[Project, Depends(_uploading)]
 AdministeredProject = Annotated[Project, Depends(_administered)]

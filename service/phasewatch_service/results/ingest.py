@@ -27,22 +27,26 @@ def ingest(
     result = result_file.parse(content)
     row = new_row(project, placement, result, content)
     if known := _stored_before(db, row):
-        outbox.comparison_stored(db, project, known)  # a deleted comment comes back
-        db.commit()
-        return known, False
+        return _reported(db, project, placement, known), False
 
     judgement = judging.judge(db, project, row, result)
     registry.lock(db, project)
     if known := _stored_before(db, row):  # the same upload, sent twice at once
-        db.commit()
-        return known, False
+        return _reported(db, project, placement, known), False
     db.add(row)
     db.flush()
     linked = indexing.index(db, project, row, result)
     judging.store(db, project, row, judgement)
     judging.tell_those_waiting(db, row, linked)
+    return _reported(db, project, placement, row), True
+
+
+def _reported(
+    db: Session, project: Project, placement: Placement, row: StoredResult
+) -> StoredResult:
+    outbox.uploaded(db, project, placement, row)
     db.commit()
-    return row, True
+    return row
 
 
 def _stored_before(db: Session, row: StoredResult) -> StoredResult | None:

@@ -10,8 +10,8 @@ from phasewatch.model.result import Result
 from phasewatch.model.upload import Placement
 from phasewatch_service import api
 from phasewatch_service.dependencies import Configuration, Database, Limited
-from phasewatch_service.github import comments
-from phasewatch_service.projects.access import UploadingProject
+from phasewatch_service.github import outbox
+from phasewatch_service.projects.access import TokenHolder
 from phasewatch_service.results import body, comparisons
 from phasewatch_service.results.ingest import ingest
 
@@ -31,7 +31,7 @@ _BODY = {
     responses={200: {"model": Receipt, "description": "Stored before"}},
 )
 async def upload(
-    project: UploadingProject,
+    holder: TokenHolder,
     placement: Annotated[Placement, Query()],
     request: Request,
     db: Database,
@@ -40,6 +40,7 @@ async def upload(
     response: Response,
 ) -> Receipt:
     """Store a result, compare it with `base` (or else `parent`), and comment on `pr`."""
+    project = holder.uploading(placement)
     limits.count(project.id, "uploads")
     sent = await body.limited(request, body.MAX_SENT_BYTES)
 
@@ -57,7 +58,7 @@ async def upload(
     receipt = await limits.in_turn(take)
     response.status_code = 201 if receipt.created else 200
     if placement.pr:
-        comment = await run_in_threadpool(comments.outcome, db, settings, project, placement.pr)
+        comment = await run_in_threadpool(outbox.outcome, db, settings, project, placement)
         return receipt.model_copy(update={"comment": comment})
     return receipt
 

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from phasewatch.history.steps import CaseHistory, Step, find_steps
 from phasewatch.model.merge import changed_entries
 from phasewatch.model.run import Part
+from phasewatch_service.github import accepting
 from phasewatch_service.history import branches
 from phasewatch_service.history.tables import Place, TrackedCase
 from phasewatch_service.history.trends import Point, Trend, measured_places
@@ -117,7 +118,11 @@ def _settle(db: Session, project: Project, trend: Trend, trusted: range, found: 
         if row:
             stored.remove(row)
         if at in trusted:
-            db.add(_updated(row or StoredStep(case_id=trend.case.id), step, points))
+            suspects = range(
+                points[max(step.first - 1, 0)].position + 1, points[step.last].position + 1
+            )
+            accepted = accepting.reason_for(db, project, trend.case, step.origins, suspects)
+            db.add(_updated(row or StoredStep(case_id=trend.case.id), step, points, accepted))
     for row in stored:
         # A creep that began before this stretch cannot be seen whole in it.
         in_view = place.get(row.good_sha, 0) >= points[0].position
@@ -131,7 +136,9 @@ def _is_slower(step: Step) -> bool:
     return step.origins[0].change > 0
 
 
-def _updated(row: StoredStep, step: Step, points: Sequence[Point]) -> StoredStep:
+def _updated(
+    row: StoredStep, step: Step, points: Sequence[Point], accepted: str | None
+) -> StoredStep:
     good, bad = points[max(step.first - 1, 0)], points[step.last]
     known = StepFigures.model_validate(row.figures) if row.figures else None
     undone_by = points[step.undone_at].commit if step.undone_at else None
@@ -150,5 +157,8 @@ def _updated(row: StoredStep, step: Step, points: Sequence[Point]) -> StoredStep
         undone_by=undone_by,
     ).model_dump(mode="json")
     if row.decided_at is None:
-        row.state = State.FIXED if undone_by and row.slower else State.NEW
+        if accepted or row.state == State.ACCEPTED:
+            row.reason = accepted or ""
+        standing = State.ACCEPTED if accepted else State.NEW
+        row.state = State.FIXED if undone_by and row.slower else standing
     return row

@@ -1,5 +1,6 @@
 """Every table. Importing a module of tables is what registers them."""
 
+import phasewatch_service.github.tables
 import phasewatch_service.history.tables
 import phasewatch_service.steps.tables
 import phasewatch_service.storage.tables

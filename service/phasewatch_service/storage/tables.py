@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Index, UniqueConstraint, false
+from sqlalchemy import Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from phasewatch_service.storage.columns import Base, now, owner
@@ -94,11 +94,3 @@ class Awaited(Base):
 
     result_id: Mapped[int] = owner("results", primary_key=True)
     sha: Mapped[str] = mapped_column(primary_key=True)
-
-
-class Comment(Base):
-    __tablename__ = "comments"
-
-    project_id: Mapped[int] = owner("projects", primary_key=True)
-    pr: Mapped[int] = mapped_column(primary_key=True)
-    github_id: Mapped[int] = mapped_column(BigInteger)

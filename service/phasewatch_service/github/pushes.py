@@ -1,0 +1,108 @@
+"""What is known of one pushed commit: its jobs, their results, and what has been accepted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from phasewatch.github.review import Review
+from phasewatch.github.roster import JobReport, Roster
+from phasewatch.model.upload import DEFAULT_WAIT_S, Placement
+from phasewatch.reports.markdown import Section
+from phasewatch_service.github import accepting
+from phasewatch_service.github.tables import NO_PR, Job
+from phasewatch_service.results import comparisons
+from phasewatch_service.settings import Settings
+from phasewatch_service.storage.columns import now
+from phasewatch_service.storage.tables import Project, StoredResult
+
+
+@dataclass(frozen=True)
+class Push:
+    project: Project
+    pr: int
+    head: str
+    jobs: Sequence[Job]  # the one last heard of comes last
+
+    @classmethod
+    def load(cls, db: Session, project: Project, pr: int, head: str) -> "Push":
+        jobs = select(Job).filter_by(project_id=project.id, pr=pr, head_sha=head)
+        return cls(project, pr, head, db.scalars(jobs.order_by(Job.heard_at, Job.id)).all())
+
+    @property
+    def _placements(self) -> list[Placement]:
+        return [
+            Placement.model_validate({"commit": self.head} | job.placement) for job in self.jobs
+        ]
+
+    @property
+    def is_quiet(self) -> bool:
+        return any(placement.quiet for placement in self._placements)
+
+    @property
+    def deadline(self) -> datetime:
+        waits = [placement.wait_s for placement in self._placements if placement.wait_s]
+        return self.jobs[-1].heard_at + timedelta(seconds=max(waits, default=DEFAULT_WAIT_S))
+
+    def is_worth_showing(self, at: str | None) -> bool:
+        """Not "waiting" in place of the last report, nor that the push to `at` has cancelled it."""
+        states = {job.state for job in self.jobs}
+        overtaken = at and not at.startswith(self.head)
+        return "measured" in states or not (overtaken or states == {"started"})
+
+    def roster(self) -> Roster:
+        reports = [
+            JobReport.model_validate(
+                {"job": job.name, "state": job.state, "message": job.message, "expect": said.expect}
+            )
+            for job, said in zip(self.jobs, self._placements, strict=True)
+        ]
+        return Roster.of(reports, overdue=now() >= self.deadline)
+
+    def sections(self, db: Session, settings: Settings) -> list[Section]:
+        """A job with a name has its last result to itself. Other uploads merge by testbed."""
+        rows = select(StoredResult.id, StoredResult.placement).where(
+            StoredResult.project_id == self.project.id,
+            StoredResult.pr == self.pr
+            if self.pr
+            else StoredResult.pr.is_(None) & StoredResult.trial,
+            (StoredResult.head_sha == self.head)
+            | (StoredResult.head_sha.is_(None) & (StoredResult.commit_sha == self.head)),
+        )
+        named = {job.result_id for job in self.jobs if job.result_id and "job" in job.placement}
+        others = {row.id for row in db.execute(rows) if "job" not in (row.placement or {})}
+        others |= {job.result_id for job in self.jobs if job.result_id}
+        return [
+            section
+            for ids in (sorted(others - named), *([each] for each in sorted(named)))
+            for section in comparisons.latest_sections(db, self.project, ids, settings.public_url)
+        ]
+
+    def review(self, db: Session, settings: Settings) -> Review:
+        accepted = accepting.granted(db, self.project, self.pr or self._queued_pr())
+        takes_commands = bool(self.pr and settings.github_webhook_secret)
+        sections = self.sections(db, settings)
+        return Review(self.head, sections, self.roster(), accepted, takes_commands)
+
+    def _queued_pr(self) -> int:
+        branch = self._placements[-1].branch or ""
+        found = re.fullmatch(r"gh-readonly-queue/.+/pr-(\d{1,9})-\w+", branch)
+        return int(found[1]) if found else NO_PR
+
+
+def newest(db: Session, project: Project, pr: int, at: str | None) -> Push | None:
+    """The one that GitHub says the pull request is `at`.
+
+    Otherwise that of the latest CI run; and where runs have no ids, the one first heard of last,
+    so that a late job of an older push does not take the comment back.
+    """
+    jobs = select(Job.head_sha, Job.placement).filter_by(project_id=project.id, pr=pr)
+    runs: dict[str, int] = {}
+    for head, placement in db.execute(jobs.order_by(Job.id)):
+        runs[head] = max(runs.get(head, 0), placement.get("run", 0))
+    heads = sorted(runs, key=runs.__getitem__) if all(runs.values()) else list(runs)
+    heads = [head for head in heads if at and at.startswith(head)] or heads
+    return Push.load(db, project, pr, heads[-1]) if heads else None

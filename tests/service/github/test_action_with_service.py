@@ -1,0 +1,47 @@
+"""The steps of action.yml as written, with a real nsys and a real service."""
+
+import io
+import zipfile
+
+from tests.github.test_action import SETTINGS, solver
+from tests.support.actions import WRITER, Origin, run_action
+
+READER = dict.fromkeys(WRITER, "read")
+
+
+def test_main_a_pull_request_and_a_fork(repo, app, hub, traced, tmp_path):
+    origin = Origin(tmp_path / "origin", hub)
+
+    def act(job, **inputs):
+        token, workspace = hub.identity.workflow_token(**READER), origin.checkout(job["GITHUB_SHA"])
+        inputs |= {"url": app.url, "install": "false", "runs": "1"}
+        done = run_action(workspace, traced.env | job, token, **inputs)
+        assert done.status == 0, done.log
+        return done
+
+    stale = origin.commit(files={"solver.py": solver(20), "phasewatch.toml": SETTINGS})
+    origin.commit(files={"solver.py": solver(2)})
+    done = act(origin.oidc(origin.push()), keep_traces="true")
+    assert done.outputs["verdict"] == "no_baseline"
+    [traces] = done.artifacts.values()
+    assert any(n.endswith(".nsys-rep") for n in zipfile.ZipFile(io.BytesIO(traces)).namelist())
+
+    head = origin.commit("slower", {"solver.py": solver(30)})
+    done = act(origin.pull_request(3, "slower", stale=stale), token=repo.token, expect="1")
+    check, comment = repo.seen(3, head)
+    assert (done.outputs["verdict"], check) == ("regression", "failure")
+    assert "Regression: `step › flux`" in comment
+    assert done.outputs["report-url"] in comment
+
+    origin.git("branch", "patch", "slower")
+    hub.mirror(origin.folder)
+    head = origin.commit("patch")
+    done = act(origin.pull_request(4, "patch", fork="stranger"))
+    assert (done.outputs["verdict"], repo.seen(4, head)) == ("", (None, None))
+    run = hub.finish_run(4, ".github/workflows/phasewatch.yml", done.artifacts)
+    trusted = origin.push(name="workflow_run", workflow_run={"id": run["id"]})
+    act(origin.oidc(trusted), from_workflow="phasewatch.yml")
+    check, comment = repo.seen(4, head)
+    assert (check, "Regression: `step › flux`" in comment) == ("failure", True)
+    assert "Still to come" not in comment
+    assert repo.get("results")["items"][0]["trial"]

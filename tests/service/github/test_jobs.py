@@ -1,0 +1,111 @@
+"""A commit's jobs, in one comment and one check."""
+
+import json
+import os
+import time
+
+from phasewatch_runner.cli import run_to_status
+from tests.support.reviews import CRASHED
+from tests.support.timings import result, slow
+from tools.local_service import environment
+
+
+def test_a_matrix_is_awaited_and_a_job_that_runs_again_replaces_its_part(repo):
+    repo.upload(result(), commit="base"), repo.upload(result(gpu="H100"), commit="base")
+    at = {"commit": "merge", "head": "head", "pr": 1, "base": "base", "expect": "a, b, docs"}
+    repo.tell("started", job="a", **at)
+    assert repo.seen(1, "head") == ("in_progress", None)
+    repo.upload(result(1), job="a", **at)
+    repo.tell("skipped", job="docs", **at)
+    check, comment = repo.seen(1, "head")
+    assert (check, "Still to come: `b`" in comment) == ("in_progress", True)
+    repo.upload(CRASHED, job="b", **at)
+    check, comment = repo.seen(1, "head")
+    assert (check, "It crashed." in comment) == ("failure", True)
+    repo.tell("started", job="b", **at)
+    assert repo.seen(1, "head")[0] == "in_progress"
+    repo.upload(result(1, gpu="H100"), job="b", **at)
+    check, comment = repo.seen(1, "head")
+    assert (check, "H100" in comment, "Simulated GPU" in comment) == ("success", True, True)
+    assert repo.hub.check("merge") is None
+
+
+def test_one_jobs_success_does_not_hide_anothers_failure_of_the_same_case(repo):
+    at = {"commit": "head", "pr": 1}
+    repo.upload(CRASHED.model_copy(update={"testbed": result().testbed}), job="a", **at)
+    repo.upload(result(), job="b", **at)
+    assert repo.seen(1, "head")[0] == "failure"
+
+
+def test_an_absent_job_times_out_as_failed_and_may_still_come(repo):
+    at = {"commit": "head", "pr": 1, "expect": "2", "wait_s": 1}
+    repo.upload(result(), job="a", **at)
+    deadline = time.monotonic() + 30
+    while repo.hub.check("head") != "failure":
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert "Never reported: 1 job" in repo.seen(1, "head")[1]
+    repo.upload(result(1), job="b", **at)
+    assert repo.seen(1, "head")[0] == "neutral"  # there is no baseline
+
+
+def test_a_closed_set_and_a_quiet_project(repo):
+    repo.upload(result(), commit="base")
+    at = {"commit": "head", "pr": 1, "base": "base"}
+    repo.upload(result(1), job="a", expect="close", quiet=True, **at)
+    assert repo.seen(1, "head") == ("in_progress", None)
+    repo.tell("closed", job="last", **at)
+    assert repo.seen(1, "head") == ("success", None)
+    for bad in ({"state": "closed"}, {"state": "measured", "job": "a"}, {"state": "?", "job": "a"}):
+        assert repo.tell(**bad, **at).status_code == 422
+
+
+def test_a_stand_in_is_neutral_until_the_true_baseline_arrives(repo):
+    repo.upload(result(), commit="old")
+    repo.upload(slow(1), commit="head", pr=1, base="base", ancestors=["old"])
+    check, comment = repo.seen(1, "head")
+    assert check == "neutral"
+    assert "`phasewatch run --against base`" in comment.partition("<details>")[0]
+    repo.upload(result(2), commit="base", parent="old")
+    check, comment = repo.seen(1, "head")
+    assert (check, comment.count("stands in")) == ("failure", 0)
+
+
+def test_the_comment_follows_the_pull_request_also_when_it_is_pushed_back(repo):
+    def push(commit, made, at):
+        repo.hub.pull(1, at)
+        repo.upload(made, commit=commit, pr=1, base="base")
+        return repo.seen(1, commit)[1].splitlines()[1]
+
+    repo.upload(result(), commit="base")
+    assert "No regression" in push("new", result(1), at="new")
+    assert "No regression" in push("old", slow(1), at="new")  # heard of only now, and late
+    assert "Regression" in push("old", slow(1), at="old")
+    assert "Regression" in push("new", result(2), at="old")
+
+
+def test_where_github_does_not_say_the_latest_run_decides(repo):
+    repo.upload(result(), commit="base")
+    for commit, run, shown in (("b", 20, "b"), ("a", 10, "b"), ("a", 30, "a")):
+        repo.upload(result(run), commit=commit, pr=1, base="base", run=run)
+        assert f"<sub>`{shown}` against" in repo.seen(1, commit)[1]
+
+
+def test_a_run_that_a_push_has_cancelled_starts_no_comment(repo):
+    repo.hub.pull(1, "new")
+    repo.tell("failed", commit="old", pr=1, job="a")
+    assert repo.seen(1, "old") == ("failure", None)
+
+
+def test_another_ci_system_says_it_all_with_options(repo, app, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        os, "environ", environment(PHASEWATCH_URL=app.url, PHASEWATCH_TOKEN=repo.token)
+    )
+    result(name="##[error]x").save("result.json")
+    options = "--commit merge --head head --pr 1 --trial --job a --expect a,b --wait 2h --quiet"
+    assert run_to_status(["upload", "result.json", *options.split(), "--format", "json"]) == 0
+    printed = capsys.readouterr().out
+    assert (json.loads(printed)["cases"][0]["name"], "##[" in printed) == ("##[error]x", False)
+    assert repo.seen(1, "head") == ("in_progress", None)
+    assert repo.get("results")["items"][0]["trial"]
