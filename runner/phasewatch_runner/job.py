@@ -1,6 +1,5 @@
 """A job: builds, warm-up and runs of some cases, on one or two checkouts, in one sitting."""
 
-import platform
 import random
 import re
 import time
@@ -8,6 +7,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,15 +16,18 @@ from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.caveats import Code
 from phasewatch.model.merge import merge, merge_cases
-from phasewatch.model.result import Result, Testbed
+from phasewatch.model.result import Result
 from phasewatch.readers.nsys.tool import Nsys
+from phasewatch.readers.runs import numbered
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building
-from phasewatch_runner.capture import commands, keeping, secrets
+from phasewatch_runner.capture import commands, keeping, printed, secrets
 from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.machine import this_machine
 from phasewatch_runner.capture.profiler import Profiler, RunFailed
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import Project
+from phasewatch_runner.config.schema import CaseSettings
 
 _INTERRUPTED = Failure(kind="interrupted", message="The job was interrupted before its first run.")
 
@@ -52,14 +55,18 @@ class Job:
         self._say, self._keep = say, keep_traces
         secrets.hide_from_other_processes()
         self._id = uuid.uuid4().hex[:12]
-        self._profiler = Profiler(Nsys.find(), project.config.policy, say)
         self._records: dict[tuple[Checkout, str], _Record] = defaultdict(_Record)
         self._builder = building.Builder(say)
         self._toolchain = building.toolchain(project)
         for spec in specs:  # a mistake in any case shows before the first has run
+            nsys = self._profiler.nsys if spec.settings.is_traced else None
             with about(spec.name):
-                commands.launch(self._profiler.nsys, spec.settings, [], Path())
-        self._version = self._profiler.nsys.version
+                launch_of(nsys, spec.settings, Path())
+
+    @cached_property
+    def _profiler(self) -> Profiler:
+        """Cases that print a table need no nsys."""
+        return Profiler(Nsys.find(), self.project.config.policy, self._say)
 
     def rounds_done(self, spec: Spec) -> int:
         return min(len(self._records[checkout, spec.name].results) for checkout in self.checkouts)
@@ -118,8 +125,9 @@ class Job:
         merge([*record.results[:1], result])  # refuses a run that is unlike the first
         record.results.append(result)
         total = sum(run.total_ns or 0 for run in cases[0].runs)
-        found = words.plural(len(cases), "case") if len(cases) > 1 else words.duration(total)
-        took = f"{time.monotonic() - started:.1f} s with nsys"
+        found = words.duration(total) if total else words.plural(len(cases[0].phases.name), "phase")
+        found = words.plural(len(cases), "case") if len(cases) > 1 else found
+        took = f"{time.monotonic() - started:.1f} s" + " with nsys" * spec.settings.is_traced
         self._say(f"{_title(spec, checkout)}: run {number + 1}/{rounds}, {found} ({took})")
 
     def _profile(self, spec: Spec, checkout: Checkout, number: int | None) -> Result:
@@ -133,6 +141,9 @@ class Job:
                 prefix=".phasewatch-", dir=shared, ignore_cleanup_errors=True
             )
         with scratch:
+            if not spec.settings.is_traced:
+                policy = self.project.config.policy
+                return printed.run(spec, checkout, Path(scratch.name), policy, self._say)
             try:
                 return self._profiler.run(spec, checkout, Path(scratch.name))
             finally:
@@ -148,8 +159,12 @@ class Job:
             self._say(f"warning: {error}")
 
     def _stamped(self, case: Case, spec: Spec, record: _Record, number: int) -> Case:
-        flags = " ".join(commands.nsys_flags(self._profiler.nsys, spec.settings))[:2000]
-        tools = {"nsys": self._version, "capture": flags, **self._toolchain}
+        tools = self._toolchain
+        if spec.settings.is_traced:
+            flags = " ".join(commands.nsys_flags(self._profiler.nsys, spec.settings))[:2000]
+            tools = {"nsys": self._profiler.nsys.version, "capture": flags, **tools}
+        else:
+            case = numbered(case, (self._id, number))
         return case.model_copy(
             update={
                 "name": spec.name if case.name == DEFAULT_CASE else case.name,
@@ -175,9 +190,11 @@ class Job:
         ]
 
     def result(self, checkout: Checkout) -> Result:
-        """All that has been measured so far. The testbed is the traces', not this host's."""
-        seen = (result.testbed for record in self._records.values() for result in record.results)
-        testbed = next(seen, None) or Testbed(cpu=_this_cpu())
+        """All that has been measured so far. The testbed is the traces', if there are any."""
+        traced = {spec.name for spec in self.specs if spec.settings.is_traced}
+        records = (record for (_, name), record in self._records.items() if name in traced)
+        seen = (result.testbed for record in records for result in record.results)
+        testbed = next(seen, None) or this_machine()
         return Result(
             commit=checkout.commit,
             testbed=testbed.model_copy(update={"label": self.project.config.testbed}),
@@ -186,18 +203,15 @@ class Job:
         )
 
 
+def launch_of(nsys: Nsys | None, settings: CaseSettings, traces: Path) -> commands.Launch:
+    if nsys:
+        return commands.launch(nsys, settings, settings.command, traces)
+    return printed.launch(settings, settings.command)
+
+
 def _title(spec: Spec, checkout: Checkout) -> str:
     return f"{spec.name} ({checkout.label})" if checkout.label else spec.name
 
 
 def _was_disturbed(result: Result) -> bool:
     return any(caveat.code == Code.DISTURBED for case in result.cases for caveat in case.warnings)
-
-
-def _this_cpu() -> str | None:
-    """As nsys would name it, for a job in which every case failed."""
-    info = Path("/proc/cpuinfo")
-    found = re.search(
-        r"^model name\s*: (.+)", info.read_text() if info.exists() else "", re.MULTILINE
-    )
-    return found[1].strip() if found else platform.processor() or None

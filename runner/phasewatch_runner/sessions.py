@@ -22,7 +22,7 @@ from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.config import cases
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import Project
-from phasewatch_runner.job import Job
+from phasewatch_runner.job import Job, launch_of
 
 if TYPE_CHECKING:
     from phasewatch.comparison.outcome import Comparison
@@ -66,7 +66,7 @@ def choose(
 
 def commands_of(project: Project, specs: Sequence[Spec]) -> Iterator[str]:
     """As a shell would take them. TRACES stands for the fresh folder of each run."""
-    nsys, traces = Nsys.find(), Path("TRACES")
+    traces = Path("TRACES")
 
     def line(folder: Path, env: dict[str, str], command: Sequence[str]) -> str:
         variables = [f"{name}={shlex.quote(value)}" for name, value in env.items()]
@@ -74,8 +74,9 @@ def commands_of(project: Project, specs: Sequence[Spec]) -> Iterator[str]:
 
     for spec in specs:
         settings = spec.settings
+        nsys = Nsys.find() if settings.is_traced else None
         with about(spec.name):
-            launch = commands.launch(nsys, settings, settings.command, traces)
+            launch = launch_of(nsys, settings, traces)
         yield f"# {words.printable(spec.name)}: {words.plural(settings.runs, 'run')}"
         if settings.build:
             yield line(project.folder, settings.build_env, ["sh", "-ec", settings.build])
@@ -111,7 +112,8 @@ def two_sided(
     say: Say,
 ) -> Iterator[Job]:
     """Without `against`, both sides are the user's own code."""
-    Nsys.find()  # before a base is set up in vain
+    if any(spec.settings.is_traced for spec in specs):
+        Nsys.find()  # before a base is set up in vain
     with _terminable(), ExitStack() as stack:
         base = (
             stack.enter_context(base_checkout(project, against, say))
@@ -197,8 +199,10 @@ def rating(job: Job, comparison: "Comparison") -> Iterator[str]:
             runs = words.plural(case.head_runs, "run")
             yield f"{case.name}: with {runs} a side, this machine can detect {', or '.join(found)}"
     for spec in job.specs:
-        if job.rounds_done(spec) and (
-            times := overhead.with_and_without_nsys(spec, job.checkouts[-1])
+        if (
+            spec.settings.is_traced
+            and job.rounds_done(spec)
+            and (times := overhead.with_and_without_nsys(spec, job.checkouts[-1]))
         ):
             traced, plain = times
             change = words.percent(traced / plain - 1)

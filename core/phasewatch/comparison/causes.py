@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from phasewatch import words
 from phasewatch.comparison import imbalance, kernel_changes
 from phasewatch.comparison.moves import Move
@@ -126,7 +128,8 @@ def _host(move: Move) -> str:
     allocating = _both(move, "alloc_ns")
     if (allocating[1] - allocating[0]) / move.delta_ns > 0.5:
         return f"CUDA allocation takes {words.duration(*allocating)}"
-    return f"own time {_a_call(move)}"
+    has_own = not np.isnan(move.series.table.column("self_ns")[0, move.row])
+    return f"{'own' if has_own else 'wall'} time {_a_call(move)}"
 
 
 _CAUSES: list[tuple[Cause, Callable[[Move], str | None]]] = [

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from phasewatch.comparison.common_ground import on_common_ground
+from phasewatch.comparison.inheritance import may_be_inherited
 from phasewatch.comparison.judge import Judge
 from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind, Verdict
 from phasewatch.comparison.table import Table
@@ -56,9 +58,13 @@ def compare(
         head=head.commit,
         testbed=head.testbed,
         cases=cases,
-        findings=sorted(findings, key=lambda f: (list(Kind).index(f.kind), -abs(f.delta_ns))),
+        findings=sorted(findings, key=_precedence),
         warnings=list(_policy_change(base.policy, head.policy)) if base and not policy else [],
     )
+
+
+def _precedence(finding: Finding) -> tuple[int, bool, float]:
+    return list(Kind).index(finding.kind), may_be_inherited(finding), -abs(finding.delta_ns)
 
 
 def _case(
@@ -79,7 +85,8 @@ def _case(
         reason = f"The sides differ in {unlike}. To compare them anyway, use --compare-unlike."
         return _unjudged(Verdict.NOT_COMPARABLE, reason, base, head), []
 
-    judge = Judge(Table(base, head, _usable(history, base, head), policy.aliases), policy, alpha)
+    before, after, *earlier = on_common_ground(base, head, _usable(history, base, head))
+    judge = Judge(Table(before, after, earlier, policy.aliases), policy, alpha)
     summary = judge.summary()
     warnings = [*_doubts(base, head, unlike), *summary.warnings, *head.warnings, *base.warnings]
     return summary.model_copy(update={"warnings": one_of_each(warnings)}), judge.findings
@@ -127,6 +134,13 @@ def _doubts(base: Case, head: Case, unlike: str) -> Iterator[Caveat]:
     if unlike:
         message = f"Compared on request, although the sides differ in {unlike}."
         yield Caveat(code=Code.OVERRIDDEN, message=message[:2000])
+    if base.source != head.source:
+        yield Caveat(
+            code=Code.OTHER_SOURCE,
+            message=f"The baseline is from {base.source} and the head from {head.source}. Their "
+            "overheads differ, and so may what they count in the total, which may be the cause of "
+            "any finding. Only what both measure is compared. To know, use one timer for both.",
+        )
     if changed := "; ".join(changed_entries(base.environment, head.environment))[:2000]:
         yield Caveat(
             code=Code.ENVIRONMENT_CHANGED,

@@ -25,14 +25,19 @@ class Estimate:
     df: float  # 0: nothing is known of the noise, and `bound` stands in
     bound: float = math.inf
     vetoed: bool = False  # history shows that the baseline is the odd one out
+    slack: float = 0.0  # how much of the shift may be a table's rounding, which no run averages out
 
     @property
     def se(self) -> float:
         return math.sqrt(self.within + self.between)
 
     @property
+    def _beyond_rounding(self) -> float:
+        return max(abs(self.shift) - self.slack, 0)
+
+    @property
     def z(self) -> float:
-        return self.shift / self.se if self.df else 0.0
+        return math.copysign(self._beyond_rounding, self.shift) / self.se if self.df else 0.0
 
     @cached_property
     def p(self) -> float:
@@ -40,7 +45,7 @@ class Estimate:
         return float(stdtr(self.df, -abs(self.z))) if self.df else 1.0
 
     def margin(self, alpha: float = _TWO_SIDED_95) -> float:
-        return critical(alpha, self.df) * self.se if self.df else self.bound
+        return (critical(alpha, self.df) * self.se if self.df else self.bound) + self.slack
 
     def interval(self, alpha: float = _TWO_SIDED_95) -> tuple[float, float]:
         return self.shift - self.margin(alpha), self.shift + self.margin(alpha)
@@ -48,13 +53,13 @@ class Estimate:
     def significant(self, alpha: float) -> bool:
         # Two runs a side give a t-test almost no power, but do not make a huge change plausible.
         beyond_bound = (
-            self.df < 4 and abs(self.shift) > self.bound and (not self.df or self.p < 0.05)
+            self.df < 4 and self._beyond_rounding > self.bound and (not self.df or self.p < 0.05)
         )
         return self.p < alpha or beyond_bound
 
     def detectable(self, alpha: float) -> float:
         """The shift that would be found four times in five."""
-        return self.margin(alpha) + self.margin(0.2) if self.df else self.bound
+        return self.margin(alpha) + (self.margin(0.2) - self.slack if self.df else 0)
 
     def widened(self, factor: float = 1.0, extra: float = 0.0) -> Self:
         return replace(self, within=self.within * factor + extra)

@@ -65,7 +65,8 @@ def _finding(table: Table, row: int, kind: Kind, group: list[Origin]) -> Finding
     elif table.added[row] or table.removed[row]:
         detail = f"{'new' if table.added[row] else 'removed'} phase: {detail}"
     elif row == ROOT:
-        detail = f"outside any phase: {detail}"
+        known = all(run.gpu and run.gpu.unattributed_ns is not None for run in table.head.runs)
+        detail = f"{'outside any phase' if known else 'the timer names no phase for it'}: {detail}"
     return sized(table, moves, row, kind).model_copy(
         update={
             "cause": cause,
@@ -104,7 +105,11 @@ def _tracing_cost(table: Table, move: Move) -> Iterator[Caveat]:
     rows = [move.row, *(row for row, parent in enumerate(table.parent) if parent == move.row)]
     base, head = table.medians(np.nansum(table.column("calls")[:, rows], axis=1))
     cost = float(head - base) * RANGE_COST_NS
-    if move.part == Part.HOST and cost >= move.delta_ns / 3:
+    if (
+        move.part == Part.HOST
+        and table.head.source.startswith("nsys")
+        and cost >= move.delta_ns / 3
+    ):
         yield Caveat(
             code=Code.TRACING_COST,
             message=f"{words.path(table.paths[move.row])} has {head - base:,.0f} more ranges, "

@@ -44,10 +44,12 @@ def describe(table: Table, row: int) -> str:
     ranks = table.design.sides(table.column("busiest_rank")[:, row])[1].tolist()
     times = " → ".join(f"{most / usual:.2f}" for most, usual in zip(busiest, mean, strict=True))
     rank = max(ranks, key=ranks.count)
-    return f"rank imbalance: rank {rank:.0f} works {times} times as long as the mean"
+    who = "the slowest rank takes" if math.isnan(rank) else f"rank {rank:.0f} works"
+    return f"rank imbalance: {who} {times} times as long as the mean"
 
 
 def _mean_rank(table: Table, row: int) -> Floats:
     work = np.nansum([table.times[part][:, row] for part in WORK], axis=0)
-    mean: Floats = np.maximum(work / table.head.ranks, 1)
+    ranks = np.fmax(table.column("rank_count")[:, row], 1) if table.head.flat else table.head.ranks
+    mean: Floats = np.maximum(work / ranks, 1)
     return mean

@@ -10,7 +10,8 @@ import numpy as np
 from phasewatch import words
 from phasewatch.comparison import findings, imbalance, metrics, totals
 from phasewatch.comparison.estimate import ratio
-from phasewatch.comparison.moves import Move, measure
+from phasewatch.comparison.inheritance import noting_inheritance
+from phasewatch.comparison.moves import Move, measure, within_rounding
 from phasewatch.comparison.noise import FEW_RUNS
 from phasewatch.comparison.origins import origins, without_echoes
 from phasewatch.comparison.outcome import CaseComparison, Cause, Finding, Kind, Verdict
@@ -76,7 +77,7 @@ class Judge:
                 seen.add(series.row)
                 uneven = imbalance.more_uneven(series, alpha * _UNEVEN_RANKS)
                 alpha *= 1 - _UNEVEN_RANKS
-            moves.append(uneven or measure(series, witnesses, alpha))
+            moves.append(within_rounding(uneven or measure(series, witnesses, alpha)))
         return moves
 
     @cached_property
@@ -118,7 +119,9 @@ class Judge:
         rows = {table.row_of(finding.path) for finding in told}
         told += findings.of_structure(table, self._moves, rows)
         told = [f for f in told if not self._limits(table.row_of(f.path)).mute]
-        return told + [finding for _, finding in self._metrics if finding]
+        return noting_inheritance(table, told) + [
+            finding for _, finding in self._metrics if finding
+        ]
 
     def _diffuse(self, told: list[Finding]) -> Iterator[Finding]:
         """The total moved, and no phase can be named for it."""
@@ -179,11 +182,23 @@ class Judge:
             warnings=[*warnings, *self._doubts()],
         )
 
+    @cached_property
+    def _gaps(self) -> dict[int, float]:
+        """The longest time of each phase that only some runs have, as when a table was cut off."""
+        table, runs = self._table, self._table.design.runs
+        wall, unclosed = table.column("wall_ns")[:runs], table.column("unclosed")[:runs]
+        gaps = np.isnan(wall).any(axis=0) & ~(unclosed > 0).any(axis=0) & ~table.added
+        longest = np.fmax.reduce(wall)
+        return {row: float(longest[row]) for row in np.flatnonzero(gaps & (longest > 0)).tolist()}
+
     def _verdict(self) -> tuple[Verdict, str, int | None]:
         kinds = {finding.kind for finding in self.findings}
         if Kind.REGRESSION in kinds:
             return Verdict.REGRESSION, "", None
         settled = Verdict.IMPROVEMENT if Kind.IMPROVEMENT in kinds else Verdict.UNCHANGED
+        if main := [row for row, ns in self._gaps.items() if ns >= _MAIN_PHASE * self._table.size]:
+            names = words.some(words.path(self._table.paths[row]) for row in main)
+            return Verdict.INCONCLUSIVE, f"Some runs have no time for {names}.", None
         # A source with no total is judged by its heaviest phase.
         total = self._total or next((move.estimate for move in self._moves), None)
         if total is None:
@@ -198,12 +213,7 @@ class Judge:
         if ratio(total.interval()[1]) - excused / self._table.size < totals.RULED_OUT:
             return settled, "", None
         needed = totals.runs_needed(self._table, total, self._alpha * _TOTAL)
-        remedy = (
-            f"about {words.plural(needed, 'more run')} a side would settle it"
-            if needed
-            else "more runs would not settle it: measure both sides in one job, with "
-            "`phasewatch run --against`"
-        )
+        remedy = totals.remedy(total, needed)
         doubt = (
             "The total looks slower, but not yet surely enough to raise an alarm"
             if total.interval()[0] > 0
@@ -222,6 +232,13 @@ class Judge:
                 message=f"For {words.some(words.path(table.paths[row]) for row in vetoed)} the "
                 "baseline differs from the commits before it and the head does not, so this is no "
                 "finding. If the baseline was a real gain, measure it again.",
+            )
+        if self._gaps:
+            names = words.some(words.path(table.paths[row]) for row in self._gaps)
+            yield Caveat(
+                code=Code.NOT_COMPARED,
+                message=f"Not compared, as some runs have no time for it: {names}. Leave out those "
+                "runs, or repeat them.",
             )
         if table.design.noise == "bound":
             yield Caveat(

@@ -77,6 +77,20 @@ def measure(series: Series, witnesses: Witnesses, alpha: float) -> Move:
     return typical if agree and not total.certain and typical.se_ns < total.se_ns else total
 
 
+def within_rounding(move: Move) -> Move:
+    """A table's last digit widens the interval, and a change inside it is not certain."""
+    if not (ns := float(move.series.table.rounding[move.row])):
+        return move
+    series = move.series
+    estimate = replace(
+        move.estimate, slack=ns / (min(series.base_ns, series.head_ns) or series.weight)
+    )
+    exact = move.counted or series.logs is None or move.measure == "busiest"
+    certain = abs(move.delta_ns) > 1.001 * ns and (exact or estimate.significant(move.alpha))
+    ci_ns = move.ci_ns[0] - ns, move.ci_ns[1] + ns
+    return replace(move, estimate=estimate, certain=move.certain and certain, ci_ns=ci_ns)
+
+
 def relative(
     series: Series,
     measure: Literal["typical", "total", "busiest"],

@@ -106,6 +106,8 @@ def _nearest_old(table: Table, row: int) -> int:
 
 def _around(table: Table, move: Move) -> Floats:
     """The time of the phase above one that came or went, with all that came or went below it."""
+    if table.head.flat:  # any phase may be the one above, so only the total can tell
+        return np.nan_to_num(table.total) * table.head.ranks
     above = _nearest_old(table, move.row)
     changed = np.flatnonzero(table.added | table.removed).tolist()
     rows = [above, *(row for row in changed if _nearest_old(table, row) == above)]

@@ -69,9 +69,7 @@ class Table:
         """Own time without start-up. One side may lack a part that the other has, such as MPI."""
         steady = [steady_times(case) for case in self.cases]
         times = {part: self._stacked(lambda n, _: steady[n][part]) for part in Part}  # noqa: B023
-        times[Part.KERNEL][:, ROOT] = [
-            r.gpu.unattributed_ns if r.gpu else np.nan for r in self.runs
-        ]
+        times[Part.KERNEL][:, ROOT] = np.array(list(map(_gpu_time_of_no_phase, self.runs)), float)
         # A range that never ended lasts as long as nsys took to stop.
         unclosed = (self.column("unclosed")[: self.design.runs] > 0).any(axis=0)
         for part in (Part.HOST, Part.WAIT):
@@ -84,6 +82,14 @@ class Table:
         return np.array(
             [np.nan if r.total_ns is None else max(r.total_ns - r.startup_ns, 0) for r in self.runs]
         )
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """For each row, the difference between the sides that rounding alone could make."""
+        errors = np.nan_to_num(self.column("rounding_ns"))
+        errors[:, ROOT] = [run.rounding_ns or 0 for run in self.runs]
+        base, head = self.medians(errors)
+        return base + head
 
     @cached_property
     def size(self) -> float:
@@ -127,6 +133,12 @@ class Table:
         uses = gpu.unattributed_kernels if gpu and row == ROOT else detail.kernels if detail else []
         case = self.base if run < self.design.base_runs else self.head
         return {case.kernels[use.kernel]: use for use in uses}
+
+
+def _gpu_time_of_no_phase(run: Run) -> float | None:
+    if run.gpu and run.gpu.unattributed_ns is None and run.columns.kernel_ns is None:
+        return run.gpu.total_ns  # the source gives no kernel a phase
+    return run.gpu.unattributed_ns if run.gpu else None
 
 
 def _mapping(old: Case, new: Case, aliases: Sequence[Alias]) -> dict[PhasePath, PhasePath]:

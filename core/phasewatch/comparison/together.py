@@ -1,7 +1,8 @@
 """Changes that every phase shares, which measuring phases against each other would cancel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median
 
 import numpy as np
 
@@ -44,6 +45,8 @@ def shared_change(
     estimate = design.difference(figures.median_of_runs(levels.T), main[0].bound)
     if not design.same_job and (split := _apart_from_the_machine(design, levels, shifts)):
         estimate, machine, shifts = split
+    slack = median(float(s.table.rounding[s.row]) / min(s.base_ns, s.head_ns) for s in main)
+    estimate = replace(estimate, slack=slack)
     along = shifts * np.sign(estimate.shift) > 0.4 * abs(estimate.shift)
     nearly_all = min(along.mean(), np.average(along, weights=[s.weight for s in main]))
     certain = estimate.significant(alpha) and not estimate.vetoed and nearly_all >= _NEARLY_ALL

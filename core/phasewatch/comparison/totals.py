@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def estimate_of(table: Table, ns: Floats) -> Estimate | None:
     if not (ns[: table.design.runs] > 0).all():
         return None
     logs = np.log(np.where(ns > 0, ns, np.nan))
-    return table.design.difference(logs, math.log(PLAUSIBLE[Part.HOST]))
+    estimate = table.design.difference(logs, math.log(PLAUSIBLE[Part.HOST]))
+    return replace(estimate, slack=float(table.rounding[ROOT] / min(table.medians(ns))))
 
 
 def change_of(table: Table, ns: Floats) -> Change:
@@ -65,10 +67,21 @@ def runs_needed(table: Table, total: Estimate, alpha: float) -> int | None:
     for more in range(1, _MOST_RUNS):
         within = per_run * (1 / (design.base_runs + more) + 1 / (design.head_runs + more))
         se, df = math.sqrt(within + total.between), max(total.df, 2 * (have + more) - 2)
-        ruled_out = total.shift + critical(0.025, df) * se < math.log1p(RULED_OUT)
-        if ruled_out or total.shift > critical(alpha, df) * se:
+        ruled_out = total.shift + total.slack + critical(0.025, df) * se < math.log1p(RULED_OUT)
+        if ruled_out or total.shift - total.slack > critical(alpha, df) * se:
             return more
     return None
+
+
+def remedy(total: Estimate, runs: int | None) -> str:
+    if runs:
+        return f"about {words.plural(runs, 'more run')} a side would settle it"
+    if total.slack > total.se:
+        return "the timer's rounding hides it: print more digits, or time a longer run"
+    return (
+        "more runs would not settle it: measure both sides in one job, with "
+        "`phasewatch run --against`"
+    )
 
 
 def phase_rows(table: Table) -> Iterator[PhaseRow]:

@@ -65,6 +65,7 @@ class Failure(Model):
 class Case(Model):
     name: Label
     source: Label = "nsys"
+    flat: bool | None = None  # the source does not say which phase lies in which
     ranks: Annotated[int, Field(ge=1, lt=2**31)] = 1
     fingerprint: dict[Label, Name] = {}
     environment: dict[Label, Name] = {}

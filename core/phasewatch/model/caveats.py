@@ -18,6 +18,16 @@ class Code(StrEnum):
     NO_NVTX = "no_nvtx"
     DISTURBED = "disturbed"
 
+    CUT_OFF = "cut_off"
+    UNENDED_LINE = "unended_line"
+    UNREAD_LINES = "unread_lines"
+    OVERFLOW = "overflow"
+    SHORTENED_NAME = "shortened_name"
+    LOST_NESTING = "lost_nesting"
+    CPU_TIME = "cpu_time"
+    SEVERAL_TABLES = "several_tables"
+    SEVERAL_TIMERS = "several_timers"
+
     TRACING_COST = "tracing_cost"
     STARTUP_CHANGED = "startup_changed"
     BASELINE_OUTLIER = "baseline_outlier"
@@ -26,6 +36,9 @@ class Code(StrEnum):
     POLICY_CHANGED = "policy_changed"
     OVERRIDDEN = "overridden"
     STAND_IN = "stand_in"
+    OTHER_SOURCE = "other_source"
+    MAYBE_INHERITED = "maybe_inherited"
+    NOT_COMPARED = "not_compared"
 
 
 class Caveat(Model):

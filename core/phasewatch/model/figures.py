@@ -70,6 +70,8 @@ def shown(case: Case) -> dict[str, Floats]:
     own = np.array([column(case, name) for name in _WITH_CHILDREN])
     summed = dict(zip(_WITH_CHILDREN, with_children(own, case.phases.parent), strict=True))
     gpu = {"gpu_ns": added([summed[name] for name in GPU_COLUMNS])}
+    if any(run.columns.projected_ns for run in case.runs):
+        gpu["projected_ns"] = column(case, "projected_ns")
     return {name: column(case, name) for name in _AS_STORED} | gpu | summed
 
 

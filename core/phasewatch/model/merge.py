@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import MAX_PHASES, MAX_RUNS, PhasePath
 from phasewatch.model.case import Case, PhaseTable
+from phasewatch.model.caveats import Code
 from phasewatch.model.result import Result, Testbed
 from phasewatch.model.run import Columns, KernelUse, Run
 
@@ -52,7 +53,10 @@ def changed_entries(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]
 
 def unlike_runs(first: Case, other: Case) -> list[str]:
     """Why the runs of two cases must not be pooled."""
-    facts = [{"source": case.source, "ranks": str(case.ranks)} for case in (first, other)]
+    facts = [
+        {"source": case.source, "ranks": str(case.ranks), "phases": "flat" if case.flat else "tree"}
+        for case in (first, other)
+    ]
     return [
         *changed_entries(*facts),
         *changed_entries(first.fingerprint, other.fingerprint),
@@ -110,8 +114,10 @@ def _moved(case: Case, table: PhaseTable, kernels: list[str]) -> Case:
 
     def moved_run(run: Run) -> Run:
         columns = {}
+        # A list may hold only the top of its phases, and any table may be cut off.
+        partial = case.flat or any(caveat.code == Code.CUT_OFF for caveat in run.warnings)
         for name, values in run.columns.measured().items():
-            absent = None if name in _UNDEFINED_IF_ABSENT else 0
+            absent = None if partial or name in _UNDEFINED_IF_ABSENT else 0
             columns[name] = [absent if row is None else values[row] for row in sources]
         details = [
             d.model_copy(update={"phase": new_rows[d.phase], "kernels": renumbered(d.kernels)})

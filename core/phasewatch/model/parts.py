@@ -9,13 +9,18 @@ from phasewatch.model.run import Part
 
 
 def own_times(case: Case) -> dict[Part, Floats]:
-    """Runs × phases, start-up included. Where a source knows no self time, wall time stands in."""
+    """Runs × phases, start-up included.
+
+    Wall time stands in where a source knows no self time, and a range's projection onto the GPU
+    where it knows no kernels.
+    """
     self_ns = column(case, "self_ns")
     self_ns = np.where(np.isnan(self_ns), column(case, "wall_ns"), self_ns)
     wait, mpi, nccl = (column(case, name) for name in ("wait_ns", "mpi_ns", "nccl_ns"))
+    kernel = added([column(case, "kernel_ns"), column(case, "graph_ns"), -nccl])
     return {
         Part.HOST: np.maximum(self_ns - np.nan_to_num(wait) - np.nan_to_num(mpi), 0),
-        Part.KERNEL: added([column(case, "kernel_ns"), column(case, "graph_ns"), -nccl]),
+        Part.KERNEL: column(case, "projected_ns") if np.isnan(kernel).all() else kernel,
         Part.COPY: added([column(case, "copy_ns"), column(case, "memset_ns")]),
         Part.WAIT: wait,
         Part.COMMUNICATION: added([mpi, nccl]),

@@ -34,6 +34,8 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
         return processes[0]
     if any(len(case.runs) != 1 for case in processes):
         raise PhasewatchError("with --ranks, each file must hold exactly one run.")
+    if any(case.ranks > 1 for case in processes):
+        raise PhasewatchError("these files already sum up several ranks. Leave out --ranks.")
     aligned = align(processes)
     ranks = [case.runs[0] for case in aligned]
     # With a "run" for each rank, the helpers for runs × phases give ranks × phases.
@@ -45,6 +47,7 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
     run = Run(
         id=run_id(*(rank.id for rank in ranks)),
         total_ns=max(totals, default=None),
+        rounding_ns=max(filter(None, (rank.rounding_ns for rank in ranks)), default=None),
         startup_ns=max(rank.startup_ns for rank in ranks),
         outside_ns=max(rank.outside_ns for rank in ranks),
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
@@ -122,10 +125,8 @@ def _kernels(of_ranks: Sequence[list[KernelUse]]) -> list[KernelUse]:
 def _gpu_totals(ranks: Sequence[GpuTotals]) -> GpuTotals | None:
     if not ranks:
         return None
+    times = {name: [getattr(r, name) for r in ranks] for name, _ in ranks[0] if "_ns" in name}
     return GpuTotals(
-        total_ns=sum(rank.total_ns for rank in ranks),
-        unattributed_ns=sum(rank.unattributed_ns for rank in ranks),
-        busy_ns=sum(rank.busy_ns for rank in ranks),
-        available_ns=sum(rank.available_ns for rank in ranks),
+        **{name: sum(values) for name, values in times.items() if None not in values},
         unattributed_kernels=_kernels([rank.unattributed_kernels for rank in ranks]),
     )

@@ -1,5 +1,7 @@
 """A result: the runs of one or more cases, for one commit on one testbed."""
 
+from collections import Counter
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -9,7 +11,7 @@ from pydantic import AwareDatetime, Field, model_validator
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.files import write_whole
-from phasewatch.model.base import MAX_CASES, Count, Label, Model, Name
+from phasewatch.model.base import MAX_CASES, MAX_LABEL, Count, Label, Model, Name
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Policy
 from phasewatch.version import __version__
@@ -45,6 +47,12 @@ class Testbed(Model):
     gpu: Label | None = None
     gpu_count: Count | None = None
     cpu: Label | None = None
+
+    @classmethod
+    def of(cls, gpus: Iterable[str], cpu: str | None = None) -> Self:
+        counts = Counter(gpus)
+        names = " + ".join(sorted(counts))[:MAX_LABEL]
+        return cls(gpu=names or None, gpu_count=counts.total() or None, cpu=cpu and cpu[:MAX_LABEL])
 
     def __str__(self) -> str:
         gpus = self.gpu and f"{self.gpu_count or 1} × {self.gpu}"

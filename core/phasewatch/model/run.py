@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from phasewatch.model.base import Amount, Count, Label, Model, Name
+from phasewatch.model.base import MAX_DEPTH, Amount, Count, Label, Model, Name
 from phasewatch.model.caveats import Caveat
 
 WINDOWS = 20
@@ -19,6 +19,7 @@ PEAK_HOST_MEMORY = "peak host memory"
 PEAK_GPU_MEMORY = "peak GPU memory"
 
 Column = list[Amount | None] | None
+Value = Annotated[float, Field(gt=-1e100, lt=1e100)]
 
 
 class Part(StrEnum):
@@ -48,12 +49,14 @@ class Columns(Model):
     first_ns: Column = None
     median_ns: Column = None
     p95_ns: Column = None
+    rounding_ns: Column = None  # how far a table's rounding may have moved the phase's own time
 
     kernel_ns: Column = None
     graph_ns: Column = None
     copy_ns: Column = None
     memset_ns: Column = None
     nccl_ns: Column = None
+    projected_ns: Column = None  # on the GPU, from the first operation to the last
     launches: Column = None
     h2d_bytes: Column = None
     d2h_bytes: Column = None
@@ -70,6 +73,7 @@ class Columns(Model):
 
     rank_count: Column = None
     rank_min_ns: Column = None
+    rank_mean_ns: Column = None  # where it is not `wall_ns` over `rank_count`
     rank_max_ns: Column = None
     slowest_rank: Column = None
     busiest_ns: Column = None
@@ -107,17 +111,28 @@ class Detail(Model):
 
 
 class GpuTotals(Model):
-    total_ns: Amount
-    unattributed_ns: Amount
-    busy_ns: Amount
-    available_ns: Amount
+    """A trace gives all of these; a table, those that it prints."""
+
+    total_ns: Amount | None = None
+    unattributed_ns: Amount | None = None
+    busy_ns: Amount | None = None
+    available_ns: Amount | None = None
     unattributed_kernels: list[KernelUse] = []
+
+
+class Extra(Model):
+    """What else a timer says of something. It is shown, and never compared."""
+
+    kind: Label  # "phase", "kernel", "copy", "api" or "projection"
+    path: Annotated[tuple[Name, ...], Field(max_length=MAX_DEPTH)] = ()  # of the phase, if any
+    name: Name = ""
+    figures: dict[Label, Value]
 
 
 class Metric(Model):
     """A figure of the whole run that is not a time."""
 
-    value: Annotated[float, Field(gt=-1e100, lt=1e100)]
+    value: Value
     unit: Name = ""
     better: Literal["lower", "higher"] = "lower"
 
@@ -128,11 +143,13 @@ class Run(Model):
     round: Count | None = None
     iterations: Count | None = None  # where figures are per iteration: of how many
     total_ns: Amount | None = None
+    rounding_ns: Amount | None = None  # of the total, and of the GPU time of no phase
     startup_ns: Amount = 0
     outside_ns: Amount = 0  # between the first event and the last, yet not part of the total
     gpu: GpuTotals | None = None
     columns: Columns
     details: list[Detail] = []
+    extras: list[Extra] | None = None
     metrics: Annotated[dict[Label, Metric], Field(max_length=100)] = {}
     machine: dict[str, JsonValue] = {}  # its state before and after, for people to read
     warnings: Annotated[list[Caveat], Field(max_length=100)] = []

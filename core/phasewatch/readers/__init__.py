@@ -1,7 +1,8 @@
 """Reading any supported file into a result. The format is found from the content."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from importlib.metadata import entry_points
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,44 +11,125 @@ from pydantic import ValidationError
 
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import first_fault
+from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.merge import common_testbed
 from phasewatch.model.policy import Policy
 from phasewatch.model.ranks import join_ranks
 from phasewatch.model.result import Result
 from phasewatch.readers import result_file
 from phasewatch.readers.nsys import export, report
+from phasewatch.readers.runs import warned
 from phasewatch.readers.source import Reader, Source
+from phasewatch.readers.timers import (
+    chrome_trace,
+    cuda_jl,
+    fms,
+    google_benchmark,
+    gptl,
+    nsys_stats,
+    nvbench,
+    nvprof,
+    plain_csv,
+    pytest_benchmark,
+    timer_outputs,
+    vtune,
+)
 from phasewatch.readers.unpack import first_bytes, unpacked
 
-READERS: list[Reader] = [export, report, result_file]
+ENTRY_POINTS = "phasewatch.readers"
+
+# One log may hold the tables of several of these. The first is read.
+_TABLES: list[Reader] = [nsys_stats, cuda_jl, nvprof, timer_outputs, gptl, fms, vtune, plain_csv]
+_DOCUMENTS: list[Reader] = [chrome_trace, pytest_benchmark, google_benchmark, nvbench]
+READERS: list[Reader] = [export, report, result_file, *_DOCUMENTS, *_TABLES]
 
 
 def read(
-    file: str | PathLike[str], case: str | None = None, policy: Policy | None = None
+    file: str | PathLike[str],
+    case: str | None = None,
+    policy: Policy | None = None,
+    *,
+    reader: str | None = None,
+    every_table: bool = False,
 ) -> Result:
-    """`case` names the case in a file that holds one, and picks it from a file that holds more."""
+    """`case` names the case in a file that holds one, and picks it from a file that holds more.
+
+    `reader` names the only one to try. With `every_table`, each report in a log is a run.
+    """
     with about(file), TemporaryDirectory(prefix="phasewatch-") as scratch:
         content = unpacked(Path(file), Path(scratch))
         head = first_bytes(content, 1 << 16)
-        if not head.strip():
+        if not head.strip() and content.stat().st_size == len(head):
             raise PhasewatchError("the file is empty. Did the command that wrote it fail?")
-        source = Source(content, head, case, policy or Policy(), Path(scratch))
-        for reader in READERS:
-            if reader.recognises(source):
-                try:
-                    result = reader.read(source)
-                    return result if case is None else result.only(case)
-                except ValidationError as error:
-                    raise PhasewatchError(f"{first_fault(error)}.") from error
-        formats = "; ".join(reader.FORMAT for reader in READERS)
-        raise PhasewatchError(f"this is no format that phasewatch reads. It reads: {formats}.")
+        source = Source(content, head, case, policy or Policy(), Path(scratch), every_table)
+        chosen = _recognising(source, reader)
+        try:
+            result = chosen.read(source)
+            if chosen in _TABLES and not reader:
+                result = _noting_others(result, source, chosen)
+            return result if case is None else result.only(case)
+        except ValidationError as error:
+            raise PhasewatchError(f"{first_fault(error)}.") from error
+
+
+def _name(reader: Reader) -> str:
+    return str(getattr(reader, "__name__", reader.FORMAT)).rpartition(".")[2]
+
+
+def _named_readers() -> Iterator[tuple[str, Reader]]:
+    """Those of other packages are loaded only when none of ours will do."""
+    yield from ((_name(reader), reader) for reader in READERS)
+    for point in entry_points(group=ENTRY_POINTS):
+        try:
+            reader = point.load()
+            _ = reader.FORMAT, reader.recognises, reader.read
+        except Exception as error:
+            raise PhasewatchError(
+                f'the reader "{point.name}" of another package cannot be loaded ({error}). Mend '
+                "or uninstall that package."
+            ) from error
+        yield point.name, reader
+
+
+def reader_named(name: str) -> Reader:
+    if found := next((reader for own, reader in _named_readers() if own == name), None):
+        return found
+    names = ", ".join(own for own, _ in _named_readers())
+    raise PhasewatchError(f'there is no reader "{name}". The readers are: {names}.')
+
+
+def _recognising(source: Source, name: str | None) -> Reader:
+    if name:
+        if not (reader := reader_named(name)).recognises(source):
+            raise PhasewatchError(f'it holds nothing for the reader "{name}": {reader.FORMAT}.')
+        return reader
+    if found := next((r for _, r in _named_readers() if r.recognises(source)), None):
+        return found
+    formats = "; ".join(reader.FORMAT for _, reader in _named_readers())
+    raise PhasewatchError(f"this is no format that phasewatch reads. It reads: {formats}.")
+
+
+def _noting_others(result: Result, source: Source, chosen: Reader) -> Result:
+    later = _TABLES[_TABLES.index(chosen) + 1 :]
+    if not (others := [_name(reader) for reader in later if reader.recognises(source)]):
+        return result
+    caveat = Caveat(
+        code=Code.SEVERAL_TIMERS,
+        message=f"The file holds tables of several timers, and only those for {_name(chosen)} "
+        f"were read. Choose with --reader: {', '.join([_name(chosen), *others])}.",
+    )
+    return result.model_copy(update={"cases": [warned(case, [caveat]) for case in result.cases]})
 
 
 def read_ranks(
-    files: Sequence[str | PathLike[str]], case: str | None = None, policy: Policy | None = None
+    files: Sequence[str | PathLike[str]],
+    case: str | None = None,
+    policy: Policy | None = None,
+    *,
+    reader: str | None = None,
 ) -> Result:
     """One run, from a file for each rank."""
-    results = [read(file, case, policy) for file in files]
+    results = [read(file, case, policy, reader=reader) for file in files]
     if any(len(result.cases) != 1 for result in results):
         raise PhasewatchError("with --ranks, each file must hold one case. Pick it with --case.")
     joined = join_ranks([result.cases[0] for result in results], _rank_numbers(files))

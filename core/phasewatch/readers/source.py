@@ -1,11 +1,13 @@
 """What a reader is given, and what it must offer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
+from phasewatch.readers.text.log import Log
 
 DEFAULT_CASE = "default"
 
@@ -16,7 +18,13 @@ class Source:
     head: bytes  # its first bytes
     case: str | None
     policy: Policy
-    scratch: Path  # an empty folder that is removed afterwards
+    scratch: Path  # a folder that is removed afterwards
+    every_table: bool = False  # each report in a log is a run; otherwise the last one is read
+
+    @cached_property
+    def log(self) -> Log:
+        """The file as text."""
+        return Log(self.file, self.head, self.scratch)
 
 
 class Reader(Protocol):

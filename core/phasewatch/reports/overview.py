@@ -9,6 +9,7 @@ from typing import Any
 
 from phasewatch import words
 from phasewatch.model import figures
+from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.kernel_names import short_names
 from phasewatch.model.result import Result
@@ -31,6 +32,7 @@ def case_overview(case: Case) -> Data:
     return {
         "name": case.name,
         "source": case.source,
+        "flat": bool(case.flat),
         "runs": len(case.runs),
         "ranks": case.ranks,
         "failure": case.failure and case.failure.model_dump(),
@@ -40,12 +42,15 @@ def case_overview(case: Case) -> Data:
         "gpu_total_ns": _median(gpu.total_ns for gpu in gpus),
         "gpu_unattributed_ns": _median(gpu.unattributed_ns for gpu in gpus),
         "gpu_busy_ns": _median(gpu.busy_ns for gpu in gpus),
-        "gpu_idle_share": _median(1 - g.busy_ns / g.available_ns for g in gpus if g.available_ns),
+        "gpu_idle_share": _median(
+            1 - g.busy_ns / g.available_ns for g in gpus if g.busy_ns is not None and g.available_ns
+        ),
         "unattributed_kernels": _kernels(case, names, [gpu.unattributed_kernels for gpu in gpus]),
         "per_iteration": any(run.iterations for run in case.runs),
         "metrics": {name: metric.model_dump() for name, metric in figures.metrics_of(case).items()},
         "warnings": [caveat.model_dump() for caveat in case.warnings],
         "phases": _phases(case, names),
+        "extras": _extras(case),
     }
 
 
@@ -70,16 +75,16 @@ def _phases(case: Case, kernel_names: list[str]) -> list[Data]:
 
 
 def _ranks(case: Case, wall: Iterable[float]) -> list[Data | None]:
-    count, low, high = (
+    count, low, mean, high = (
         figures.median_of_runs(figures.column(case, name))
-        for name in ("rank_count", "rank_min_ns", "rank_max_ns")
+        for name in ("rank_count", "rank_min_ns", "rank_mean_ns", "rank_max_ns")
     )
     slowest = figures.column(case, "slowest_rank")
     return [
         {
             "count": figures.plain(count[row]),
             "min_ns": figures.plain(low[row]),
-            "mean_ns": figures.plain(total / count[row]),
+            "mean_ns": figures.plain(mean[row] if mean[row] >= 0 else total / count[row]),
             "max_ns": figures.plain(high[row]),
             "slowest": mode(map(figures.plain, slowest[:, row])),
         }
@@ -104,6 +109,19 @@ def _kernels(case: Case, names: list[str], of_runs: Sequence[list[KernelUse]]) -
         for kernel, uses in by_kernel.items()
     ]
     return sorted(rows, key=lambda row: -row["ns"])
+
+
+def _extras(case: Case) -> list[Data]:
+    values: dict[tuple[str, PhasePath, str], dict[str, list[float]]] = {}
+    for extra in (extra for run in case.runs for extra in run.extras or ()):
+        own = values.setdefault((extra.kind, extra.path, extra.name), defaultdict(list))
+        for name, value in extra.figures.items():
+            own[name].append(value)
+    return [
+        {"kind": kind, "path": list(path), "name": name}
+        | {"figures": {key: _median(of_runs) for key, of_runs in own.items()}}
+        for (kind, path, name), own in values.items()
+    ]
 
 
 def _median(values: Iterable[float | None]) -> float | None:

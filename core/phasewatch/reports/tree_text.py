@@ -28,7 +28,7 @@ def render(result: Result, everything: bool = False) -> Iterator[Text]:
             yield from terminal.paragraph(f"{case['name']}: failed. {failure['message']}", "red")
             continue
         yield from terminal.paragraph(_headline(case), "bold")
-        for block in (_tree(case, everything), _ranks(case), _kernels(case)):
+        for block in (_tree(case, everything), _ranks(case), _kernels(case), *_extras(case)):
             if lines := list(block):
                 yield from (line(), *lines)
     yield from terminal.warnings(caveat for case in result.cases for caveat in case.warnings)
@@ -38,12 +38,16 @@ def _headline(case: Data) -> str:
     facts = [words.plural(case["runs"], "run")]
     if case["ranks"] > 1:
         facts.append(words.plural(case["ranks"], "rank"))
+    if case["flat"]:
+        facts.append("a flat list whose phases may overlap")
     if case["total_ns"] is not None:
         facts.append(f"total {_time(case['total_ns'])}" + " an iteration" * case["per_iteration"])
         if case["startup_ns"] > _FOLD_BELOW * case["total_ns"]:
             facts[-1] += f" ({_time(case['startup_ns'])} of it start-up)"
     if case["gpu_idle_share"] is not None:
         facts.append(f"GPU busy {_time(case['gpu_busy_ns'])}, idle {case['gpu_idle_share']:.0%}")
+    elif case["gpu_total_ns"]:
+        facts.append(f"GPU {_time(case['gpu_total_ns'])}")
     facts += [
         f"{name} {words.amount(m['unit'], m['value'])}" for name, m in case["metrics"].items()
     ]
@@ -58,7 +62,10 @@ def _tree(case: Data, everything: bool) -> Iterator[Text]:
     children = defaultdict(list)
     for phase in case["phases"]:
         children[tuple(phase["path"][:-1])].append(phase)
-    wall = max(_sum(children[()], "wall_ns"), case["total_ns"] or 0)
+    whole = (case["total_ns"] or 0) * case["ranks"] if case["flat"] else 0
+    # The phases of a flat list have no sum, so they are held against the longest.
+    times = [phase["wall_ns"] or 0 for phase in children[()]]
+    wall = max([whole, *times]) if case["flat"] else max(sum(times), case["total_ns"] or 0)
     gpu = case["gpu_total_ns"] or 0
 
     def is_large(phase: Data) -> bool:
@@ -69,14 +76,18 @@ def _tree(case: Data, everything: bool) -> Iterator[Text]:
         )
 
     def cells(name: str, phases: Sequence[Data]) -> list[str]:
+        if case["flat"] and len(phases) > 1:
+            return [name, *[""] * 8]
         time = _sum(phases, "wall_ns")
         return [
             name,
             words.count(calls) if (calls := _sum(phases, "calls")) else "",
-            "?" if phases[0]["wall_ns"] is None else words.duration(time),
-            f"{time / wall:.0%}" if time >= 0.005 * wall > 0 else "",
+            "?" * any(times) if phases[0]["wall_ns"] is None else words.duration(time),
+            f"{time / wall:.0%}"
+            if time >= 0.005 * wall > 0 and (whole or not case["flat"])
+            else "",
             _time(phases[0]["self_ns"]) if len(phases) == 1 else "",
-            *(_time(_sum(phases, key)) for key in ("gpu_ns", "wait_ns", "mpi_ns")),
+            *(_time(_sum(phases, key)) for key in ("gpu_ns", "projected_ns", "wait_ns", "mpi_ns")),
         ]
 
     def rows(parent: tuple[str, ...]) -> Iterator[Row]:
@@ -93,19 +104,21 @@ def _tree(case: Data, everything: bool) -> Iterator[Text]:
     found = list(rows(()))
     if found and case["gpu_unattributed_ns"]:
         loose = _time(case["gpu_unattributed_ns"])
-        found.append((["(unattributed)", "", "", "", "", loose, "", ""], "dim"))
+        found.append((["(unattributed)", "", "", "", "", loose, "", "", ""], "dim"))
     if found:
         yield from terminal.table(
-            ("phase", "calls", "wall", "share", "self", "GPU", "waiting", "MPI"), found
+            ("phase", "calls", "wall", "share", "self", "GPU", "projected", "waiting", "MPI"), found
         )
 
 
 def _sum(phases: Sequence[Data], key: str) -> float:
-    return float(sum(phase[key] or 0 for phase in phases))
+    return float(sum(phase.get(key) or 0 for phase in phases))
 
 
 def _ranks(case: Data) -> Iterator[Text]:
-    spread = sorted((p for p in case["phases"] if p["ranks"]), key=lambda p: -p["ranks"]["max_ns"])
+    spread = sorted(
+        (p for p in case["phases"] if p["ranks"]), key=lambda p: -(p["ranks"]["max_ns"] or 0)
+    )
     rows: list[Row] = [
         (
             [
@@ -123,9 +136,8 @@ def _ranks(case: Data) -> Iterator[Text]:
 
 def _kernels(case: Data) -> Iterator[Text]:
     placed = [(k, phase["name"]) for phase in case["phases"] for k in phase["kernels"]]
-    placed += [
-        (k, "(unattributed)" if case["phases"] else "") for k in case["unattributed_kernels"]
-    ]
+    outside = "(unattributed)" * bool(case["phases"] and case["gpu_unattributed_ns"] is not None)
+    placed += [(kernel, outside) for kernel in case["unattributed_kernels"]]
     placed.sort(key=lambda pair: -pair[0]["ns"])
     rows: list[Row] = [
         (
@@ -144,3 +156,27 @@ def _kernels(case: Data) -> Iterator[Text]:
     if rows:
         header = ("kernel", "phase", "launches", "time", "grid", "block", "regs")
         yield from terminal.table(header, rows)
+
+
+def _extras(case: Data) -> Iterator[Iterator[Text]]:
+    for kind, title in (("copy", "copy or memset"), ("api", "API call")):
+        own = [extra for extra in case["extras"] if extra["kind"] == kind]
+        own.sort(key=lambda extra: -extra["figures"].get("ns", 0))
+        rows: list[Row] = [
+            (
+                [
+                    extra["name"],
+                    words.clip("".join(extra["path"][-1:]), 20),
+                    words.count(extra["figures"].get("calls", 0)),
+                    _time(extra["figures"].get("ns")),
+                ],
+                "",
+            )
+            for extra in own[:_KERNELS_SHOWN]
+        ]
+        if rows:
+            yield terminal.table((title, "phase", "calls", "time"), rows)
+    for extra in case["extras"]:
+        if extra["kind"] == "kernel":
+            rows = [([name, words.count(value)], "") for name, value in extra["figures"].items()]
+            yield terminal.table((extra["name"], "mean"), rows)

@@ -47,20 +47,26 @@ def named(timeline: Timeline, rules: NameRules) -> Timeline:
     ranges, raw = timeline.ranges, timeline.range_names
     uses = np.bincount(ranges.name, minlength=len(raw))
     used = np.flatnonzero(uses).tolist()
-    folded = _folded([raw[i].name for i in used], rules)
-    if rules.builtin:
-        folded = _without_unknown_counters(folded, uses[used].tolist(), rules)
-    pairs = [(name, raw[i].domain) for name, i in zip(folded, used, strict=True)]
-    kept = [pair for pair in dict.fromkeys(pairs) if _wanted(*pair, rules)]
-    rows = {pair: row for row, pair in enumerate(kept)}
+    names = folded([raw[i] for i in used], uses[used].tolist(), rules)
+    rows = {name: row for row, name in enumerate(filter(None, dict.fromkeys(names)))}
     renumbered = np.full(len(raw), -1, np.int32)
-    renumbered[used] = [rows.get(pair, -1) for pair in pairs]
+    renumbered[used] = [rows[name] if name else -1 for name in names]
     ranges = replace(ranges, name=renumbered[ranges.name])
-    return replace(
-        timeline,
-        ranges=ranges.take(ranges.name >= 0),
-        range_names=[RangeName(words.clip_uniquely(n, MAX_NAME), domain) for n, domain in kept],
-    )
+    return replace(timeline, ranges=ranges.take(ranges.name >= 0), range_names=list(rows))
+
+
+def folded(raw: Sequence[RangeName], uses: list[int], rules: NameRules) -> list[RangeName | None]:
+    """None for a name that the rules leave out. `uses` counts the ranges of each."""
+    texts = _folded([each.name for each in raw], rules)
+    if rules.builtin:
+        texts = _without_unknown_counters(texts, uses, rules)
+    pairs = [(text, each.domain) for text, each in zip(texts, raw, strict=True)]
+    kept = {
+        (text, domain): RangeName(words.clip_uniquely(text, MAX_NAME), domain)
+        for text, domain in set(pairs)
+        if _wanted(text, domain, rules)
+    }
+    return list(map(kept.get, pairs))
 
 
 def _folded(names: Sequence[str], rules: NameRules) -> list[str]:

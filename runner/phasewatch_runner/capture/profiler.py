@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,7 @@ from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 
+OUTPUT = "output.log"
 _NEARLY_FULL_BYTES = 20 * 10**6
 
 
@@ -44,20 +46,10 @@ class Profiler:
 
     def run(self, spec: Spec, checkout: Checkout, traces: Path) -> Result:
         """`traces` is an empty folder. Raises `RunFailed`."""
-        settings, log = spec.settings, traces / "output.log"
+        settings, log = spec.settings, traces / OUTPUT
         command = checkout.command(settings.command, settings.folder)
         launch = commands.launch(self.nsys, settings, command, traces)
-        program = (launch.command if launch.plan else command)[0]
-        if missing := starting.missing_program(program, settings, checkout):
-            raise RunFailed("exit", missing)
-        try:
-            with starting.ready(launch, settings, checkout, traces, self._say_waiting) as ready:
-                watch = Watch(ready.env)
-                status = ready.run(log, watch.wait)
-                watched = _ranks_reports(traces) if launch.plan else [watch.report()]
-        except OSError as error:
-            raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
-        _require_success(status, spec, launch, traces, log)
+        watched = run_to_its_end(spec, checkout, launch, traces, self.say)
         try:
             result = self._read(spec, traces)
             metrics = figures.memory(watched) | figures.reported(settings.figures, log)
@@ -69,10 +61,7 @@ class Profiler:
             raise RunFailed(
                 kind, f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}", log
             ) from error
-        return _with_facts(result, metrics, watched)
-
-    def _say_waiting(self) -> None:
-        self.say("waiting for another job to leave the GPU")
+        return with_facts(result, metrics, watched)
 
     def _read(self, spec: Spec, traces: Path) -> Result:
         # A report is preferred to the stream that it was made from.
@@ -92,6 +81,31 @@ class Profiler:
         if len(files) == 1:
             return read(files[0], policy=self.policy)
         return read_ranks(files, policy=self.policy)
+
+
+def run_to_its_end(
+    spec: Spec,
+    checkout: Checkout,
+    launch: commands.Launch,
+    traces: Path,
+    say: Callable[[str], None],
+) -> figures.Watched:
+    """Its output goes to `OUTPUT` in `traces`. Raises `RunFailed`."""
+    settings, log = spec.settings, traces / OUTPUT
+    is_wrapped = launch.nsys and not launch.plan
+    command = checkout.command(settings.command, settings.folder) if is_wrapped else launch.command
+    if missing := starting.missing_program(command[0], settings, checkout):
+        raise RunFailed("exit", missing)
+    on_wait = partial(say, "waiting for another job to leave the GPU")
+    try:
+        with starting.ready(launch, settings, checkout, traces, on_wait) as ready:
+            watch = Watch(ready.env)
+            status = ready.run(log, watch.wait)
+            watched = _ranks_reports(traces) if launch.plan else [watch.report()]
+    except OSError as error:
+        raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
+    _require_success(status, spec, launch, traces, log)
+    return watched
 
 
 def _no_trace(spec: Spec) -> PhasewatchError:
@@ -137,15 +151,15 @@ def _disk(traces: Path) -> str:
     return f" The disk of {traces.parent} is full: make room, or set `traces`." if full else ""
 
 
-def _with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watched) -> Result:
+def with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watched) -> Result:
     disturbed = figures.disturbance(watched)
     machine = {moment: watched[0][moment] for moment in ("before", "after")} if watched else {}
 
-    def with_facts(run: Run) -> Run:
+    def completed(run: Run) -> Run:
         # The memory of a whole test suite says nothing of one of its tests.
         own = {} if run.iterations else metrics
         warnings = [*run.warnings, *filter(None, [disturbed])]
         return run.model_copy(update={"machine": machine, "metrics": own, "warnings": warnings})
 
-    cases = [c.model_copy(update={"runs": list(map(with_facts, c.runs))}) for c in result.cases]
+    cases = [c.model_copy(update={"runs": list(map(completed, c.runs))}) for c in result.cases]
     return result.model_copy(update={"cases": cases})

@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from phasewatch.model.base import MAX_RUNS, Label, Name
 from phasewatch.model.policy import Policy, Regex, Settings
@@ -81,7 +81,13 @@ class CaseSettings(Settings):
     ranks: Annotated[Whole, Field(ge=1)] | Name | None = None
     trace_ranks: Annotated[list[Whole], Field(min_length=1)] | None = None
     capture: Capture = Capture()
+    table: StrictBool | Label = False
+    table_file: Label | None = None
     figures: dict[Label, Figure] = {}
+
+    @property
+    def is_traced(self) -> bool:
+        return not (self.table or self.table_file)
 
 
 class Config(Settings):

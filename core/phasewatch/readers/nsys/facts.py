@@ -1,7 +1,6 @@
 """What an export says of its machine and of itself. The environment of the job is never read."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 
 from phasewatch.model.base import MAX_LABEL
@@ -23,12 +22,8 @@ def _system(database: Database, strings: Strings, name: str) -> str | None:
 
 
 def testbed(database: Database, strings: Strings) -> Testbed:
-    gpus = Counter(strings.decode(name) for (name,) in database.select("TARGET_INFO_GPU", "name"))
-    return Testbed(
-        gpu=" + ".join(sorted(gpus))[:MAX_LABEL] or None,
-        gpu_count=gpus.total() or None,
-        cpu=_system(database, strings, "CpuDescription"),
-    )
+    gpus = (strings.decode(name) for (name,) in database.select("TARGET_INFO_GPU", "name"))
+    return Testbed.of(gpus, _system(database, strings, "CpuDescription"))
 
 
 def environment(database: Database, strings: Strings) -> dict[str, str]:

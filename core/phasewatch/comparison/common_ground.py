@@ -1,0 +1,97 @@
+"""Sides from unlike sources are compared only in what both have measured."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from phasewatch.model import figures
+from phasewatch.model.base import PhasePath
+from phasewatch.model.case import Case, PhaseTable
+from phasewatch.model.run import Columns, Run
+
+_INCLUDE_CHILDREN = ("calls", "unclosed", "wall_ns", "rounding_ns", "projected_ns")
+_LEAVE_OUT_CHILDREN = (*figures.GPU_COLUMNS, "launches", "wait_ns")
+
+
+def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Case]:
+    """The baseline, the head, and history, which was measured like the baseline."""
+    cases = [base, head, *history]
+    if (base.source, bool(base.flat)) != (head.source, bool(head.flat)):
+        if base.flat or head.flat:
+            cases = [case if case.flat else _flattened(case) for case in cases]
+        runs = [*cases[0].runs, *cases[1].runs]
+        shared = set.intersection(*(set(run.columns.measured()) for run in runs))
+        # GPU time of no phase means the same only if both sides, or neither, know that of phases.
+        gpu = len({run.columns.kernel_ns is None for run in runs}) == 1
+        cases = [_with_runs(case, [_only(r, shared, gpu) for r in case.runs]) for case in cases]
+    if unknown := without_self_time(cases[:2]):
+        cases = [_by_wall_time(case, unknown) for case in cases]
+    return cases
+
+
+def without_self_time(cases: Sequence[Case]) -> set[PhasePath]:
+    """The phases of trees whose own time some run cannot tell from their children's."""
+    return {
+        path
+        for case in cases
+        for run in case.runs
+        if run.columns.self_ns and run.columns.wall_ns and None in run.columns.self_ns
+        for path, own, wall in zip(
+            case.phases.paths, run.columns.self_ns, run.columns.wall_ns, strict=True
+        )
+        if own is None and wall is not None
+    }
+
+
+def _with_runs(case: Case, runs: list[Run]) -> Case:
+    return case.model_copy(update={"runs": runs})
+
+
+def _only(run: Run, columns: set[str], gpu: bool) -> Run:
+    kept = {name: values for name, values in run.columns.measured().items() if name in columns}
+    update = {
+        "columns": Columns().model_copy(update=kept | {"rounding_ns": run.columns.rounding_ns}),
+        "details": [],
+        "gpu": run.gpu if gpu else None,
+        "startup_ns": 0,
+    }
+    return run.model_copy(update=update)
+
+
+def _by_wall_time(case: Case, paths: set[PhasePath]) -> Case:
+    def blanked(run: Run) -> Run:
+        pairs = zip(case.phases.paths, run.columns.self_ns or (), strict=False)
+        own = [None if path in paths else ns for path, ns in pairs] or None
+        return run.model_copy(update={"columns": run.columns.model_copy(update={"self_ns": own})})
+
+    return _with_runs(case, list(map(blanked, case.runs)))
+
+
+def _flattened(case: Case) -> Case:
+    """A phase for each name, with all that lies below it, as a summary would print it."""
+    rows = defaultdict(list)
+    for row, path in enumerate(case.phases.paths):
+        rows[path[-1]].append(row)
+    columns = {name: figures.column(case, name) for name in _INCLUDE_CHILDREN} | {
+        name: figures.with_children(figures.column(case, name), case.phases.parent)
+        for name in _LEAVE_OUT_CHILDREN
+    }
+    summed = {
+        name: np.array([values[:, own].sum(axis=1) for own in rows.values()]).T
+        for name, values in columns.items()
+        if not np.isnan(values).all()
+    }
+    runs = [
+        run.model_copy(
+            update={
+                "details": [],
+                "columns": Columns().model_copy(
+                    update={name: list(map(figures.plain, v[number])) for name, v in summed.items()}
+                ),
+            }
+        )
+        for number, run in enumerate(case.runs)
+    ]
+    table = PhaseTable.of({(name,): case.phases.domain[own[0]] for name, own in rows.items()})
+    return case.model_copy(update={"flat": True, "phases": table, "runs": runs})

@@ -1,0 +1,47 @@
+"""Where a source does not say which phase lies in which, a finding may only be another's echo."""
+
+from collections.abc import Sequence
+
+from phasewatch import words
+from phasewatch.comparison.common_ground import without_self_time
+from phasewatch.comparison.outcome import Finding, Kind
+from phasewatch.comparison.table import Table
+from phasewatch.model.caveats import Caveat, Code
+
+_MOST_SUSPECTS = 200
+
+
+def noting_inheritance(table: Table, findings: Sequence[Finding]) -> list[Finding]:
+    """A phase can hold only shorter ones, and inherits only a change that goes its own way."""
+    with_children = without_self_time([table.base, table.head])
+    if not table.head.flat and not with_children:
+        return list(findings)
+    changes = [f for f in findings if f.path and f.kind in (Kind.REGRESSION, Kind.IMPROVEMENT)]
+    suspects = sorted(changes, key=lambda finding: -abs(finding.delta_ns))[:_MOST_SUSPECTS]
+
+    def noted(finding: Finding) -> Finding:
+        if not finding.path or not (table.head.flat or finding.path in with_children):
+            return finding
+        inner = [
+            words.path(other.path)
+            for other in suspects
+            if other.kind == finding.kind
+            and (table.head.flat or other.path[: len(finding.path)] == finding.path)
+            and (other.head_ns or 0) < (finding.head_ns or 0)
+            and abs(other.delta_ns) <= 2 * abs(finding.delta_ns)
+        ]
+        if not inner:
+            return finding
+        message = (
+            f"The timer does not tell the own time of {words.some([words.path(finding.path)])} "
+            f"from that of phases inside it, so its change may be inherited from "
+            f"{words.some(inner)}."
+        )
+        caveat = Caveat(code=Code.MAYBE_INHERITED, message=message)
+        return finding.model_copy(update={"warnings": [*finding.warnings, caveat]})
+
+    return list(map(noted, findings))
+
+
+def may_be_inherited(finding: Finding) -> bool:
+    return any(caveat.code == Code.MAYBE_INHERITED for caveat in finding.warnings)

@@ -1,0 +1,151 @@
+"""nvprof's summaries with their NVTX ranges, its GPU trace, and its metrics."""
+
+import re
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from phasewatch.model.result import Result
+from phasewatch.readers.activity import API_CALLS, COPIES, KERNELS
+from phasewatch.readers.runs import Report, reports, result_of
+from phasewatch.readers.sheet import Sheet
+from phasewatch.readers.source import Source
+from phasewatch.readers.text.layout import TEXT, Layout
+from phasewatch.readers.text.row import Row
+from phasewatch.readers.text.table import Table, tables
+from phasewatch.readers.timers import nvprof_metrics
+from phasewatch.timeline.events import RangeName
+
+FORMAT = "nvprof summaries, GPU traces and metrics"
+
+_GPU, _API, _RANGE = "GPU activities", "API calls", "Range"
+_SHAPE = r"\(\d+ \d+ \d+\)|-"
+_HEADING = re.compile(r'=[=\d]+\s+(Thread|Domain|Range) "(.*)"(.*)')
+
+
+def _is_header(titles: Collection[str]) -> bool:
+    summary = {"time%", "time", "calls", "avg", "min", "max", "name"} <= set(titles)
+    return summary or {"start", "duration", "stream", "name"} <= set(titles)
+
+
+_LAYOUT = Layout(
+    marks=("time(%)", "duration"),
+    needs=_is_header,
+    columns={
+        "type": r"(?:[A-Z][A-Za-z ()]{1,30}:)?",
+        "name": r"\D.*?",  # which keeps the numbers at the end of a device's name apart from it
+        "device|src dev|dst dev": TEXT,
+        "src ctx|dst ctx|unified memory|virtual address": r"\S+",
+        "(?:grid|block) size": _SHAPE,
+        "(?:src|dst)memtype": r"\S+",
+    },
+    ending=r'\s*(={2}[=\d]|No (kernels|API)|Regs:|"?Regs:|Device "|```)',
+)
+
+
+class _Place(NamedTuple):
+    """What the headings above a table say."""
+
+    thread: str = ""
+    domain: str | None = None
+    range: str | None = None
+    kind: str = ""  # in old releases, which print a table for each
+
+
+def recognises(source: Source) -> bool:
+    return any(tables(source.log, _LAYOUT)) or any(tables(source.log, nvprof_metrics.LAYOUT))
+
+
+def read(source: Source) -> Result:
+    places = _places(source)
+    found = [*places, *tables(source.log, nvprof_metrics.LAYOUT)]
+    found.sort(key=lambda table: table.line.number)
+    kinds = reports(found, lambda table: (places.get(table), tuple(table.header.titles[:3])))
+    return result_of(source, kinds, partial(_sheet, places))
+
+
+def _places(source: Source) -> dict[Table, _Place]:
+    marks = ('thread "', 'domain "', 'range "', "profiling application", "api calls:", "result:")
+    headings = [line for line in source.log.find(*marks) if line.text.lstrip().startswith("==")]
+    headings.reverse()
+    places, place = {}, _Place()
+    for table in tables(source.log, _LAYOUT):
+        while headings and headings[-1].number < table.line.number:
+            place = _under(place, headings.pop().text.strip())
+        places[table] = place
+        if "type" in table:  # one table holds all of a range
+            place = _Place(place.thread, place.domain)
+    return places
+
+
+def _under(place: _Place, heading: str) -> _Place:
+    if not (found := _HEADING.match(heading)):
+        if "Profiling result" in heading and place.kind == _RANGE:
+            return place._replace(kind=_GPU)
+        return place._replace(kind=_API) if "API calls" in heading else _Place()
+    if found[1] == "Thread":
+        return _Place(thread=found[3])
+    if found[1] == "Domain":
+        return _Place(place.thread, None if found[2] == "<unnamed>" else found[2])
+    return place._replace(range=found[2], kind=_RANGE)
+
+
+def _sheet(places: dict[Table, _Place], report: Report) -> Sheet:
+    sheet = Sheet("nvprof", of_nvtx=True)
+    for table in filter(lambda table: table.rows, report):
+        if table not in places:
+            nvprof_metrics.add(sheet.activity, table)
+        elif "duration" in table:
+            _add_trace(sheet, table)
+        else:
+            _add_summary(sheet, table, places[table])
+    return sheet
+
+
+def _add_summary(sheet: Sheet, table: Table, place: _Place) -> None:
+    groups: dict[str, list[Row]] = {}
+    kind = place.kind or _GPU
+    for row in table.rows:
+        kind = row.text("type").rstrip(":") or kind
+        groups.setdefault(kind, []).append(row)
+    name = RangeName(place.range or "", place.domain)
+    for row in groups.get(_RANGE, ()):
+        name = RangeName(place.range or row.text("name"), place.domain)
+        sheet.add(name, row.time("time"), row.count("calls"))
+    activity = sheet.mention(name).activity if name.name else sheet.activity
+    activity.given += KERNELS + COPIES if _GPU in groups else ()
+    activity.given += API_CALLS if _API in groups else ()
+    for kind, add in ((_GPU, activity.on_gpu), (_API, activity.on_host)):
+        table.check_shares(groups.get(kind, []), "time%")
+        for row in groups.get(kind, ()):
+            add(row.text("name"), row.time("time"), row.count("calls"))
+    _check_end(table)
+    if _GPU in groups and not name.name:
+        sheet.gpu["total_ns"] = (
+            None if table.is_cut_off and _API not in groups else activity.time.ns
+        )
+
+
+def _add_trace(sheet: Sheet, table: Table) -> None:
+    for row in table.rows:
+        name = re.sub(r" \[\d+\]$", "", row.text("name"))  # the id of this launch
+        sheet.activity.on_gpu(name, row.time("duration"), 1, **_shape(row))
+    if not table.header.delimiter:
+        table.check_followed()
+    _check_end(table)
+    sheet.gpu["total_ns"] = None if table.is_cut_off else sheet.activity.time.ns
+
+
+def _shape(row: Row) -> dict[str, object]:
+    shape: dict[str, object] = {"registers": row.count("regs*", "registers per thread")}
+    for key in ("grid", "block"):
+        sizes = row.text(f"{key} size") or " ".join(row.text(f"{key} {axis}") for axis in "xyz")
+        if len(found := re.findall(r"\d{1,10}", sizes)) == 3:
+            shape[key] = tuple(map(int, found))
+    return shape
+
+
+def _check_end(table: Table) -> None:
+    table.check_last_cell()
+    if table.rows and (name := table.rows[-1].text("name")).count("(") > name.count(")"):
+        table.cut_off(f"the last name, in line {table.rows[-1].line.number:,}, is not whole")

@@ -1,0 +1,81 @@
+"""The tree that Julia's TimerOutputs.jl prints."""
+
+import re
+
+from phasewatch.model.result import Result
+from phasewatch.readers.outline import Node, Outline, lost_nesting
+from phasewatch.readers.runs import Report, result_of
+from phasewatch.readers.sheet import Sheet
+from phasewatch.readers.source import Source
+from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
+from phasewatch.readers.text.table import Table, tables
+
+FORMAT = "TimerOutputs.jl trees"
+
+_BARS = re.compile(r"[█▉▊▋▌▍▎▏]+|(?<= )#*\.*(?<=[#.]{8})(?= |$)")
+_GUIDES = re.compile(r"[\s│]*(?:[├└]─\s?)?")
+_SHARE = rf"{NUMBER}|(?:-|inf) ?%"
+
+
+def _bare(line: str) -> str:
+    """Without bars, and without the row for time outside all sections, which has few cells."""
+    return "" if line.lstrip().startswith("~untimed~") else _BARS.sub("", line)
+
+
+_LAYOUT = Layout(
+    marks=("ncalls",),
+    needs=lambda titles: {"section", "ncalls", "time"} <= set(titles),
+    columns={"section": TEXT, "%tot": _SHARE, "%par": r"(?:\d+%|∅|-)?"},
+    closing=r"\s*(─{8}|-{8})",
+    tidy=_bare,
+)
+
+
+def recognises(source: Source) -> bool:
+    return any(tables(source.log, _LAYOUT))
+
+
+def read(source: Source) -> Result:
+    return result_of(source, [[table] for table in tables(source.log, _LAYOUT)], _sheet)
+
+
+def _sheet(report: Report) -> Sheet:
+    [table] = report
+    sheet, outline = Sheet("timer_outputs"), Outline()
+    for row in table.rows:
+        text, name = row.line.text.expandtabs(), _GUIDES.sub("", row.text("section"), 1)
+        indent, time = len(text) - len(_GUIDES.sub("", text, 1)), row.time("time")
+        # `complement!` gives a section a child ~name~, with the time of no other child.
+        if re.fullmatch("~.+~", name) and (parent := outline.holder(indent)):
+            parent.own = time
+        else:
+            _check_guides(outline.add(row, indent, name, time, row.count("ncalls")))
+    shares = [n.row.number("%tot") for n in outline.top if re.match(r"\d", n.row.text("%tot"))]
+    if (share := sum(filter(None, shares))) > 101 + len(shares) / 20:
+        if len(outline.top) < len(outline.nodes):
+            raise table.rows[0].fault(
+                f"the outermost sections add up to {share:.0f}%, so their indentation was changed. "
+                "Import the original."
+            )
+        sheet.warnings.append(lost_nesting(f"their shares add up to {share:.0f}%"))
+    else:
+        sheet.flat = False
+    sheet.total = outline.fill(sheet)
+    if sheet.total:
+        sheet.outside_ns = max(_elapsed_ns(table) - sheet.total.ns, 0)
+    return sheet
+
+
+def _check_guides(node: Node) -> None:
+    before = node.parent.children[-2:-1] if node.parent else []
+    if before and "└─" in before[0].row.line.text:
+        raise node.row.fault(
+            "this section follows the last of its level, so its indentation was changed. Import "
+            "the original."
+        )
+
+
+def _elapsed_ns(table: Table) -> float:
+    said = (re.search(r"% measured:\s*(\S+?)\s*/", text) for text in table.above())
+    elapsed = next((table.time(found[1]) for found in said if found), None)
+    return elapsed.ns if elapsed else 0

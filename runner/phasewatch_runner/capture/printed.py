@@ -1,0 +1,49 @@
+"""One run of a case with no nsys: start it, and read the table that its own timer prints."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.policy import Policy
+from phasewatch.model.result import Result
+from phasewatch.readers import read, reader_named
+from phasewatch_runner.capture import commands, figures
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import OUTPUT, RunFailed, run_to_its_end, with_facts
+from phasewatch_runner.capture.secrets import redacted
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.schema import CaseSettings
+
+
+def launch(settings: CaseSettings, command: list[str]) -> commands.Launch:
+    if isinstance(settings.table, str):
+        reader_named(settings.table)
+    if settings.trace_ranks or (settings.ranks not in (None, 1) and not settings.launcher):
+        raise PhasewatchError("with a table, ranks needs a launcher, and trace_ranks has no use.")
+    return commands.Launch(commands.launched(settings, command), env={}, nsys=[], plan=None)
+
+
+def run(
+    spec: Spec, checkout: Checkout, scratch: Path, policy: Policy, say: Callable[[str], None]
+) -> Result:
+    """`scratch` is an empty folder. Raises `RunFailed`."""
+    settings, log = spec.settings, scratch / OUTPUT
+    file = checkout.folder(settings.folder) / name if (name := settings.table_file) else log
+    before = _written_at(file)
+    plain = launch(settings, checkout.command(settings.command, settings.folder))
+    watched = run_to_its_end(spec, checkout, plain, scratch, say)
+    if _written_at(file) == before:
+        raise RunFailed("no_ranges", f"It did not write {name}. Check its table_file.", log)
+    try:
+        reader = settings.table if isinstance(settings.table, str) else None
+        result = read(file, policy=policy, reader=reader)
+        metrics = figures.memory(watched) | figures.reported(settings.figures, log)
+    except PhasewatchError as error:
+        reason = redacted(str(error).removeprefix(f"{file}: "))
+        raise RunFailed("no_ranges", f"In {name or 'its output'}: {reason}", log) from error
+    return with_facts(result, metrics, watched)
+
+
+def _written_at(file: Path) -> int | None:
+    """An earlier run's table must not be taken for this one's."""
+    return file.stat().st_mtime_ns if file.is_file() else None

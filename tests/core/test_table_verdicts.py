@@ -1,0 +1,122 @@
+"""Comparing other timers' tables. All timings here are simulated."""
+
+import json
+import random
+
+import pytest
+
+import phasewatch
+from phasewatch.reports import html, markdown, overview, text, tree_text
+from tests.support.results import found, measured, on_host
+from tests.support.tables import SAMPLES, read, sample
+
+
+def runs(write, seed, count=5, **options):
+    rng = random.Random(seed)
+    return phasewatch.merge(
+        read(write(lambda s: s * rng.gauss(1, 0.003), **options), case="solver")
+        for _ in range(count)
+    )
+
+
+def clocks(jitter, dynamics=50, slowest=1.0, **more):
+    own = {"dynamics": jitter(dynamics), "tracers": jitter(20), "ice": jitter(15), "io": jitter(5)}
+    ocean = own["dynamics"] + own["tracers"]
+    rows = {"Total runtime": sum(own.values()), "Ocean": ocean, **own, **more}
+    uneven = {"ice": slowest}
+    lines = [
+        f"{name:32} 10 {s / 2:.6f} {s * 1.1 * uneven.get(name, 1):.6f} {s:.6f} 0 0 1 0 3"
+        for name, s in rows.items()
+    ]
+    return "\n".join(["hits tmin tmax tavg tstd tfrac grain pemin pemax", *lines, " MPP_STACK\n"])
+
+
+def listed(jitter, digits=6, **seconds):
+    rows = (f"{name},{jitter(s):.{digits}f}\n" for name, s in seconds.items())
+    return "phase,seconds\n" + "".join(rows)
+
+
+def codes(owner):
+    return {caveat.code for caveat in owner.warnings}
+
+
+def test_a_flat_list_names_the_shortest_phase_first_and_doubts_the_others():
+    comparison = phasewatch.compare(runs(clocks, 1), runs(clocks, 2, dynamics=60))
+    assert (comparison.findings[0].path, codes(comparison.findings[0])) == (("dynamics",), set())
+    assert {f.path[0]: codes(f) for f in comparison.findings[1:]} == {
+        "Ocean": {"maybe_inherited"},
+        "Total runtime": {"maybe_inherited"},
+    }
+    assert "may be inherited" in markdown.render([markdown.Section(comparison, None)])
+
+
+def test_flat_lists_that_did_not_change_are_quiet():
+    assert phasewatch.compare(runs(clocks, 1), runs(clocks, 2)).verdict == "unchanged"
+
+
+def test_a_new_clock_around_old_code_is_no_regression():
+    comparison = phasewatch.compare(runs(clocks, 1), runs(clocks, 2, advection=30))
+    assert (comparison.verdict, found(comparison)) == ("unchanged", [("advection", "added", None)])
+
+
+def test_one_slower_rank_is_found():
+    [finding] = phasewatch.compare(runs(clocks, 1), runs(clocks, 2, slowest=1.3)).findings
+    assert (finding.path, finding.cause) == (("ice",), "communication")
+    assert "the slowest rank takes 1.10 → 1.43 times" in finding.detail
+
+
+@pytest.mark.parametrize(("digits", "verdict"), [(2, "inconclusive"), (4, "regression")])
+def test_a_change_in_the_last_digit_is_not_claimed(digits, verdict):
+    def side(seconds):
+        rows = "".join(f"solve,{run},{seconds:.{digits}f}\n" for run in range(5))
+        return read(f"phase,run,seconds\n{rows}")
+
+    comparison = phasewatch.compare(side(0.05), side(0.06))
+    assert comparison.verdict == verdict
+    assert ("rounding" in comparison.cases[0].reason) == (verdict == "inconclusive")
+
+
+def test_a_phase_that_a_run_lacks_is_not_taken_for_zero_or_passed_over():
+    head = phasewatch.merge([runs(listed, 2, 4, a=2, b=1), runs(listed, 3, 1, a=2)])
+    [case] = phasewatch.compare(runs(listed, 1, a=2, b=1), head).cases
+    assert (case.verdict, codes(case)) == ("inconclusive", {"not_compared"})
+
+
+@pytest.mark.parametrize(("flux", "slower"), [(0.08, []), (0.1, ["flux", "step"])])
+def test_a_trace_is_compared_with_a_list_by_name(flux, slower):
+    head = runs(listed, 1, step=flux + 0.06, flux=flux, update=0.04, limit=0.02)
+    comparison = phasewatch.compare(measured(on_host, noise=0.003), head)
+    assert [path for path, _, _ in found(comparison)] == slower
+    assert "other_source" in codes(comparison.cases[0])
+
+
+def test_a_tree_blames_the_origin_alone():
+    def tree(jitter, inner):
+        a, b, c = jitter(inner), jitter(300), jitter(200)
+        rows = {"step": a + b + c, "  flux": a, "  update": b}
+        lines = (f" {name:10} 10 {ms:.0f}ms" for name, ms in rows.items())
+        return "\n".join([" Section ncalls time", *lines, " " + "─" * 20, ""])
+
+    comparison = phasewatch.compare(runs(tree, 1, inner=400), runs(tree, 2, inner=480))
+    assert found(comparison) == [("step/flux", "regression", "host")]
+
+
+def test_a_slower_kernel_of_no_known_phase_is_named():
+    base = sample("cuda_jl.txt")
+    head = base.replace("900.0 ms", "1.8 s").replace("908.0 ms", "1.81 s")
+    [finding] = phasewatch.compare(read(base), read(head)).findings
+    assert (finding.path, finding.cause) == ((), "kernel")
+    assert "gpu_stencil_: 900 → 1,800 µs a launch" in finding.detail
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_every_format_goes_through_every_report(name):
+    result = phasewatch.Result.model_validate_json(read(sample(name)).to_json())
+    shown = "".join(line.plain for line in tree_text.render(result)) + overview.to_csv(result)
+    comparison = phasewatch.compare(result, result)
+    assert comparison.findings == []
+    shown += "".join(line.plain for line in text.render(comparison))
+    shown += markdown.render([markdown.Section(comparison, None)])
+    shown += json.dumps(comparison.to_dict(), allow_nan=False)
+    assert result.cases[0].name in html.render(comparison)
+    assert not {"nan", "None"} & set(shown.split())

@@ -1,0 +1,87 @@
+"""Other timers' tables through the commands: measured with no nsys, piped, and back-filled."""
+
+import io
+import json
+import sys
+
+import pytest
+
+import phasewatch
+from phasewatch import PhasewatchError
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner.cli import run_to_status
+from tests.support.tables import sample
+from tools.local_service import environment
+
+
+@pytest.fixture
+def cli(sh, monkeypatch, capsys):
+    """In this process, on a machine that has no nsys."""
+
+    def no_nsys():
+        raise PhasewatchError("nsys is not installed.")
+
+    def run(*arguments, status=0):
+        assert run_to_status(list(arguments)) == status, capsys.readouterr()
+        return capsys.readouterr()
+
+    monkeypatch.setattr(Nsys, "find", no_nsys)
+    monkeypatch.setattr("os.environ", environment(XDG_CACHE_HOME=str(sh.folder / ".cache")))
+    monkeypatch.chdir(sh.folder)
+    return run
+
+
+def test_a_case_is_measured_by_the_table_that_it_prints(sh, cli):
+    sh.write("clocks", sample("fms.txt"))
+    sh.write(
+        "phasewatch.toml",
+        """
+        defaults.runs = 2
+        cases.printed = { command = "cat clocks", table = "fms" }
+        cases.written = { command = "cp clocks timing.txt", table_file = "timing.txt" }
+        """,
+    )
+    assert cli("run", "--dry-run").out.splitlines()[1].endswith("&& cat clocks")
+    cli("run", "-o", "result.json")
+    result = phasewatch.read("result.json")
+    assert [(c.name, c.source, c.ranks, len(c.runs)) for c in result.cases] == [
+        ("printed", "fms", 8, 2),
+        ("written", "fms", 8, 2),
+    ]
+    assert "unchanged" in cli("run", "--self-test", "--case", "printed").out
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ('command = "echo done", table = true', "In its output: this is no format"),
+        ('command = "true", table_file = "old.txt"', "It did not write old.txt"),
+        ('command = "true", table = "mom"', 'there is no reader "mom"'),
+    ],
+)
+def test_a_case_without_a_fresh_table_fails(sh, cli, settings, said):
+    sh.write("old.txt", sample("fms.txt"))
+    sh.write("phasewatch.toml", f"cases.ocean = {{ {settings} }}")
+    assert said in cli("run", status=2).err
+
+
+def test_a_log_is_read_from_standard_input(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(sample("fms.txt").encode() * 3)))
+    [case] = json.loads(cli("show", "-", "--every-table", "--format", "json").out)["cases"]
+    assert (case["source"], case["runs"]) == ("fms", 3)
+
+
+def test_outside_a_repository_a_list_gives_the_commits(sh, cli):
+    for name in "abc":
+        sh.write(f"logs/{name}.out", f"phase,seconds\nsolve,{ord(name)}.5\n")
+    assert "commits.csv" in cli("backfill", "logs", "--dry-run", status=2).err
+    sh.write(
+        "logs/commits.csv",
+        "\ufeffCommit;File\r\nfff0001;c.out\r\n\r\naaa0002;a.out\r\naaa0002;b.out",
+    )
+    assert cli("backfill", "logs", "--dry-run").err.splitlines() == [
+        "fff0001: 1 case, 1 run, read",
+        "aaa0002: 1 case, 2 runs, read",
+    ]
+    sh.write("logs/commits.csv", "file,commit\nd.out,fff0001\n")
+    assert '"d.out,fff0001" needs a file' in cli("backfill", "logs", "--dry-run", status=2).err
