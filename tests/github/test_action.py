@@ -6,6 +6,7 @@ import pytest
 
 import phasewatch
 from phasewatch import PhasewatchError
+from phasewatch_runner.cli import run_to_status
 from phasewatch_runner.github.inputs import PREFIX, Inputs
 from tests.support.actions import ACTION, WRITER, run_action
 from tests.support.programs import SLEEPER
@@ -26,8 +27,8 @@ def solver(flux_ms):
 def act(origin, traced):
     origin.commit(files={"solver.py": solver(2), "phasewatch.toml": SETTINGS})
 
-    def act(job, status=0, permissions=WRITER, **inputs):
-        token = origin.github.identity.workflow_token(**permissions)
+    def act(job, status=0, **inputs):
+        token = origin.github.identity.workflow_token(**WRITER)
         workspace = origin.checkout(job["GITHUB_SHA"])
         done = run_action(workspace, traced.env | job, token, **{"install": "false"} | inputs)
         assert done.status == status, done.log
@@ -68,9 +69,15 @@ def test_it_installs_itself_and_a_change_of_the_docs_blocks_nothing(origin, gith
     assert (github.check(head), github.comments(3), done.outputs["verdict"]) == ("skipped", [], "")
 
 
-def test_a_job_that_cannot_measure_turns_the_check_red(origin, github, act):
+def test_a_job_that_cannot_measure_turns_the_check_red(origin, github, enter, monkeypatch, capsys):
+    origin.commit(files={"phasewatch.toml": SETTINGS})
     head = slow_down(origin)
-    act(origin.pull_request(3, "slower"), status=2, cases="no\n::warning::such", fail_on="never")
+    enter(origin.pull_request(3, "slower"))
+    monkeypatch.setenv(f"{PREFIX}CASES", "##[error]100%")
+    assert run_to_status(["action"]) == 2
+    [annotation] = capsys.readouterr().out.splitlines()
+    assert annotation.startswith("::error title=phasewatch::")
+    assert '"## [error]100%25"' in annotation
     assert github.check(head) == "failure"
     assert "no case matches" in github.comments(3)[0]["body"]
 

@@ -69,6 +69,12 @@ def test_one_comment_of_our_own_through_lost_answers_and_deletion(
     assert ours() == ["third"]
 
 
+def test_a_comment_of_earlier_credentials_is_left_behind(github, as_person):
+    known = github.add(1, f"{sticky.MARKER}\nold", "earlier[bot]")["id"]
+    github.faults.append(Fault("PATCH", Answer(403, {"message": "Not yours"})))
+    assert sticky.put(as_person, 1, "new", known) == github.comments(1)[-1]["id"] != known
+
+
 def test_of_two_first_comments_the_later_gives_way(github, as_person):
     def rival(method, _):
         if method == "POST":

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from phasewatch.model.upload import JobNote, Placement
+from phasewatch_runner.cli import run_to_status
 from phasewatch_runner.github import access
 from phasewatch_runner.github.destination import Measurement
 from phasewatch_runner.github.direct import Direct
@@ -53,9 +54,7 @@ def test_the_check_waits_until_the_set_is_closed(github, report, as_workflow):
     assert (github.check("new"), github.comments(1)) == ("in_progress", [])
     report(comparison(), expect="close", quiet=True)
     assert github.check("new") == "in_progress"
-    Direct(as_workflow()).tell(
-        JobNote(state="closed"), Placement(commit="new", pr=1, job="z", quiet=True)
-    )
+    Direct(as_workflow()).tell(JobNote(state="closed"), Placement(commit="new", pr=1, job="z"))
     assert (github.check("new"), github.comments(1)) == ("success", [])
 
 
@@ -85,3 +84,16 @@ def test_a_missing_permission_is_a_warning_that_names_it(github, report, as_work
     report(comparison(), client=as_workflow({"checks": "write"}))
     assert github.check("new") == "success"
     assert "`pull-requests: write`" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("flux", "check"), [(4, "success"), (6, "failure")])
+def test_a_closing_step_keeps_the_result_of_its_own_job(
+    github, origin, enter, report, monkeypatch, flux, check
+):
+    origin.commit()
+    head = origin.commit("feature")
+    enter(origin.pull_request(1, "feature"))
+    report(comparison(flux=flux), job="measure", head=head, expect="close")
+    monkeypatch.setenv("PHASEWATCH_INPUT_CLOSE", "success")
+    assert run_to_status(["action"]) == 0
+    assert github.check(head) == check

@@ -17,7 +17,8 @@ def put(
     comments are read before each.
     """
     body = {"body": f"{MARKER}\n{text}"}
-    if known and _edit(github, known, body):
+    # One that was posted with earlier credentials may not be ours to edit.
+    if known and _edit(github, known, body, gone=(403, 404)):
         return known
     if (found := _only_one(github, pr)) and _edit(github, found, body):
         return found
@@ -28,12 +29,14 @@ def put(
     return first if first != posted and _edit(github, first, body) else posted
 
 
-def _edit(github: GitHub, comment: int, body: dict[str, str]) -> bool:
+def _edit(
+    github: GitHub, comment: int, body: dict[str, str], gone: tuple[int, ...] = (404,)
+) -> bool:
     """False if it has been deleted."""
     try:
         github.send("PATCH", f"issues/comments/{comment}", body)
     except GitHubError as error:
-        if error.status == 404:
+        if error.status in gone and not error.may_pass:
             return False
         raise
     return True

@@ -69,7 +69,7 @@ class _Action:
         if not self._inputs.close:
             return self._conclude(self._measure_and_report())
         if not self._is_relayed:  # the workflow that reports for a fork closes its set
-            placement = place(None).model_copy(update={"job": self._inputs.job_name})
+            placement = place(None, job=relay.closer(self._inputs.job_name))
             self._destination.tell(relay.closing(self._inputs.close), placement)
         return 0
 

@@ -52,8 +52,8 @@ class Direct:
         if not (github := self._github):
             self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
             return
-        about = {"job": placement.job, "expect": placement.expect, "link": step.run_page()}
-        own = Part.model_validate(about | news | {"at": time.time()})
+        about = placement.model_dump(include={"job", "expect", "quiet"})
+        own = Part.model_validate(about | news | {"at": time.time(), "link": step.run_page()})
         github = self._store(github, placement.checked, own)
         try:
             patiently(lambda: self._publish(github, placement, own))
@@ -83,7 +83,7 @@ class Direct:
             try:
                 if placement.pr and any(part.state != "started" for part in view.parts_of_head):
                     review = _review(view.head, view.parts_of_head)
-                    start = review.starts_comment(placement.quiet)
+                    start = review.starts_comment(any(part.quiet for part in view.parts_of_head))
                     sticky.put(github, placement.pr, review.comment(), start=start)
             finally:
                 self._check(github, placement.checked, view.parts)

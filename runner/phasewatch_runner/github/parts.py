@@ -19,6 +19,7 @@ _UNSHOWN = ("base_runs_ns", "head_runs_ns", "kernels")
 
 class Part(JobReport):
     at: float
+    quiet: bool = False
     link: str | None = None
     comparison: Comparison | None = None
 

@@ -45,7 +45,7 @@ class Relay:
             branch=words.clip(run["head_branch"], MAX_LABEL),
             base_branch=base_branch,
             trial=True,
-            job="fork",
+            job=closer(Path(workflow).name),
             run=run_id,
             expect=UNTIL_CLOSED,
             quiet=quiet,
@@ -134,6 +134,11 @@ class Relay:
         base = measured.base and measured.base.model_copy(update=trusted)
         shares = {case.name: _FIRST_LOOK for case in measured.head.cases}
         return replace(measured, comparison=compare(base, measured.head, budget_shares=shares))
+
+
+def closer(job: str) -> str:
+    """The name of a step that closes the set. Under the job's own, it would replace its result."""
+    return words.clip_uniquely(f"{job}, closing", MAX_LABEL)
 
 
 def closing(result: str) -> JobNote:

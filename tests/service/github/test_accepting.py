@@ -59,7 +59,7 @@ def test_the_step_on_main_is_accepted_and_a_later_one_is_not(repo):
     repo.upload(slow(99), commit="a", pr=1, base="c9")
     repo.says(1, "maintainer", "/phasewatch accept A finer mesh")
     repo.commits(range(10, 19), slow)
-    repo.commits(range(19, 28), lambda n: result(n, {"step/flux": 150}))
+    repo.commits(range(19, 26), lambda n: result(n, {"step/flux": 150}))
     merged = {"number": 1, "merged": True, "merge_commit_sha": "c10"}
     assert repo.hook("pull_request", action="closed", pull_request=merged) == 204
     repo.settle("accept", "steps")

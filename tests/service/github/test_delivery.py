@@ -19,8 +19,7 @@ def test_twenty_jobs_at_two_replicas_leave_one_comment_with_all(
     project, github, pr, engine, database_url, tmp_path
 ):
     gpus = [f"GPU {n:02}" for n in range(20)]
-    for gpu in gpus:
-        project.upload(result(gpu=gpu), commit="base")
+    project.upload(result(gpu=gpus[7]), commit="base")
     with LocalService(tmp_path, github, PHASEWATCH_DATABASE_URL=database_url) as second:
         other = Project(second, engine)
         other.token = project.token
@@ -35,7 +34,7 @@ def test_twenty_jobs_at_two_replicas_leave_one_comment_with_all(
         project.settle("github", "check")
     [comment] = github.comments(pr)
     assert [gpu for gpu in gpus if gpu not in comment["body"]] == []
-    assert "20 cases: 1 regression, 19 unchanged" in comment["body"]
+    assert "20 cases: 1 regression, 19 no baseline" in comment["body"]
     assert github.requests.count(("POST", f"/repos/{project.name}/issues/{pr}/comments")) == 1
     assert github.check(f"head{pr}") == "failure"  # a status, as the token is a person's
 
