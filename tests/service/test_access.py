@@ -101,5 +101,6 @@ def test_no_secret_is_stored_or_logged(new_project, service, engine):
         assert project.token not in str(connection.execute(text("SELECT * FROM tokens")).all())
     log = service.log.read_text()
     assert not re.search(f"pw_|{link.partition('key=')[2]}", log)
-    entries = [json.loads(line) for line in log.splitlines() if project.name in line]
+    entries = [json.loads(line) for line in log.splitlines()[1:]]
+    entries = [entry for entry in entries if project.name in entry.get("path", "")]
     assert (entries[-1]["message"], entries[-1]["status"]) == ("request", 200)

@@ -121,6 +121,7 @@ def test_a_pull_request_can_neither_pose_as_main_nor_rewrite_its_ancestry(projec
     project.commits([0])
     project.upload(result(2), commit="c2", parent="c1", ancestors=["c0"])
     project.upload(slow(7), commit="c1", parent="elsewhere", branch="main", pr=1)
+    project.upload(slow(9), commit="f", parent="c1", ancestors=["elsewhere"], branch="feature")
     assert judged(project, slow(8), commit="p", pr=2, base="c1")["baseline"]["commit"] == "c0"
     assert [s["commit"] for s in project.get("series", case="solver")["items"]] == ["c2", "c0"]
 

@@ -1,3 +1,8 @@
+import json
+import random
+
+import phasewatch
+from tests.conftest import ROOT
 from tests.service.conftest import Project
 from tests.support.timings import result, slow
 from tools.local_service import LocalService
@@ -7,10 +12,12 @@ SETTINGS = """
 [dictionaries]
 cases.values = ["solver"]
 commits.values = ["c1", "c2", "c19"]
+results.values = RESULTS
 
 [parameters]
 "path.owner" = "OWNER"
 "path.name" = "NAME"
+"path.result_id" = { dictionary = "results", probability = 0.8 }
 "query.case" = { dictionary = "cases", probability = 0.8 }
 "query.base" = { dictionary = "commits", probability = 0.8 }
 "query.head" = { dictionary = "commits", probability = 0.8 }
@@ -21,10 +28,11 @@ def test_schemathesis_finds_no_server_error(sh, database_url, engine, github, tm
     settings = {"PHASEWATCH_DATABASE_URL": database_url, "PHASEWATCH_RATE_LIMIT": "999999"}
     with LocalService(tmp_path, github, **settings) as service:
         project = Project(service, engine)
-        project.commits(range(20), lambda n: slow(n) if n >= 12 else result(n))
+        receipts = project.commits(range(20), lambda n: slow(n) if n >= 12 else result(n))
         project.settle()
         owner, name = project.name.split("/")
-        sh.write("schemathesis.toml", SETTINGS.replace("OWNER", owner).replace("NAME", name))
+        known = SETTINGS.replace("RESULTS", str([each["result_id"] for each in receipts[3:12]]))
+        sh.write("schemathesis.toml", known.replace("OWNER", owner).replace("NAME", name))
         done = sh(
             *("schemathesis", "run", f"{service.url}/api/v1/openapi.json"),
             *("--checks=not_a_server_error,response_schema_conformance", "--seed=1"),
@@ -40,3 +48,38 @@ def test_schemathesis_finds_no_server_error(sh, database_url, engine, github, tm
     assert "Traceback" not in log
     for route in ("series", "comparison", "steps"):  # so it got past the checks of access
         assert f'/{route}", "status": 200' in log
+
+
+def scrambled(data, rng, share):
+    """With some figures replaced by ones that the schema allows and no timer gives."""
+    if isinstance(data, dict):
+        fixed = ("phases", "schema_version", "policy", "testbed", "phase", "kernel", "ranks")
+        return {k: v if k in fixed else scrambled(v, rng, share) for k, v in data.items()}
+    if isinstance(data, list):
+        return [scrambled(each, rng, share) for each in data]
+    odd = isinstance(data, int | float) and rng.random() < share
+    return rng.choice([0, 0, 1, 2**62]) if odd else data
+
+
+def test_absurd_figures_in_a_valid_result_break_nothing(database_url, engine, github, tmp_path):
+    traces = sorted(ROOT.glob("tests/core/gpu_traces/heat-plain-*"))
+    real = json.loads(phasewatch.merge(phasewatch.read(t, "heat") for t in traces).to_json())
+    with LocalService(tmp_path, github, PHASEWATCH_DATABASE_URL=database_url) as service:
+        project, rng = Project(service, engine), random.Random(0)
+        github.repository = project.name
+        for number in range(120):
+            data = scrambled(real, rng, rng.choice([0, 0.01, 0.1, 1]))
+            runs = data["cases"][0]["runs"] = data["cases"][0]["runs"][: rng.choice([1, 2, 5])]
+            unmeasured = rng.sample(sorted(runs[0]["columns"]), rng.choice([0, 0, 3, 15]))
+            for run in runs:
+                run |= {"id": f"{number} {run['id']}", "job": str(number)}
+                run["columns"] |= dict.fromkeys(unmeasured)
+            for pr in ({"pr": 1}, {}):
+                place = {"commit": f"c{number}", "parent": f"c{number - 1}", **pr}
+                answer = project.post(json.dumps(data), **place)
+                assert answer.status_code == 201, (number, service.log.read_text()[-3000:])
+            project.http.get(answer.json()["url"]).raise_for_status()
+        project.settle()
+        for route in ("export", "series", "steps"):
+            project.get(route, case="heat")
+    assert "Traceback" not in service.log.read_text()

@@ -48,7 +48,7 @@ def known(db: Session, project_id: int, shas: Collection[str]) -> dict[str, Know
     return {commit.sha: commit for commit in db.scalars(rows)}
 
 
-def record(db: Session, result: StoredResult, placement: Placement) -> set[str]:
+def record(db: Session, result: StoredResult, placement: Placement, may_correct: bool) -> set[str]:
     """Learn the links that an upload states. Returns the commits whose parent is news."""
     links: dict[str, str | None] = dict.fromkeys([placement.commit, *placement.lineage])
     links |= pairwise(placement.lineage)
@@ -59,7 +59,9 @@ def record(db: Session, result: StoredResult, placement: Placement) -> set[str]:
         if sha not in stored:
             stored[sha] = KnownCommit(project_id=result.project_id, sha=sha)
             db.add(stored[sha])
-        if parent not in (None, sha, stored[sha].parent):
+        if parent not in (None, sha, stored[sha].parent) and (
+            may_correct or not stored[sha].parent
+        ):
             stored[sha].parent = parent
             news.add(sha)
     own = stored[placement.commit]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import warnings
 from datetime import UTC, datetime
 
 _OF_ANY_RECORD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
@@ -26,3 +27,6 @@ def configure() -> None:
     # Libraries say only what is wrong: they would log addresses, and a link may carry a key.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("phasewatch_service").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    # FastAPI silences this while it builds a route, but our models are built on first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute with value")

@@ -5,6 +5,7 @@ from datetime import timedelta
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
+from phasewatch_service.github.tables import Job
 from phasewatch_service.history import branches
 from phasewatch_service.history.tables import Summary
 from phasewatch_service.projects import registry
@@ -61,4 +62,6 @@ def prune(db: Session, days: int | None) -> int:
     for start in range(0, len(ids), _PRUNED_AT_ONCE):
         db.execute(delete(StoredResult).where(StoredResult.id.in_(ids[start:][:_PRUNED_AT_ONCE])))
         db.commit()
+    db.execute(delete(Job).where(Job.result_id.is_(None), Job.heard_at < cutoff))
+    db.commit()
     return len(ids)

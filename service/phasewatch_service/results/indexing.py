@@ -20,12 +20,14 @@ def index(db: Session, project: Project, row: StoredResult, result: Result) -> s
     """Under the project's lock. Returns the commits whose parent is news."""
     if not (placement := placement_of(row)).is_history:
         return set()
-    linked = ancestry.record(db, row, placement)
+    # Any other branch may hold unreviewed code, which must not rewrite what is known.
+    on_main = row.branch == project.baseline_branch
+    linked = ancestry.record(db, row, placement, may_correct=on_main)
     measured = [case for case in result.cases if case.runs]
     summaries.store(db, row, measured, is_dirty(result, row.commit_sha))
     if row.branch:
         moved = branches.place(db, project.id, row.branch, row.commit_sha, linked)
-        if row.branch == project.baseline_branch:
+        if on_main:
             tracking.look_again_at(db, project, moved)
     tracking.look_again_near(db, project, row)
     return linked
