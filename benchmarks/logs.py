@@ -16,8 +16,8 @@ _TABLE = (
 )
 _LINES = {
     "ordinary": "\x1b[32mstep {0}\x1b[0m  t = {0}.25  energy 1.0457e+03  CFL 0.41",
-    # Each of these lines holds words that the headers of several timers have.
-    "look-alike": "task {0}: avg duration of 12 calls is 0.25 seconds",
+    # Each of these lines holds the words by which a plain CSV's header is found.
+    "look-alike": "task {0}: this phase made 12 calls, avg time 0.25 seconds",
 }
 _SIZES_MB = (50, 200)
 
@@ -39,7 +39,7 @@ def main() -> None:
             costs = []
             for megabytes in _SIZES_MB:
                 _write(file, line, megabytes)
-                costs.append(cost_of(PHASEWATCH, "show", file, repeats=2))
+                costs.append(cost_of(PHASEWATCH, "show", file))
             small, large = (cost.seconds - start for cost in costs)
             report(f"{kind} lines: seconds for {_SIZES_MB[1]} MB", costs[1].seconds)
             report(f"{kind} lines: peak GiB", costs[1].peak_gib)

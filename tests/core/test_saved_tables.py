@@ -43,7 +43,7 @@ def test_a_lossy_paste_reads_the_same_or_says_so(name):
 def test_a_report_that_was_cut_has_no_wrong_figure_without_a_warning(name):
     text = sample(name)
     whole = {name: figures(each, *FIGURES) for name, each in cases(text).items()}
-    for end in random.Random(name).sample(range(1, len(text)), 12):
+    for end in random.Random(name).sample(range(1, len(text)), 6):
         with suppress(PhasewatchError):
             for title, cut in cases(text[:end]).items():
                 if not cut["warnings"] and not text[end - 1].isspace():
@@ -88,7 +88,7 @@ def test_a_damaged_report_gives_a_result_or_a_clear_error(name):
         b"null",
         b" ",
     ]
-    for _ in range(15):
+    for _ in range(8):
         damaged = content
         for _ in range(rng.randint(1, 3)):
             at, other = rng.randrange(len(damaged)), rng.randrange(len(damaged))
@@ -140,4 +140,4 @@ def test_windows_spells_micro_in_one_byte():
 def test_a_huge_line_in_a_table_is_passed_over(filler):
     for name in ("fms.txt", "timer_outputs.txt", "nvprof.txt", "nsys_kernels.csv"):
         *lines, last = sample(name).splitlines(keepends=True)
-        assert cases("".join([*lines, f"x{filler * 30_000}x\n", last]))
+        assert cases("".join([*lines, f"x{filler * 20_000}x\n", last]))

@@ -105,7 +105,8 @@ def _tree(case: Data, everything: bool) -> Iterator[Text]:
     if found and case["gpu_unattributed_ns"]:
         loose = _time(case["gpu_unattributed_ns"])
         found.append((["(unattributed)", "", "", "", "", loose, "", "", ""], "dim"))
-    if found:
+    times_agree = case["per_iteration"] and times == [case["total_ns"]]
+    if found[1:] or (found and not times_agree):  # a harness's one phase repeats the headline
         yield from terminal.table(
             ("phase", "calls", "wall", "share", "self", "GPU", "projected", "waiting", "MPI"), found
         )

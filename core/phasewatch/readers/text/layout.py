@@ -18,6 +18,7 @@ _NUMBER_THEN_UNIT = rf"{DIGITS} (?:[nuµμm]?s|%)|{NUMBER}"
 _DELIMITERS = "\t;,│|"
 _LONGEST_HEADER = 20_000
 _LONGEST_ROW = 100_000
+_FIGURE = re.compile(r"[\s=]\d+\.\d")  # which a log's lines have, and no header
 _UNIT = r" ?\((%|[A-Za-zµμ/]{1,5})\)"
 
 
@@ -25,7 +26,7 @@ _UNIT = r" ?\((%|[A-Za-zµμ/]{1,5})\)"
 class Layout:
     """Titles are in lower case, and without their unit; `Time (%)` is `time%`."""
 
-    marks: tuple[str, ...]  # the header holds one of these words
+    marks: tuple[str, ...]  # the header holds all the words of one of these
     needs: Callable[[Collection[str]], object]  # whether these titles are a header
     # A pattern for each title that has several words, or whose cells are not numbers. A cell whose
     # pattern matches the empty text may be missing.
@@ -46,9 +47,8 @@ class Layout:
         return next((p for t, p in self.columns.items() if re.fullmatch(t, title)), None)
 
     def header(self, line: str) -> "Header | None":
-        if len(line) > _LONGEST_HEADER:
+        if len(line) > _LONGEST_HEADER or _FIGURE.search(line := self.tidy(line)):
             return None
-        line = self.tidy(line)
         for delimiter in filter(line.__contains__, _DELIMITERS):
             header = Header(self, _delimited(line, delimiter), delimiter)
             if self.needs(header.titles):

@@ -59,16 +59,11 @@ class Log:
         return self.content.find(mark.encode(), 0) >= 0
 
     def find(self, *marks: str) -> Iterator[Line]:
-        """The lines that hold any of these lower-case words, in any case."""
+        """The lines that hold all the words of any of these lower-case marks, in any case."""
         number = 1
         for offset, block in self._blocks():
-            starts, counted = set(), 0
-            for mark in map(str.encode, marks):
-                at = block.find(mark)
-                while at >= 0:
-                    starts.add(block.rfind(b"\n", 0, at) + 1)
-                    at = block.find(mark, self._end_of_line(offset + at) - offset)
-            for start in sorted(starts):
+            counted = 0
+            for start in sorted({at for mark in marks for at in _lines_with(block, mark)}):
                 number, counted = number + block.count(b"\n", counted, start), start
                 start, end = offset + start, self._end_of_line(offset + start)
                 prefix, text = Prefix.split(self.content[start:end].decode())
@@ -92,3 +87,16 @@ class Log:
             text = line.prefix.removed(self.content[start:end].decode())
             if text and text.strip():
                 yield Line(number, text, line.prefix, start, end, True)
+
+
+def _lines_with(block: bytes, mark: str) -> Iterator[int]:
+    """Where they start."""
+    words = mark.encode().split()
+    if not all(word in block for word in words):
+        return
+    first, *others = sorted(words, key=block.count)
+    end = 0
+    while (at := block.find(first, end)) >= 0:
+        start, end = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at) + 1 or len(block)
+        if all(block.find(word, start, end) >= 0 for word in others):
+            yield start

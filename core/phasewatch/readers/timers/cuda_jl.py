@@ -21,7 +21,7 @@ _HOST, _DEVICE, _RANGES = _SECTIONS = "Host-side", "Device-side", "NVTX ranges"
 _MODULE = re.compile(r"([A-Z]\w*(?:\.[A-Z]\w*)*)\.(\S.*)")
 
 _LAYOUT = Layout(
-    marks=("calls", "start"),
+    marks=("│ time calls", "│ time start"),
     needs=lambda t: {"time%", "calls"} <= set(t) or {"id", "start", "time"} <= set(t),
     ending=r"\s*(Host-side|Device-side|NVTX ranges|Profiler ran)",
     tidy=lambda line: re.sub(r"(?<=Name)\s*⋯|(?<=[│─])\s*⋯", "", line) if "⋯" in line else line,
@@ -58,12 +58,14 @@ def _sheet(report: Report) -> Sheet:
     adders = {_HOST: sheet.activity.on_host, _DEVICE: sheet.activity.on_gpu}
     for table in filter(lambda table: table.rows, report):
         section = _section(table)
-        if not section or "name" not in table:
+        if not section or (section == _RANGES and "name" not in table):
             raise table.rows[0].fault(
                 "this table lacks its names, or the title that says what it lists. Copy it with "
                 "its title, and print it with `show(IOContext(stdout, :limit => false), profile)`."
             )
-        for row in table.rows:
+        if "name" not in table:
+            table.cut_off("the terminal was too narrow for its names")
+        for row in table.rows if "name" in table else ():
             add = adders.get(section) or partial(_add_range, sheet, row)
             calls = row.count("calls") if "calls" in table else 1
             add(row.text("name"), row.time("total time", "time"), calls)

@@ -21,7 +21,7 @@ def _apart(line: str) -> str:
 
 
 _LAYOUT = Layout(
-    marks=("tavg",),
+    marks=("tavg pemin",),
     needs=lambda titles: {"tmin", "tmax", "tavg", "pemin", "pemax"} <= set(titles),
     columns={"name": TEXT},
     untitled="name",

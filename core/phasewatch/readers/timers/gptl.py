@@ -21,14 +21,14 @@ FORMAT = "GPTL timing trees and summaries (CESM, E3SM)"
 
 _PLACE = r"\((?:proc|rank) ?(?:thrd|thread)? ?\)"
 _TREE = Layout(
-    marks=("recurse",),
+    marks=("recurse called",),
     needs=lambda titles: {"called", "recurse"} <= set(titles) and "thd" not in titles,
     columns={"name": TEXT, "on": "[-y]", "utr overhead": NUMBER},
     untitled="name",
     closing=r"\s*(Overhead sum|Total calls)",
 )
 _SUMMARY = Layout(
-    marks=("wallmax",),
+    marks=("wallmax walltotal", "wallmax mean_time"),
     needs=lambda titles: {"name", "wallmax", "wallmin"} <= set(titles),
     columns={"name": TEXT, "on": "[-y]", _PLACE: r"\( ?[\d*]+(?: [\d*]+)? ?\)"},
     ending=r"\s*\*{5}",

@@ -35,7 +35,7 @@ def _kind(titles: Collection[str]) -> str | None:
         return "projection"
     if has({"nvtx range", "kernel name", "total time"}):
         return "kernels of ranges"
-    if not any(title in titles for title in _MEAN) or not (has({"total time"}) or has({"time%"})):
+    if not has({"total time"}) and not has({"time%", "time"}):
         return None
     if has({"range"}):
         return "ranges"
@@ -47,7 +47,7 @@ def _kind(titles: Collection[str]) -> str | None:
 
 
 _LAYOUT = Layout(
-    marks=("avg", "average", "rangeid"),
+    marks=("total time inst", "time (%) calls", "time (%) instances", "time operation", "rangeid"),
     needs=_kind,
     columns={
         "range|name|operation|kernel name|nametree": TEXT,

@@ -20,6 +20,7 @@ FORMAT = "nvprof summaries, GPU traces and metrics"
 
 _GPU, _API, _RANGE = "GPU activities", "API calls", "Range"
 _SHAPE = r"\(\d+ \d+ \d+\)|-"
+_ANY_HEADING = re.compile(r'\s*=[=\d]+\s+(\w+ "|Profiling app|API calls:|\w+ result:)')
 _HEADING = re.compile(r'=[=\d]+\s+(Thread|Domain|Range) "(.*)"(.*)')
 
 
@@ -29,13 +30,14 @@ def _is_header(titles: Collection[str]) -> bool:
 
 
 _LAYOUT = Layout(
-    marks=("time(%)", "duration"),
+    marks=("time(%) calls", "duration stream"),
     needs=_is_header,
     columns={
         "type": r"(?:[A-Z][A-Za-z ()]{1,30}:)?",
         "name": r"\D.*?",  # which keeps the numbers at the end of a device's name apart from it
         "device|src dev|dst dev": TEXT,
-        "src ctx|dst ctx|unified memory|virtual address": r"\S+",
+        "unified memory": r"(?:PC )?\S+",
+        "src ctx|dst ctx|virtual address": r"\S+",
         "(?:grid|block) size": _SHAPE,
         "(?:src|dst)memtype": r"\S+",
     },
@@ -65,8 +67,8 @@ def read(source: Source) -> Result:
 
 
 def _places(source: Source) -> dict[Table, _Place]:
-    marks = ('thread "', 'domain "', 'range "', "profiling application", "api calls:", "result:")
-    headings = [line for line in source.log.find(*marks) if line.text.lstrip().startswith("==")]
+    marks = [f"== {word}" for word in ("thread", "domain", "range", "profiling", "api", "result:")]
+    headings = [line for line in source.log.find(*marks) if _ANY_HEADING.match(line.text)]
     headings.reverse()
     places, place = {}, _Place()
     for table in tables(source.log, _LAYOUT):
@@ -129,7 +131,8 @@ def _add_summary(sheet: Sheet, table: Table, place: _Place) -> None:
 def _add_trace(sheet: Sheet, table: Table) -> None:
     for row in table.rows:
         name = re.sub(r" \[\d+\]$", "", row.text("name"))  # the id of this launch
-        sheet.activity.on_gpu(name, row.time("duration"), 1, **_shape(row))
+        if not name.endswith("page faults]"):  # their time is part of a kernel's
+            sheet.activity.on_gpu(name, row.time("duration"), 1, **_shape(row))
     if not table.header.delimiter:
         table.check_followed()
     _check_end(table)

@@ -11,7 +11,7 @@ from phasewatch.readers.text.row import Row
 from phasewatch.readers.text.table import Table
 
 LAYOUT = Layout(
-    marks=("invocations",),
+    marks=("invocations avg",),
     needs=lambda t: {"invocations", "avg"} <= set(t) and ("metric name" in t or "event name" in t),
     columns={
         "(?:metric|event) name": r"\S+",

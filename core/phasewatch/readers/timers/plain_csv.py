@@ -20,7 +20,7 @@ from phasewatch.readers.text.table import Table, tables
 FORMAT = "a CSV with rows of case, phase, run and seconds"
 
 _LAYOUT = Layout(
-    marks=("seconds",),
+    marks=("phase seconds",),
     needs=lambda titles: "phase" in titles and "seconds" in titles,
     columns={"case|phase|run": WORD, "seconds|calls": NUMBER},
 )

@@ -14,7 +14,7 @@ FORMAT = "TimerOutputs.jl trees"
 
 _BARS = re.compile(r"[█▉▊▋▌▍▎▏]+|(?<= )#*\.*(?<=[#.]{8})(?= |$)")
 _GUIDES = re.compile(r"[\s│]*(?:[├└]─\s?)?")
-_SHARE = rf"{NUMBER}|(?:-|inf) ?%"
+_SHARE = rf"{NUMBER}|(?:-|[Ii]nf|NaN) ?%"
 
 
 def _bare(line: str) -> str:
@@ -23,7 +23,7 @@ def _bare(line: str) -> str:
 
 
 _LAYOUT = Layout(
-    marks=("ncalls",),
+    marks=("ncalls section",),
     needs=lambda titles: {"section", "ncalls", "time"} <= set(titles),
     columns={"section": TEXT, "%tot": _SHARE, "%par": r"(?:\d+%|∅|-)?"},
     closing=r"\s*(─{8}|-{8})",

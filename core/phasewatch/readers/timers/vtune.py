@@ -26,7 +26,7 @@ def _is_header(titles: Collection[str]) -> bool:
 
 
 _LAYOUT = Layout(
-    marks=("task",),
+    marks=("task time type", "task time count", "task time cpu"),
     needs=_is_header,
     columns={
         r"task (?:type|domain)|task(?! time| count)|thread|process|module|function": TEXT,
