@@ -57,6 +57,8 @@ def test_a_report_that_was_cut_has_no_wrong_figure_without_a_warning(name):
         ("nsys_sum.csv", ":step 1"),
         ("nvprof_trace.txt", "[101]"),
         ("cuda_jl.txt", "Wave.stencil pass │"),
+        ("cuda_jl.txt", "NVTX ranges:"),
+        ("nvprof.txt", "NVTX result:"),
         ("timer_outputs.txt", "3.41KiB"),
         ("nvprof.txt", "stencil(float*, int)"),
         ("vtune_summary.txt", "0.003s"),

@@ -54,6 +54,12 @@ def test_flat_lists_that_did_not_change_are_quiet():
     assert phasewatch.compare(runs(clocks, 1), runs(clocks, 2)).verdict == "unchanged"
 
 
+def test_a_change_of_all_phases_of_a_list_is_not_sized_by_their_sum():
+    base, head = (runs(listed, n, whole=8 * n, a=4 * n, b=2 * n, c=n) for n in (1, 2))
+    [finding] = phasewatch.compare(base, head).findings
+    assert (finding.path, finding.base_ns) == ((), pytest.approx(8e9, rel=0.01))
+
+
 def test_a_new_clock_around_old_code_is_no_regression():
     comparison = phasewatch.compare(runs(clocks, 1), runs(clocks, 2, advection=30))
     assert (comparison.verdict, found(comparison)) == ("unchanged", [("advection", "added", None)])

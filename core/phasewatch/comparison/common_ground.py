@@ -1,7 +1,7 @@
 """Sides from unlike sources are compared only in what both have measured."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,11 +20,8 @@ def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Ca
     if (base.source, bool(base.flat)) != (head.source, bool(head.flat)):
         if base.flat or head.flat:
             cases = [case if case.flat else _flattened(case) for case in cases]
-        runs = [*cases[0].runs, *cases[1].runs]
-        shared = set.intersection(*(set(run.columns.measured()) for run in runs))
-        # GPU time of no phase means the same only if both sides, or neither, know that of phases.
-        gpu = len({run.columns.kernel_ns is None for run in runs}) == 1
-        cases = [_with_runs(case, [_only(r, shared, gpu) for r in case.runs]) for case in cases]
+        reduced = _reducer([*cases[0].runs, *cases[1].runs])
+        cases = [_with_runs(case, list(map(reduced, case.runs))) for case in cases]
     if unknown := without_self_time(cases[:2]):
         cases = [_by_wall_time(case, unknown) for case in cases]
     return cases
@@ -48,15 +45,21 @@ def _with_runs(case: Case, runs: list[Run]) -> Case:
     return case.model_copy(update={"runs": runs})
 
 
-def _only(run: Run, columns: set[str], gpu: bool) -> Run:
-    kept = {name: values for name, values in run.columns.measured().items() if name in columns}
-    update = {
-        "columns": Columns().model_copy(update=kept | {"rounding_ns": run.columns.rounding_ns}),
-        "details": [],
-        "gpu": run.gpu if gpu else None,
-        "startup_ns": 0,
-    }
-    return run.model_copy(update=update)
+def _reducer(runs: Sequence[Run]) -> Callable[[Run], Run]:
+    """Leaves of a run what all of these have."""
+    shared = set.intersection(*(set(run.columns.measured()) for run in runs)) | {"rounding_ns"}
+    dropped: dict[str, object] = {"details": [], "startup_ns": 0}
+    if any(run.total_ns is None for run in runs):
+        dropped["total_ns"] = None
+    # GPU time of no phase means the same only if both sides, or neither, know that of phases.
+    if len({run.columns.kernel_ns is None for run in runs}) > 1:
+        dropped["gpu"] = None
+
+    def reduced(run: Run) -> Run:
+        kept = {name: values for name, values in run.columns if name in shared}
+        return run.model_copy(update=dropped | {"columns": Columns().model_copy(update=kept)})
+
+    return reduced
 
 
 def _by_wall_time(case: Case, paths: set[PhasePath]) -> Case:

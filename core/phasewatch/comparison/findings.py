@@ -119,17 +119,19 @@ def _tracing_cost(table: Table, move: Move) -> Iterator[Caveat]:
 
 
 def of_together(table: Table, together: Together) -> Finding:
-    estimate, base = together.estimate, sum(series.base_ns for series in together.members)
-    runs = table.design.sides(np.sum([series.ns for series in together.members], axis=0))
+    members = together.members[:1] if table.head.flat else together.members  # a list has no sum
+    estimate, base = together.estimate, sum(series.base_ns for series in members)
+    runs = table.design.sides(np.sum([series.ns for series in members], axis=0))
     change, on_host = ratio(estimate.shift), together.part == Part.HOST
+    moved = ("wall time" if table.head.flat else "host code") if on_host else "kernels"
     return Finding(
         case=table.head.name,
         path=(),
         kind=Kind.REGRESSION if change > 0 else Kind.IMPROVEMENT,
         part=together.part,
         cause=Cause.HOST if on_host else Cause.KERNEL,
-        detail=f"the {'host code' if on_host else 'kernels'} of all phases moved together, as from "
-        "build flags, a library or the machine",
+        detail=f"the {moved} of all phases moved together, as from build flags, a library or the "
+        "machine" + "; the times are the longest phase's" * bool(table.head.flat),
         base_ns=round(base),
         head_ns=round(base * (1 + change)),
         change=change,

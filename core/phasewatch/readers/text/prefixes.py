@@ -20,6 +20,8 @@ _KINDS = [
         r"[>#│](?:\s|$)",
     )
 ]
+_ANY_KIND = re.compile("|".join(f"(?P<_{n}>{kind.pattern})" for n, kind in enumerate(_KINDS)))
+_MOST_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,9 @@ class Prefix:
     def split(cls, line: str) -> tuple["Prefix", str]:
         kinds: list[re.Pattern[str]] = []
         stream: tuple[str, ...] = ()
-        while len(kinds) < 8 and (
-            found := next(filter(None, (k.match(line) for k in _KINDS)), None)
-        ):
-            kinds.append(found.re)
-            stream += found.groups()
+        while len(kinds) < _MOST_PARTS and (found := _ANY_KIND.match(line)):
+            kinds.append(kind := _KINDS[int(str(found.lastgroup)[1:])])
+            stream += found.groups()[found.lastindex :][: kind.groups]
             line = line[found.end() :]
         return cls(tuple(kinds), stream), line
 

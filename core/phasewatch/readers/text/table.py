@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 
 from phasewatch import words
 from phasewatch.model.caveats import Caveat, Code
@@ -16,6 +17,7 @@ from phasewatch.readers.text.row import Row
 _BLANK = re.compile(r'[\s,;"]*')
 _RULE = re.compile(r'[-\s,;:"=+|─━┌┬┐├┼┤└┴┘]+')
 _UNITS = re.compile(r"|%|[nuµμm]?s|[KMG]?i?B(/s)?")
+_LAST_LINES = 10
 _MOST_STRAYS = 50  # lines of other output between two rows
 
 
@@ -112,13 +114,20 @@ class Table:
 
     def check_last_cell(self) -> None:
         """A file that was cut inside a name leaves no other sign."""
-        if self.rows and not (line := self.rows[-1].line).ended and not line.text[-1].isspace():
-            self._unended = self.rows[-1].cells[-1]
+        for row in self.rows[-1:]:
+            is_padded = not self.header.delimiter and row.line.text.endswith("  ")
+            self._unended = "" if row.line.ended or is_padded else row.cells[-1]
 
     def check_followed(self) -> None:
         """For a table below which its timer always prints something."""
         if self.rows and not any(self.log.below(self.rows[-1].line)):
             self.cut_off("the file ends with its last row, where the timer prints more")
+
+    def check_no_next(self, start: str) -> None:
+        """For a report's last table. `start` is the pattern of a line that begins another."""
+        rest = list(islice(self.log.below(self.rows[-1].line), _LAST_LINES)) if self.rows else []
+        if len(rest) < _LAST_LINES and any(re.match(start, line.text) for line in rest):
+            self.cut_off("the file ends where a further table begins")
 
     @property
     def is_cut_off(self) -> bool:

@@ -75,6 +75,7 @@ def _sheet(report: Report) -> Sheet:
             )
             sheet.gpu = dict.fromkeys(("total_ns", "busy_ns"), busy and busy.ns)
             sheet.gpu["available_ns"] = sheet.total and sheet.total.ns
+    report[-1].check_no_next(r"\s*(┌|Device-side activity:|NVTX ranges:)")
     return sheet
 
 

@@ -100,7 +100,7 @@ def _run(source: Source, report: Report) -> Sheet | Case:
     for table in report:
         table.check_shares(table.rows, _share(table))
         table.check_last_cell()
-        if not _share(table) and not table.header.delimiter:
+        if not _share(table) and _title(table) and not table.header.delimiter:
             table.check_followed()
     if trace := kinds.get("trace") or (None if "ranges" in kinds else kinds.get("projected trace")):
         return nsys_ranges.traced(source, trace)

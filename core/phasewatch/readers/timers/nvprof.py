@@ -101,6 +101,7 @@ def _sheet(places: dict[Table, _Place], report: Report) -> Sheet:
             _add_trace(sheet, table)
         else:
             _add_summary(sheet, table, places[table])
+    report[-1].check_no_next(r'\s*=[=\d]+\s+(NVTX result|\w+ ")')
     return sheet
 
 
