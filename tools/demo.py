@@ -1,4 +1,4 @@
-"""`make demo`: the whole path, from the example under nsys to two pull request comments."""
+"""`make demo`: the whole path, from the example under nsys to two comments and the dashboard."""
 
 import argparse
 import os
@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from phasewatch.errors import PhasewatchError
-from tools import get_nsys, traces
+from phasewatch_service.storage.database import open_database
+from tools import demo_history, get_nsys, traces
 from tools.fake_github import FakeGitHub
 from tools.local_service import LocalService, environment
 
@@ -116,10 +117,24 @@ def show(folder: Path, replay: bool, record: bool) -> None:
             [comment] = github.comments(change.pr or 0)
             print(f"\n== The comment on pull request {change.pr} ({change.subject}),")
             print(f"== as a local stand-in for GitHub received it\n\n{comment['body']}")
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            print(f"The dashboard is at {service.url}/p/{PROJECT} until you press Ctrl-C.")
-            with suppress(KeyboardInterrupt):
-                threading.Event().wait()
+        show_the_dashboard(folder, service.url)
+
+
+def show_the_dashboard(folder: Path, url: str) -> None:
+    print(f"== Loading a simulated history of {demo_history.COMMITS} commits", flush=True)
+    engine = open_database(f"sqlite:///{folder}/phasewatch.db")
+    token = demo_history.load(engine)
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        demo_history.judge_the_rest(engine)
+        print("\nThe dashboard is open until you press Ctrl-C:")
+        print(f"  {url}/p/{PROJECT}  what was just measured")
+        print(f"  {url}/p/{demo_history.PROJECT}  a long history, which is simulated")
+        print(f"To decide on its steps, sign in with {token}")
+        with suppress(KeyboardInterrupt):
+            threading.Event().wait()
+    else:
+        print("In a terminal, the demo now keeps its dashboard open.")
+    engine.dispose()
 
 
 def main() -> None:

@@ -1,30 +1,45 @@
 """Turning a template and its data into a page."""
 
 from datetime import UTC, datetime
-from urllib.parse import urlencode
 
 from jinja2 import PackageLoader
 
+from phasewatch import words
 from phasewatch.reports.html import environment
+from phasewatch_dashboards import assets, links, sparkline, steps, trend
+
+_AGES = ((86_400, "day"), (3600, "hour"), (60, "minute"))
+_AGO_FOR_DAYS = 30
 
 
-def _query(**parameters: object) -> str:
-    return urlencode(parameters, doseq=True)
-
-
-def _utc(time: datetime) -> str:
-    """SQLite gives back the UTC that it was given without saying so; PostgreSQL may convert."""
-    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M} UTC"
+def _ago(time: datetime) -> str:
+    age = datetime.now(UTC) - time
+    if not -1 <= age.days < _AGO_FOR_DAYS:
+        return f"{time:%Y-%m-%d}"
+    counts = ((int(age.total_seconds() // seconds), unit) for seconds, unit in _AGES)
+    return next((f"{words.plural(n, unit)} ago" for n, unit in counts if n > 0), "just now")
 
 
 _templates = environment(PackageLoader("phasewatch_dashboards"))
-_templates.globals.update(query=_query, utc=_utc)
+_templates.globals.update(
+    METRIC=links.METRIC,
+    ago=_ago,
+    assets=assets,
+    case_key=links.CaseKey,
+    figure_showing=links.figure_showing,
+    query=links.query,
+    sparkline=sparkline.of,
+    step_words=steps,
+    written=trend.written,
+)
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
 def render(root: str, page: str, **data: object) -> str:
-    """`root` is what all of the service's paths start with."""
-    return _templates.get_template(f"{page}.html").render(root=root, **data)
+    """`root` is what all of the service's paths start with. `page` is HTML unless it says not."""
+    name = page if "." in page else f"{page}.html"
+    return _templates.get_template(name).render(root=root, **data)
 
 
 def stylesheet() -> str:
-    return _templates.get_template("dashboard.css").render()
+    return assets.content("css")

@@ -1,48 +1,130 @@
-"""A figure over commits, laid out for a chart. Places are in percent, from the top left."""
+"""Series over commits, made ready for the chart in static/chart.js. NaN was not measured."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
 
-from phasewatch_dashboards.views import Measured
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-_MOST_LABELS = 5
+from phasewatch import words
+from phasewatch.arrays import Floats, Ints
+from phasewatch.model.figures import median_of_runs, plain
+
+MOST_POINTS = 1000
+MOST_LINES = 5  # the style sheet has a look for each
+FEWEST_FOR_NOISE = 5
+_LEVEL_WINDOW = 11
+_BAND = 2.5  # standard deviations
+_MOST_MARKS = 100
 
 
-class Point(NamedTuple):
-    measured: Measured
-    low: float
-    median: float
-    high: float
-    x: float
-
-
-@dataclass(frozen=True)
-class Chart:
-    points: list[Point]
-    ticks: list[float]
-
-    def y(self, ns: float) -> float:
-        return round(90 - 86 * (ns - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
-
+class Commit(Protocol):
     @property
-    def labelled(self) -> list[Point]:
-        return self.points[:: -math.ceil(len(self.points) / _MOST_LABELS)]
+    def commit(self) -> str: ...
+    @property
+    def subject(self) -> str | None: ...
+    @property
+    def committed_at(self) -> datetime | None: ...
 
 
-def chart(history: Sequence[Measured]) -> Chart | None:
-    points = []
-    for number, measured in enumerate(history):
-        low, median, high = measured.low, measured.median, measured.high
-        if low is not None and median is not None and high is not None:
-            x = round(6 + 88 * (number + 0.5) / len(history), 2)
-            points.append(Point(measured, low, median, high, x))
-    return Chart(points, _ticks(max(point.high for point in points))) if points else None
+class Line(NamedTuple):
+    name: str
+    positions: Sequence[int]
+    values: Floats
 
 
-def _ticks(highest: float) -> list[float]:
-    """Round values from zero, so that a small change looks small."""
-    magnitude = 10.0 ** math.floor(math.log10(max(highest, 4) / 4))
-    step = next(m * magnitude for m in (1, 2, 5, 10) if 5 * m * magnitude >= highest)
-    return [step * number for number in range(max(math.ceil(highest / step), 1) + 1)]
+class Mark(NamedTuple):
+    """Something that happened at a commit, or from `since` up to it."""
+
+    position: int
+    kind: str  # regression, improvement, renamed or environment
+    label: str
+    text: str
+    since: int | None = None
+
+
+def written(unit: str, value: float) -> str:
+    return words.duration(value) if unit == "ns" else words.amount(unit, value)
+
+
+def noise(values: Floats) -> float | None:
+    """The relative standard deviation, from the differences of neighbours: a step is only one."""
+    known = values[~np.isnan(values)]
+    if len(known) < FEWEST_FOR_NOISE:
+        return None
+    sizes = (np.abs(known[1:]) + np.abs(known[:-1])) / 2
+    return float(np.median(np.abs(np.diff(known)) / np.where(sizes > 0, sizes, 1))) / 0.954
+
+
+def level(values: Floats) -> Floats:
+    """The running median, which follows a step and ignores a spike."""
+    levels, known = np.full(len(values), np.nan), ~np.isnan(values)
+    if known.any():
+        padded = np.pad(values[known], _LEVEL_WINDOW // 2, constant_values=np.nan)
+        levels[known] = median_of_runs(sliding_window_view(padded, _LEVEL_WINDOW).T)
+    return levels
+
+
+def thinned(series: Floats, most: int = MOST_POINTS) -> Ints:
+    """The columns to draw: of each stretch its extremes and both sides of its largest jump."""
+    count = series.shape[1]
+    if count <= most:
+        return np.arange(count)
+    kept = {0, count - 1}
+    for values in series:
+        known = np.flatnonzero(~np.isnan(values))
+        if len(known) < 2:
+            kept.update(known.tolist())
+            continue
+        # Of the level, or a spike would hide a step beside it.
+        jumps = np.abs(np.diff(level(values)[known], prepend=values[known[0]]))
+        stretches = min(max(most // (4 * len(series)), 1), len(known))
+        for stretch in np.array_split(np.arange(len(known)), stretches):
+            own, jump = values[known[stretch]], stretch[jumps[stretch].argmax()]
+            chosen = [stretch[own.argmin()], stretch[own.argmax()], max(jump - 1, 0), jump]
+            kept.update(known[chosen].tolist())
+    return np.array(sorted(kept))
+
+
+def chart(
+    unit: str,
+    commits: Mapping[int, Commit],
+    lines: Sequence[Line],
+    marks: Sequence[Mark],
+    layers: Sequence[Line] = (),
+) -> dict[str, Any] | None:
+    """`commits` are by position. The first line has a noise band, unless there are layers."""
+    positions, every = np.array(sorted(commits), int), [*lines, *layers]
+    series = np.full((len(every), len(positions)), np.nan)
+    for row, line in zip(series, every, strict=True):
+        row[np.searchsorted(positions, line.positions)] = line.values
+    if np.isnan(series).all():
+        return None
+    marks = sorted(marks, key=lambda mark: mark.position)[-_MOST_MARKS:]
+    marked = np.flatnonzero(np.isin(positions, [mark.position for mark in marks]))
+    kept = np.union1d(thinned(series), [*marked, *np.maximum(marked - 1, 0)]).astype(int)
+
+    def listed(values: Floats) -> list[float | None]:
+        return [plain(float(f"{value:.5g}")) for value in values[kept]]
+
+    def described(commit: Commit) -> tuple[str, str, str]:
+        day = f"{commit.committed_at:%Y-%m-%d}" if commit.committed_at else ""
+        return commit.commit, words.clip(words.printable(commit.subject or ""), 90), day
+
+    drawn = [
+        {"name": words.clip(words.printable(line.name), 70), "values": listed(row)}
+        for line, row in zip(every, series, strict=True)
+    ]
+    spread, middle = None if layers else noise(series[0]), level(series[0])
+    reach = _BAND * (spread or 0) * np.abs(middle)
+    return {
+        "unit": unit,
+        "positions": positions[kept].tolist(),
+        "commits": [described(commits[position]) for position in positions[kept].tolist()],
+        "lines": drawn[: len(lines)],
+        "layers": drawn[len(lines) :],
+        "band": spread and [listed(middle - reach), listed(middle + reach)],
+        "marks": [mark._asdict() for mark in marks],
+        "left_out": len(positions) - len(kept),
+    }

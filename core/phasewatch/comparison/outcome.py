@@ -75,6 +75,15 @@ class MetricChange(Model):
     head: float
 
 
+class RankSpread(Model):
+    """A phase's wall time on its fastest rank, on the mean one and on its slowest."""
+
+    count: int
+    base_ns: tuple[float, float, float]
+    head_ns: tuple[float, float, float]
+    slowest: int | None = None  # the head's
+
+
 class Finding(Change):
     case: str
     path: PhasePath
@@ -89,6 +98,7 @@ class Finding(Change):
     base_runs_ns: list[float] = []
     head_runs_ns: list[float] = []
     kernels: list[KernelChange] = []
+    ranks: RankSpread | None = None
     warnings: list[Caveat] = []
 
     @property

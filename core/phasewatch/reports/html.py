@@ -1,13 +1,18 @@
 """A comparison as one HTML file that needs nothing else. The dashboard shows the same picture."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from phasewatch import words
-from phasewatch.comparison.outcome import Comparison, Finding
-from phasewatch.reports import phrases
+from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Verdict
+from phasewatch.reports import phrases, pictures
 from phasewatch.reports.differences import differences
+from phasewatch.reports.markdown import reproduce_command
+
+_DIRECTION_CONTROLS = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 
 
 def environment(*more: BaseLoader) -> Environment:
@@ -18,21 +23,45 @@ def environment(*more: BaseLoader) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_in_order,
     )
-    templates.globals.update(words=words, phrases=phrases, differences=differences, dots=dots)
+    templates.globals.update(
+        words=words,
+        phrases=phrases,
+        pictures=pictures,
+        differences=differences,
+        dots=dots,
+        gravest_first=_gravest_first,
+        reproduce_command=reproduce_command,
+    )
+    templates.filters.update(commands=_commands)
     return templates
+
+
+def _in_order(value: object) -> object:
+    """A name must not reorder the text around it."""
+    return _DIRECTION_CONTROLS.sub(" ", value) if type(value) is str else value
+
+
+def _commands(message: str) -> Markup:
+    """Our messages put commands in backticks."""
+    return Markup(re.sub(r"`(phasewatch[^`]*)`", r"<code>\1</code>", escape(_in_order(message))))
+
+
+def _gravest_first(comparison: Comparison) -> list[tuple[CaseComparison, list[Finding]]]:
+    findings = defaultdict(list)
+    for finding in comparison.findings:
+        findings[finding.case].append(finding)
+    rank = {name: number for number, name in enumerate(findings)}
+    cases = sorted(comparison.cases, key=lambda case: rank.get(case.name, len(rank)))
+    cases.sort(key=lambda case: list(Verdict).index(case.verdict))
+    return [(case, findings[case.name]) for case in cases]
 
 
 def dots(finding: Finding) -> list[tuple[str, list[tuple[float, float]]]]:
     """Each side's runs, with their place along a shared axis in percent."""
-    every = [*finding.base_runs_ns, *finding.head_runs_ns]
-    low, high = min(every, default=0), max(every, default=0)
-
-    def placed(runs: Sequence[float]) -> list[tuple[float, float]]:
-        return [(ns, round(3 + 94 * (ns - low) / (high - low or 1), 1)) for ns in runs]
-
-    sides = [("base", placed(finding.base_runs_ns)), ("head", placed(finding.head_runs_ns))]
-    return sides if every else []
+    base, head = pictures.placed(finding.base_runs_ns, finding.head_runs_ns)
+    return [("base", base), ("head", head)] if base or head else []
 
 
 def render(comparison: Comparison) -> str:

@@ -12,6 +12,7 @@ from phasewatch import words
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.figures import plain
 from phasewatch.model.merge import changed_entries
+from phasewatch.model.run import Part
 from phasewatch.model.summary import FIGURES, Figure
 from phasewatch_service.history.tables import Place, TrackedCase
 from phasewatch_service.history.trends import Point, Trend, measured_places
@@ -47,8 +48,10 @@ class Sample(Model):
     changes: list[str]  # to the environment and the fingerprint, since the commit before
 
 
-def of_phase(trend: Trend, path: PhasePath, figure: Figure) -> list[Sample]:
-    extents = trend.records([path])[figure][:, 0].tolist()
+def of_phase(trend: Trend, path: PhasePath, figure: Figure | Part) -> list[Sample]:
+    """Of a part, only the median is kept."""
+    stored = trend.records([path])[str(figure)][:, 0].tolist()
+    extents = [[np.nan, ns, np.nan] for ns in stored] if isinstance(figure, Part) else stored
     return _samples(trend.points, extents, trend.old_names(path))
 
 

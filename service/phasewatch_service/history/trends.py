@@ -65,7 +65,7 @@ def measured_places(tracked: TrackedCase, branch: str) -> Select[int]:
 
 
 class Trend:
-    """The last `commits` measured ones before the position `before`, oldest first."""
+    """The last `commits` measured ones from the position `since` to `before`, oldest first."""
 
     def __init__(
         self,
@@ -74,11 +74,14 @@ class Trend:
         branch: str,
         commits: int,
         before: int | None = None,
+        since: int | None = None,
     ) -> None:
         self._db, self.case = db, tracked
         places = measured_places(tracked, branch).add_columns(Place.sha)
         if before is not None:
             places = places.where(Place.position < before)
+        if since is not None:
+            places = places.where(Place.position >= since)
         stretch = places.order_by(Place.position.desc()).limit(commits).subquery()
         commit = (KnownCommit.project_id == tracked.project_id) & (KnownCommit.sha == stretch.c.sha)
         rows = db.execute(
@@ -102,6 +105,16 @@ class Trend:
     def paths_at(self, point: Point) -> list[PhasePath]:
         packed = select(Layout.phases).filter_by(id=point.jobs[-1].layout_id)
         return [(), *unpack(PhaseTable, self._db.scalars(packed).one()).paths]
+
+    def has(self, key: int) -> bool:
+        """Whether any point has this phase, under any of its names."""
+        return any(self._renames.rows(keys, [key])[0] >= 0 for keys in self._layouts.values())
+
+    def path_with(self, key: int) -> PhasePath | None:
+        for point in reversed(self.points):
+            if len(rows := np.flatnonzero(self._layouts[point.jobs[-1].layout_id] == key)):
+                return self.paths_at(point)[int(rows[0])]
+        return None
 
     def records(self, paths: Sequence[PhasePath]) -> Records:
         """Points × paths, through renames. NaN where a phase was absent."""

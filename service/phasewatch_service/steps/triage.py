@@ -1,10 +1,11 @@
 """Listing steps, and deciding on them."""
 
+from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, exists, select
 from sqlalchemy.orm import Session, aliased
 
 from phasewatch import words
@@ -60,6 +61,8 @@ def listed(
     states: Collection[State] = (),
     case_id: int | None = None,
     step_id: int | None = None,
+    positions: range | None = None,
+    slower: bool | None = None,
     limit: int | None = None,
     offset: int = 0,
 ) -> list[StepOnMain]:
@@ -82,6 +85,10 @@ def listed(
         query = query.where(StoredStep.case_id == case_id)
     if step_id is not None:
         query = query.where(StoredStep.id == step_id)
+    if slower is not None:
+        query = query.where(StoredStep.slower == slower)
+    if positions is not None:
+        query = query.where(Place.position >= positions.start, Place.position < positions.stop)
     rows = db.execute(
         query.order_by(Place.position.desc(), StoredStep.id).limit(limit).offset(offset)
     )
@@ -104,6 +111,16 @@ def listed(
         )
         for step, case, commit, position, count in rows
     ]
+
+
+def counts(db: Session, project: Project) -> Counter[tuple[State, bool]]:
+    """Of the steps that `listed` gives, by their state and whether they are slower."""
+    placed = exists().where(
+        branches.on(project.id, project.baseline_branch), Place.sha == StoredStep.commit_sha
+    )
+    rows = select(StoredStep.state, StoredStep.slower).join(TrackedCase)
+    rows = rows.where(TrackedCase.project_id == project.id, placed)
+    return Counter((State(state), slower) for state, slower in db.execute(rows))
 
 
 def decide(db: Session, project: Project, step_id: int, state: State, reason: str) -> StepOnMain:

@@ -1,0 +1,28 @@
+"""The style sheet, the script and the icon, each as one file."""
+
+from functools import cache
+from importlib.resources import files
+
+from phasewatch import words
+
+_STATIC = files("phasewatch_dashboards") / "static"
+_SOURCES = {
+    "css": [
+        files("phasewatch.reports") / "templates/phasewatch.css",
+        _STATIC / "uplot/uPlot.min.css",
+        _STATIC / "dashboard.css",
+    ],
+    "js": [_STATIC / "uplot/uPlot.iife.min.js", _STATIC / "chart.js", _STATIC / "tables.js"],
+    "svg": [_STATIC / "icon.svg"],
+}
+
+
+@cache
+def content(suffix: str) -> str:
+    return "\n".join(source.read_text(encoding="utf-8") for source in _SOURCES[suffix])
+
+
+@cache
+def version(suffix: str) -> str:
+    """Part of the file's address, so that browsers may keep it for good."""
+    return words.checksum(content(suffix))

@@ -1,0 +1,69 @@
+"""The addresses of a project's pages. Names go in the query string, which takes any character."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from phasewatch.comparison.outcome import CaseComparison, Finding
+from phasewatch.model.run import Part
+from phasewatch.model.summary import key_of
+
+METRIC = "metric:"  # before the name of a figure of the whole run
+_LONGEST_PATH = 1000  # characters of an address; proxies refuse one of more than 8,000
+
+
+class CaseKey(NamedTuple):
+    case: str
+    testbed: str
+    ranks: int | None = None
+
+
+def query(**parameters: object) -> str:
+    given = {name: value for name, value in parameters.items() if value not in (None, "", [], ())}
+    return f"?{urlencode(given, doseq=True)}" if given else ""
+
+
+def figure_showing(path: Sequence[str], part: Part | None) -> str:
+    """The figure in which a change of this part is plainest."""
+    if part in (Part.KERNEL, Part.COPY):
+        return "gpu_ns"
+    return "self_ns" if path and part == Part.HOST else part.value if path and part else "wall_ns"
+
+
+@dataclass(frozen=True)
+class Links:
+    home: str
+    repository: str  # on GitHub
+
+    def to(self, page: str, **parameters: object) -> str:
+        return f"{self.home}/{page}{query(**parameters)}"
+
+    def case(self, key: CaseKey, **parameters: object) -> str:
+        return self.to("case", **key._asdict(), **parameters)
+
+    def phase(self, key: CaseKey, path: Sequence[str], **parameters: object) -> str:
+        """A path that is too long for an address goes by its key."""
+        short = len(query(path=path)) <= _LONGEST_PATH
+        named = {"path": list(path)} if short else {"phase": key_of(path)}
+        return self.to("phase", **key._asdict(), **named, **parameters)
+
+    def histories(self, testbed: str) -> Callable[[CaseComparison, Finding], str | None]:
+        return partial(self._history, testbed)
+
+    def _history(self, testbed: str, case: CaseComparison, finding: Finding) -> str | None:
+        """None for a phase that the baseline lacks."""
+        key = CaseKey(case.name, testbed)
+        if finding.metric:
+            return self.phase(key, (), figure=METRIC + finding.metric.name)
+        if finding.relative_to == "case":
+            return None
+        path = finding.old_path or finding.path
+        return self.phase(key, path, figure=figure_showing(path, finding.part))
+
+    def commit(self, sha: str) -> str:
+        return self.to("results", commit=sha)
+
+    def comparison(self, result_id: int) -> str:
+        return self.to(f"comparisons/{result_id}")

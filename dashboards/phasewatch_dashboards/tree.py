@@ -1,0 +1,80 @@
+"""A case's phases, as `case_overview` gives them, chosen and ordered for a page."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from phasewatch import words
+from phasewatch.model.base import PhasePath
+
+Phase = dict[str, Any]
+
+MOST_ROWS = 200
+MOST_LAYERS = 7
+_THINNEST, _WORTH_SPLITTING = 0.01, 0.25  # of the whole
+
+
+class Row(NamedTuple):
+    path: PhasePath
+    phase: Phase
+    matches: bool  # or it only leads to one that does
+    has_children: bool
+
+
+def searched(phases: Sequence[Phase], search: str) -> list[Phase]:
+    """Those whose path holds every word."""
+    terms = search.casefold().split()
+    return [p for p in phases if all(t in words.path(p["path"]).casefold() for t in terms)]
+
+
+def table(phases: Sequence[Phase], search: str, sort: str, by: str) -> tuple[list[Row], int]:
+    """The heaviest matches under their ancestors, siblings sorted; and how many are left out."""
+    found = searched(phases, search)
+    weight = by if sort == "name" else sort
+    matches = {tuple(p["path"]) for p in sorted(found, key=lambda p: -(p[weight] or 0))[:MOST_ROWS]}
+    shown = {path[:depth] for path in matches for depth in range(1, len(path) + 1)}
+    children = defaultdict(list)
+    for phase in phases:
+        if (path := tuple(phase["path"])) in shown:
+            children[path[:-1]].append(phase)
+
+    def order(phase: Phase) -> Any:
+        return phase["name"].casefold() if sort == "name" else -(phase[sort] or 0)
+
+    def below(parent: PhasePath) -> Iterator[Row]:
+        for phase in sorted(children.get(parent, ()), key=order):
+            path = tuple(phase["path"])
+            yield Row(path, phase, path in matches or not search, path in children)
+            yield from below(path)
+
+    return list(below(())), sum(tuple(phase["path"]) not in shown for phase in found)
+
+
+def layers(times: dict[PhasePath, float | None]) -> list[PhasePath]:
+    """A few phases, none inside another, that say most about the whole. The largest first."""
+    size = {path: ns for path, ns in times.items() if ns}
+    children = defaultdict(list)
+    for path in size:
+        children[path[:-1]].append(path)
+    whole = sum(size[path] for path in children[()])
+
+    def split(path: PhasePath) -> list[PhasePath]:
+        below = children[path]
+        if size[path] > _WORTH_SPLITTING * whole and sum(size[p] for p in below) > size[path] / 2:
+            return [each for child in below for each in split(child)]
+        return [path]
+
+    found = [p for top in children[()] for p in split(top) if size[p] >= _THINNEST * whole]
+    return sorted(found, key=lambda path: -size[path])[:MOST_LAYERS]
+
+
+def kernels(case: dict[str, Any], path: PhasePath) -> list[dict[str, Any]]:
+    """Those launched in a phase or below it, each with its phase. The longest first."""
+    found = [
+        kernel | {"path": phase["path"]}
+        for phase in case["phases"]
+        if tuple(phase["path"][: len(path)]) == path
+        for kernel in phase["kernels"]
+    ]
+    found += [] if path else [kernel | {"path": []} for kernel in case["unattributed_kernels"]]
+    return sorted(found, key=lambda kernel: -kernel["ns"])

@@ -1,0 +1,65 @@
+"""Reading forms, and refusing those that another site made a browser send."""
+
+import hmac
+from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+from fastapi import Depends, HTTPException, Request
+from pydantic import BaseModel, ValidationError
+
+from phasewatch.errors import PhasewatchError
+from phasewatch.model.base import first_fault
+from phasewatch_service.dependencies import Configuration
+from phasewatch_service.projects.access import COOKIE, ReadableProject, Visitor
+from phasewatch_service.projects.scopes import Scope
+from phasewatch_service.results.body import limited
+from phasewatch_service.storage.tables import Project
+
+_MOST_BYTES = 32_000
+
+Filled = TypeVar("Filled", bound=BaseModel)
+
+
+def proof_for(request: Request) -> str:
+    """What our own pages put into their forms. Another site can neither read nor guess it."""
+    return hmac.new(request.cookies.get(COOKIE, "").encode(), b"form", "sha256").hexdigest()
+
+
+async def _fields(request: Request, settings: Configuration) -> dict[str, str]:
+    headers = request.headers
+    if "sec-fetch-site" in headers:
+        foreign = headers["sec-fetch-site"] not in ("same-origin", "none")
+    else:  # browsers send that only over HTTPS
+        ours = (headers.get("host"), urlsplit(settings.public_url).netloc)
+        foreign = "origin" in headers and headers["origin"].partition("://")[2] not in ours
+    if foreign:
+        raise HTTPException(403, "This form was sent from another site.")
+    try:
+        sent = await limited(request, _MOST_BYTES)
+    except HTTPException:
+        raise HTTPException(413, "This form is too long. Go back and shorten it.") from None
+    return {name: value.strip() for name, value in parse_qsl(sent.decode(errors="replace"))}
+
+
+Fields = Annotated[dict[str, str], Depends(_fields)]
+
+
+def _managed(
+    request: Request, project: ReadableProject, visitor: Visitor, fields: Fields
+) -> Project:
+    if not visitor or visitor.project.id != project.id:
+        raise HTTPException(403, "Sign in with an admin token of this project to change it.")
+    if not hmac.compare_digest(fields.get("proof", "").encode(), proof_for(request).encode()):
+        raise HTTPException(403, "This form is out of date. Load its page again.")
+    return visitor.require(Scope.ADMIN)
+
+
+ManagedProject = Annotated[Project, Depends(_managed)]
+
+
+def filled(kind: type[Filled], fields: dict[str, str]) -> Filled:
+    """Checked as the API checks it. An empty field counts as left out."""
+    try:
+        return kind.model_validate({name: value for name, value in fields.items() if value})
+    except ValidationError as error:
+        raise PhasewatchError(f"{first_fault(error)}. Go back and correct the form.") from error

@@ -1,0 +1,59 @@
+"""What was uploaded, for the project or for one commit, and setting a bad result aside."""
+
+from fastapi import APIRouter, Response
+
+from phasewatch.model.base import Label, Model
+from phasewatch.model.result import PullNumber, Sha
+from phasewatch_service.api import MOST_ITEMS, Id
+from phasewatch_service.dependencies import Database
+from phasewatch_service.history import ancestry
+from phasewatch_service.pages.forms import Fields, ManagedProject, filled
+from phasewatch_service.pages.page import OF_PROJECT, Page, Position, Rows
+from phasewatch_service.projects.access import ReadableProject, not_found
+from phasewatch_service.results import catalogue, curation
+
+router = APIRouter(prefix=f"{OF_PROJECT}/results")
+
+_RESULTS = 50
+
+
+class _Exclusion(Model):
+    reason: Label
+
+
+@router.get("")
+def listed(
+    page: Page,
+    db: Database,
+    project: ReadableProject,
+    commit: Sha | None = None,
+    pr: PullNumber | None = None,
+    before: Position = None,
+) -> Response:
+    most = _RESULTS if page.form == "html" else MOST_ITEMS
+    found = catalogue.listed(db, project, most + 1, before, commit_sha=commit, pr=pr)
+    if commit and not found and not ancestry.known(db, project.id, [commit]):
+        raise not_found()
+
+    def rows() -> Rows:
+        return [upload.model_dump() for upload in found[:most]]
+
+    following = found[most - 1].id if found[most:] else None
+    data = {"uploads": found[:most], "following": following, "commit": commit, "pr": pr}
+    return page.show("results", project, rows, 200, **data)
+
+
+@router.post("/{result_id}/exclude")
+def exclude(
+    page: Page, db: Database, project: ManagedProject, result_id: Id, fields: Fields
+) -> Response:
+    row = catalogue.get(db, project, result_id)
+    curation.exclude(db, project, row, filled(_Exclusion, fields).reason)
+    return page.go_to(project, "results", commit=row.commit_sha)
+
+
+@router.post("/{result_id}/restore")
+def restore(page: Page, db: Database, project: ManagedProject, result_id: Id) -> Response:
+    row = catalogue.get(db, project, result_id)
+    curation.exclude(db, project, row, None)
+    return page.go_to(project, "results", commit=row.commit_sha)

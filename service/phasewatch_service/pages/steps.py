@@ -1,0 +1,90 @@
+"""The steps on the baseline branch, as a list to work through."""
+
+from functools import partial
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from phasewatch.model.run import Part
+from phasewatch.model.summary import Figure
+from phasewatch_dashboards import sparkline
+from phasewatch_service.api import Id
+from phasewatch_service.dependencies import Database
+from phasewatch_service.history import cases, series
+from phasewatch_service.history.trends import Trend
+from phasewatch_service.pages.forms import Fields, ManagedProject, filled
+from phasewatch_service.pages.page import OF_PROJECT, Offset, Page, Rows
+from phasewatch_service.projects.access import ReadableProject, not_found
+from phasewatch_service.steps import triage
+from phasewatch_service.steps.routes import Decision
+from phasewatch_service.steps.tables import State
+
+router = APIRouter(prefix=f"{OF_PROJECT}/steps")
+
+_STEPS = 25
+_AROUND = 25  # commits on each side of a step, in its small chart
+_MOST_DRAWN = 200
+
+_List = Literal["open", "gains", "accepted", "dismissed", "fixed"]
+_LISTS: dict[_List, tuple[State, bool | None]] = {  # the state, and whether they are slower
+    "open": (State.NEW, True),
+    "gains": (State.NEW, False),
+    "accepted": (State.ACCEPTED, None),
+    "dismissed": (State.DISMISSED, None),
+    "fixed": (State.FIXED, None),
+}
+
+
+@router.get("")
+def listed(
+    page: Page, db: Database, project: ReadableProject, show: _List = "open", skip: Offset = 0
+) -> Response:
+    state, slower = _LISTS[show]
+    chosen = partial(triage.listed, db, project, states=[state], slower=slower)
+
+    def rows() -> Rows:
+        return [row for step in chosen() for row in step.rows()]
+
+    steps, counts = chosen(limit=_STEPS + 1, offset=skip), triage.counts(db, project)
+    return page.show(
+        "steps",
+        project,
+        rows,
+        shown=show,
+        counts={
+            name: sum(counts[own, each] for each in (True, False) if direction in (None, each))
+            for name, (own, direction) in _LISTS.items()
+        },
+        steps=steps[:_STEPS],
+        following=skip + _STEPS if steps[_STEPS:] else None,
+    )
+
+
+@router.get("/{step_id}.svg")
+def picture(page: Page, db: Database, project: ReadableProject, step_id: Id) -> Response:
+    """An image of its own, so that a list costs the same however many steps it has."""
+    if not (found := triage.listed(db, project, step_id=step_id)):
+        raise not_found()
+    step, origin = found[0], found[0].origins[0]
+    tracked = cases.one(db, project, step.case, step.testbed, step.ranks)
+    start = step.position - step.suspects.count
+    end, since = step.position + _AROUND, max(start - _AROUND, 0)
+    history = Trend(db, tracked, project.baseline_branch, _MOST_DRAWN, end, since)
+    whole: Figure = "gpu_ns" if origin.part in (Part.KERNEL, Part.COPY) else "wall_ns"
+    figure = origin.part if origin.path and origin.part else whole
+    samples = series.of_phase(history, origin.path, figure)
+    if not samples:
+        raise not_found()
+    places = range(samples[0].position, samples[-1].position + 1)
+    line = sparkline.of([(sample.position, sample.median or 0) for sample in samples], places)
+    suspects = [sparkline.across(place, places) for place in (start, start + step.suspects.count)]
+    return page.image("step", line=line, suspects=suspects, slower=step.slower)
+
+
+@router.post("/{step_id}")
+def decide(
+    page: Page, db: Database, project: ManagedProject, step_id: Id, fields: Fields
+) -> Response:
+    decision = filled(Decision, fields)
+    triage.decide(db, project, step_id, decision.state, decision.reason)
+    return page.go_to(project, "steps", show=fields.get("show"))
