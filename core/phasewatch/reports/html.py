@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
-from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from phasewatch import words
@@ -64,5 +65,11 @@ def dots(finding: Finding) -> list[tuple[str, list[tuple[float, float]]]]:
     return [("base", base), ("head", head)] if base or head else []
 
 
+@cache
+def _report() -> Template:
+    """Compiling takes far longer than rendering."""
+    return environment().get_template("report.html")
+
+
 def render(comparison: Comparison) -> str:
-    return environment().get_template("report.html").render(comparison=comparison)
+    return _report().render(comparison=comparison)
