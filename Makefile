@@ -2,21 +2,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test stress format benchmarks
+.PHONY: demo test lint stress format benchmarks
 
 demo: .venv/demo.installed
 	@$(BIN)/python -m tools.demo
 
-test: .venv/dev.installed
+test: lint
 	@$(BIN)/python -m tools.get_nsys
+	@# The tests start hundreds of Pythons, none of which should compile or start idle threads.
+	@$(BIN)/python -m compileall -q core runner dashboards migrations service tools
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=3 --dist=worksteal
+
+lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
-stress: .venv/dev.installed
-	$(BIN)/pytest tests/stress
+stress: .venv/stress.installed
+	@$(BIN)/python -m tools.get_nsys
+	$(BIN)/pytest -m stress
 
 format: .venv/dev.installed
 	$(BIN)/ruff format .
@@ -29,8 +34,10 @@ benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.running
 	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.logs
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.serving
+	$(BIN)/python -m benchmarks.pages
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "phasewatch needs Python 3.11 or later: make PYTHON=/path/to/it")'

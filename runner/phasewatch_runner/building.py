@@ -3,6 +3,7 @@
 import re
 import subprocess
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -42,8 +43,10 @@ class Builder:
 
 
 def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> None:
-    # A build may want the NVTX headers that lie beside nsys.
-    nsys = {"PHASEWATCH_NSYS": str(Nsys.find().program)}
+    nsys = {}
+    with suppress(PhasewatchError):  # a case that prints a table needs none
+        # A build may want the NVTX headers that lie beside it.
+        nsys["PHASEWATCH_NSYS"] = str(Nsys.find().program)
     env = checkout.environment(clean_environment() | nsys | dict(variables))
     with TemporaryDirectory(prefix="phasewatch-") as scratch:
         log = Path(scratch, "output.log")

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
@@ -21,7 +20,7 @@ from phasewatch.readers.nsys.tool import Nsys
 from phasewatch.readers.runs import numbered
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building
-from phasewatch_runner.capture import commands, keeping, printed, secrets
+from phasewatch_runner.capture import commands, keeping, printed, secrets, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.machine import this_machine
 from phasewatch_runner.capture.profiler import Profiler, RunFailed
@@ -131,15 +130,8 @@ class Job:
         self._say(f"{_title(spec, checkout)}: run {number + 1}/{rounds}, {found} ({took})")
 
     def _profile(self, spec: Spec, checkout: Checkout, number: int | None) -> Result:
-        chosen = self.project.config.traces
-        # Other nodes see the project's folder, and seldom this one's temporary folder.
-        shared = self.project.folder / (chosen or "") if chosen or spec.settings.launcher else None
-        with about("the folder for traces"):
-            if shared:
-                shared.mkdir(parents=True, exist_ok=True)
-            scratch = TemporaryDirectory(
-                prefix=".phasewatch-", dir=shared, ignore_cleanup_errors=True
-            )
+        project = self.project
+        scratch = starting.traces_folder(project.folder, project.config.traces, spec.settings)
         with scratch:
             if not spec.settings.is_traced:
                 policy = self.project.config.policy

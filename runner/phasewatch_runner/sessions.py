@@ -199,10 +199,11 @@ def rating(job: Job, comparison: "Comparison") -> Iterator[str]:
             runs = words.plural(case.head_runs, "run")
             yield f"{case.name}: with {runs} a side, this machine can detect {', or '.join(found)}"
     for spec in job.specs:
+        checkout, traces = job.checkouts[-1], job.project.config.traces
         if (
             spec.settings.is_traced
             and job.rounds_done(spec)
-            and (times := overhead.with_and_without_nsys(spec, job.checkouts[-1]))
+            and (times := overhead.with_and_without_nsys(spec, checkout, traces))
         ):
             traced, plain = times
             change = words.percent(traced / plain - 1)

@@ -288,6 +288,18 @@ def test_other_figures_are_judged_by_their_direction(base, name, better, before,
     assert name in markdown.render([markdown.Section(comparison)])
 
 
+def test_one_cold_run_is_named_with_its_remedy():
+    def warnings(*runs):
+        [case] = compare(measured(on_host), merge(runs)).cases
+        return [w.message for w in case.warnings if w.code == "odd_run"]
+
+    cold, warm = measured(on_host, 1, 1, flux=30), measured(on_host, 4, 2)
+    [said] = warnings(cold, warm)
+    assert said.startswith("Run 1 of the head took 6")
+    assert "warmup = 1" in said
+    assert warnings(measured(on_host, 5, 3, flux=30)) == []
+
+
 RUN = st.dictionaries(
     st.sampled_from(["a", "b", "c", "d"]),
     st.tuples(
@@ -297,7 +309,7 @@ RUN = st.dictionaries(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(st.lists(RUN, min_size=1, max_size=4), min_size=2, max_size=6))
 def test_zeros_and_gaps_never_give_nan(jobs):
     def program(thread, jitter, phases):

@@ -60,6 +60,7 @@ def test_with_no_service(origin, github, act):
     assert phasewatch.read(done.outputs["result"]).commit.sha == job["GITHUB_SHA"]
 
 
+@pytest.mark.stress
 def test_it_installs_itself_and_a_change_of_the_docs_blocks_nothing(origin, github, act):
     head = origin.commit("docs", {"README": "Words."})
     # No network here: the package is built with, and then borrows, this environment's libraries.

@@ -37,11 +37,11 @@ def test_a_case_is_measured_by_the_table_that_it_prints(sh, cli):
         "phasewatch.toml",
         """
         defaults.runs = 2
-        cases.printed = { command = "cat clocks", table = "fms" }
+        cases.printed = { build = "cp clocks built", command = "cat built", table = "fms" }
         cases.written = { command = "cp clocks timing.txt", table_file = "timing.txt" }
         """,
     )
-    assert cli("run", "--dry-run").out.splitlines()[1].endswith("&& cat clocks")
+    assert "&& cat built\n" in cli("run", "--dry-run").out
     cli("run", "-o", "result.json")
     result = phasewatch.read("result.json")
     assert [(c.name, c.source, c.ranks, len(c.runs)) for c in result.cases] == [

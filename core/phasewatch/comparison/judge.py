@@ -179,7 +179,7 @@ class Judge:
             runs_needed=needed,
             phases=list(totals.phase_rows(table)),
             metrics=[row for row, _ in self._metrics],
-            warnings=[*warnings, *self._doubts()],
+            warnings=[*warnings, *totals.odd_run(table), *self._doubts()],
         )
 
     @cached_property

@@ -20,7 +20,7 @@ sys.exit(status)
 
 
 def with_and_without_nsys(
-    spec: Spec, checkout: Checkout, traces: str | None = None
+    spec: Spec, checkout: Checkout, traces: str | None
 ) -> tuple[float, float] | None:
     """Median nanoseconds; None if a run fails. `traces` is the project's setting."""
     nsys = Nsys.find()

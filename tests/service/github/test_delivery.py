@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from sqlalchemy import update
 
 from phasewatch_service.storage.columns import now
@@ -39,6 +40,7 @@ def test_twenty_jobs_at_two_replicas_leave_one_comment_with_all(
     assert github.check(f"head{pr}") == "failure"  # a status, as the token is a person's
 
 
+@pytest.mark.stress
 def test_a_replica_that_dies_in_the_middle_of_a_post(tmp_path):
     engine = open_database(f"sqlite:///{tmp_path}/phasewatch.db")
     posting, dead = threading.Event(), threading.Event()

@@ -1,11 +1,15 @@
 import json
 import random
 
+import pytest
+
 import phasewatch
 from tests.conftest import ROOT
 from tests.service.conftest import Project
 from tests.support.timings import result, slow
 from tools.local_service import LocalService
+
+pytestmark = pytest.mark.stress
 
 # Most requests name things that exist, so that they reach the code behind the look-ups.
 SETTINGS = """

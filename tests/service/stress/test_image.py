@@ -9,9 +9,12 @@ import subprocess
 import time
 
 import httpx
+import pytest
 
 from tests.conftest import ROOT
 from tests.support.timings import result
+
+pytestmark = pytest.mark.stress
 
 
 def test_the_images_commands_build_a_service_that_becomes_healthy(sh, postgres, tmp_path):

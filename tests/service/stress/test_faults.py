@@ -8,6 +8,7 @@ from itertools import count
 
 import httpx
 import psutil
+import pytest
 
 from phasewatch_service.storage.database import open_database
 from tests.conftest import missing
@@ -15,6 +16,8 @@ from tests.service.conftest import Project
 from tests.support.timings import result
 from tools.local_postgres import LocalPostgres, find_initdb
 from tools.local_service import LocalService
+
+pytestmark = pytest.mark.stress
 
 RUNNERS, ROUNDS = 8, 3
 
