@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from statistics import median
 from tempfile import TemporaryDirectory
 
 from fastapi.testclient import TestClient
@@ -32,7 +31,7 @@ from phasewatch_service.storage.database import new_session, open_database
 from phasewatch_service.tasks.queue import Task
 from tools.local_postgres import LocalPostgres, find_initdb
 
-_PHASES, _COMMITS, _REPEATS = 3500, (500, 5000), 7
+_PHASES, _COMMITS, _REPEATS = 3500, (500, 5000), 9
 _STEP_EVERY, _OPEN_STEPS = 50, 5
 _HOME = "/p/lab/simulated"
 
@@ -118,11 +117,10 @@ def main() -> None:
         print("Goals: at most 1.5 times the time with 500 commits, as many queries, under 500 kB.")
         print(f"{'page':22}{'ms':>8}{'times':>8}{'queries':>12}{'kB':>8}")
         for name in sites[0].pages:
-            # In turns, so that both feel the same machine. The first round warms up.
-            rounds = [[s.load(_HOME + s.pages[name]) for s in sites] for _ in range(1 + _REPEATS)]
-            ratio = median(large[0] / small[0] for small, large in rounds[1:])
-            ms = 1000 * median(large[0] for _, large in rounds[1:])
-            (_, few, _), (_, many, sent) = rounds[-1]
+            # In turns, so that both feel the same machine. The fastest of each counts.
+            rounds = [[s.load(_HOME + s.pages[name]) for s in sites] for _ in range(_REPEATS)]
+            (short, few, _), (long, many, sent) = map(min, zip(*rounds, strict=True))
+            ms, ratio = 1000 * long, long / short
             print(f"{name:22}{ms:8.0f}{ratio:8.2f}{f'{few}, {many}':>12}{sent / 1000:8.1f}")
 
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -97,3 +99,16 @@ def test_a_finding_shows_how_its_ranks_spread():
     findings = [comparison.findings[0].model_copy(update={"ranks": spread})]
     assert "(rank 3)" in html.render(comparison.model_copy(update={"findings": findings}))
     assert rank_spread(Table(timings.case(), timings.case(1), (), ()), row=1) is None
+
+
+def test_among_many_cases_the_news_comes_first_and_each_is_told_once():
+    def side(seed, slow):
+        cases = [
+            timings.case(seed, {"step/flux": 120 if n == slow else 80}, f"n{n}") for n in range(5)
+        ]
+        return timings.result().model_copy(update={"cases": cases})
+
+    report = html.render(compare(side(0, None), side(1, 3)))
+    news, rest = report.split("5 cases: 1 regression, 4 unchanged")
+    told = [re.findall(r'<h2><span title="(n\d)"', part) for part in (news, rest)]
+    assert told == [["n3"], ["n0", "n1", "n2", "n4"]]

@@ -86,9 +86,10 @@ def _samples(
 
 
 def changes_between(old: Point, new: Point) -> list[str]:
-    return [
-        entry for of in new.setting for entry in changed_entries(old.setting[of], new.setting[of])
-    ]
+    was, now = old.setting, new.setting
+    if was == now:
+        return []
+    return [entry for of in now for entry in changed_entries(was[of], now[of])]
 
 
 def _rounded(value: float) -> float | None:

@@ -1,6 +1,6 @@
 """A case: where its time goes, and how that has changed."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from fastapi import APIRouter, Response
@@ -17,7 +17,8 @@ from phasewatch_service.steps.tables import State
 
 router = APIRouter(prefix=OF_PROJECT)
 
-Sort = Literal["name", "calls", "wall_ns", "self_ns", "gpu_ns", "wait_ns"]
+Sort = Literal["name", "calls", "wall_ns", "self_ns", "gpu_ns", "wait_ns", "mpi_ns"]
+_TIMES = get_args(Sort)[2:]
 
 
 @router.get("/case")
@@ -56,6 +57,7 @@ def case(
         cells=[] if flat else icicle.cells(times),
         layers=[] if flat else layers,
         chart=_chart(window, by, layers, flat),
+        columns=[key for key in _TIMES if any(phase[key] for phase in phases)],
         table=table,
         left_out=left_out,
         open_steps={origin.path: origin for step in slowdowns[::-1] for origin in step.origins},

@@ -37,7 +37,7 @@ def projects(page: Page, db: Database) -> Response:
 def overview(
     page: Page, db: Database, project: ReadableProject, q: Name = "", skip: Offset = 0
 ) -> Response:
-    places, steps = recent.places(db, project), _slowdowns(db, project)
+    stretch, steps = recent.Stretch(db, project), _slowdowns(db, project)
     stepped = {(step.case, step.testbed, step.ranks) for step in steps}
     tracked = db.scalars(cases.matching(project)).all()
     terms = q.casefold().split()
@@ -48,7 +48,7 @@ def overview(
         return [
             {"case": case.name, "testbed": case.testbed_name, "ranks": case.ranks}
             | {"position": position, "total_ns": ns}
-            for case, values in recent.totals(db, project, found, places)
+            for case, values in recent.totals(db, found, stretch)
             for position, ns in values
         ]
 
@@ -58,13 +58,13 @@ def overview(
         rows,
         steps=steps,
         groups=_grouped(steps),
-        places=places,
-        too_short=places.stop < FEWEST_COMMITS,
+        stretch=stretch,
+        too_short=stretch.count < FEWEST_COMMITS,
         tracked=tracked,
-        totals=recent.totals(db, project, found[skip:][:_CASES], places),
+        totals=recent.totals(db, found[skip:][:_CASES], stretch),
         following=skip + _CASES if len(found) > skip + _CASES else None,
         search=q,
-        commits=recent.commits(db, project, _CHANGES),
+        commits=recent.commits(db, project, stretch, _CHANGES),
         pull_requests=recent.pull_requests(db, project, _CHANGES),
         public_url=page.settings.public_url,
     )
@@ -72,7 +72,7 @@ def overview(
 
 @router.get(f"{OF_PROJECT}/badge.svg")
 def badge(page: Page, db: Database, project: ReadableProject) -> Response:
-    newest = [upload.verdict for upload in recent.commits(db, project, 1)]
+    newest = [each.verdict for each in recent.commits(db, project, recent.Stretch(db, project), 1)]
     if newest == [Verdict.FAILED]:
         return page.image("badge", text="failed", tone="bad")
     if steps := _slowdowns(db, project):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from phasewatch.comparison.outcome import Comparison, Verdict
@@ -17,6 +17,7 @@ from phasewatch_service.storage.packing import unpack
 from phasewatch_service.storage.tables import Project, StoredComparison, StoredResult
 
 COMMITS = 100
+_SPARE = 5  # commits, in place of those whose results are excluded
 
 # Their rows are sorted here: asked for the order of ids, SQLite would walk through all results.
 _UPLOADS = select(StoredResult, StoredComparison).join(StoredComparison)
@@ -27,47 +28,43 @@ class Totals(NamedTuple):
     values: list[tuple[int, float]]  # each with its commit's position, oldest first
 
 
-def places(db: Session, project: Project, branch: str | None = None) -> range:
-    """The positions of the branch's last commits."""
-    on_branch = branches.on(project.id, branch or project.baseline_branch)
-    tip = db.scalar(select(func.max(Place.position)).where(on_branch))
-    return range(0) if tip is None else range(max(tip + 1 - COMMITS, 0), tip + 1)
+class Stretch:
+    """The baseline branch's last measured commits. It may be measured only now and then."""
+
+    def __init__(self, db: Session, project: Project) -> None:
+        measured = exists().where(
+            StoredResult.project_id == project.id, StoredResult.commit_sha == Place.sha
+        )
+        rows = select(Place.sha, Place.position).order_by(Place.position.desc()).limit(COMMITS)
+        rows = rows.where(branches.on(project.id, project.baseline_branch), measured)
+        self.position = {row.sha: row.position for row in db.execute(rows)}  # the newest first
+        self.count, known = len(self.position), self.position.values()
+        self.places = range(min(known, default=0), max(known, default=-1) + 1)
 
 
-def totals(db: Session, project: Project, cases: Sequence[TrackedCase], at: range) -> list[Totals]:
+def totals(db: Session, cases: Sequence[TrackedCase], stretch: Stretch) -> list[Totals]:
     """Of each commit's last job."""
-    # With the commits named, the database looks them up and cannot choose to scan a case.
-    on_branch = branches.on(project.id, project.baseline_branch) & (Place.position >= at.start)
-    position = {p.sha: p.position for p in db.execute(select(Place.__table__).where(on_branch))}
     rows = select(Summary.case_id, Summary.commit_sha, Summary.total_ns).where(
         Summary.case_id.in_([case.id for case in cases]),
-        Summary.commit_sha.in_(position),
+        Summary.commit_sha.in_(stretch.position),
         ~Summary.excluded,
     )
     found: dict[int, dict[int, float]] = defaultdict(dict)
     for case_id, sha, ns in db.execute(rows.order_by(Summary.dirty.desc(), Summary.result_id)):
         if ns is not None:
-            found[case_id][position[sha]] = ns
+            found[case_id][stretch.position[sha]] = ns
     return [Totals(case, sorted(found[case.id].items())) for case in cases]
 
 
-def commits(db: Session, project: Project, count: int) -> list[Upload]:
-    """The gravest word on each of the baseline branch's last measured commits, newest first."""
-    last = select(Place.sha).where(branches.on(project.id, project.baseline_branch))
-    shas = db.scalars(last.order_by(Place.position.desc()).limit(COMMITS)).all()
-    own = (
-        StoredResult.project_id == project.id,
-        StoredResult.pr.is_(None),
-        StoredResult.excluded.is_(None),
-        ~StoredResult.trial,
-    )
-    known = select(StoredResult.commit_sha).where(*own, StoredResult.commit_sha.in_(shas))
-    measured = sorted(set(db.scalars(known)), key=shas.index)[:count]
-    rows = _UPLOADS.where(*own, StoredResult.commit_sha.in_(measured))
+def commits(db: Session, project: Project, stretch: Stretch, count: int) -> list[Upload]:
+    """The gravest word on each of the last commits, newest first."""
+    shas = list(stretch.position)[: count + _SPARE]
+    rows = _UPLOADS.where(StoredResult.project_id == project.id, StoredResult.commit_sha.in_(shas))
     by_commit = defaultdict(list)
-    for row in sorted(db.execute(rows), key=lambda row: row[0].id):
-        by_commit[row[0].commit_sha].append(catalogue.described(*row))
-    return _gravest(db, [by_commit[sha] for sha in measured])
+    for result, comparison in sorted(db.execute(rows), key=lambda row: row[0].id):
+        if not (result.pr or result.trial or result.excluded):
+            by_commit[result.commit_sha].append(catalogue.described(result, comparison))
+    return _gravest(db, [by_commit[sha] for sha in shas if sha in by_commit][:count])
 
 
 def pull_requests(db: Session, project: Project, count: int) -> list[Upload]:
@@ -112,7 +109,7 @@ def _gravest(db: Session, groups: Sequence[list[Upload]]) -> list[Upload]:
         return kept
 
     order = list(Verdict)
-    return [min(standing(g), key=lambda u: order.index(u.verdict)) for g in groups if g]
+    return [min(standing(g), key=lambda u: order.index(u.verdict)) for g in groups]
 
 
 def _only(upload: Upload, whole: Comparison, names: set[str]) -> Upload:

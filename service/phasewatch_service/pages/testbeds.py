@@ -47,7 +47,7 @@ def names(db: Session, project: Project) -> dict[str, str]:
 
 @router.get("/testbeds")
 def listed(page: Page, db: Database, project: ReadableProject) -> Response:
-    places, judged = recent.places(db, project), _newest_judgements(db, project)
+    stretch, judged = recent.Stretch(db, project), _newest_judgements(db, project)
     tracked = db.scalars(cases.matching(project).limit(_MOST_CASES)).all()
     measured = [
         _Case(
@@ -56,7 +56,7 @@ def listed(page: Page, db: Database, project: ReadableProject) -> Response:
             trend.noise(np.array([ns for _, ns in values], float)),
             judged.get((case.testbed_key, case.name)),
         )
-        for case, values in recent.totals(db, project, tracked, places)
+        for case, values in recent.totals(db, tracked, stretch)
     ]
     testbeds = [
         _Testbed(
@@ -85,7 +85,7 @@ def listed(page: Page, db: Database, project: ReadableProject) -> Response:
         ]
 
     cut = len(tracked) == _MOST_CASES
-    return page.show("testbeds", project, rows, testbeds=testbeds, places=places, cut=cut)
+    return page.show("testbeds", project, rows, testbeds=testbeds, stretch=stretch, cut=cut)
 
 
 def _newest_results(db: Session, project: Project) -> list[StoredResult]:

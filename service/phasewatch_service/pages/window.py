@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 from fastapi import Depends, Query
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from phasewatch import words
 from phasewatch.model.base import Label, Name, PhasePath
@@ -16,11 +16,10 @@ from phasewatch_dashboards import steps as step_words
 from phasewatch_dashboards.links import CaseKey
 from phasewatch_dashboards.trend import Mark
 from phasewatch_service.dependencies import Database
-from phasewatch_service.history import cases, series
+from phasewatch_service.history import branches, cases, series
 from phasewatch_service.history.routes import Ranks
 from phasewatch_service.history.tables import Place, TrackedCase
 from phasewatch_service.history.trends import Trend
-from phasewatch_service.pages import recent
 from phasewatch_service.pages.page import Position
 from phasewatch_service.projects.access import ReadableProject
 from phasewatch_service.results.shelf import MOST_POOLED, Shelf, pooled
@@ -49,7 +48,8 @@ class _Window:
         self.tracked = cases.one(self.db, self.project, self.case, self.testbed, self.ranks)
         self.key = CaseKey(self.case, self.tracked.testbed_key, self.ranks)
         self.branch = self.branch or self.project.baseline_branch
-        self.tip = recent.places(self.db, self.project, self.branch).stop - 1
+        tip = select(func.max(Place.position)).where(branches.on(self.project.id, self.branch))
+        self.tip = self.db.scalar(tip) or 0
         self.end = self.tip if self.last is None else min(self.last, self.tip)
         self.trend = self.trend_of(self.tracked, self.first)
         self.positions = [point.position for point in self.trend.points]
@@ -81,7 +81,7 @@ class _Window:
         jobs = [job.result_id for job in self.trend.points[-1].jobs[-MOST_POOLED:]]
         return case_overview(pooled(Shelf(self.db).cases(jobs, self.case)))
 
-    def branches(self) -> Sequence[str]:
+    def branch_names(self) -> Sequence[str]:
         starts = select(Place.branch).filter_by(project_id=self.project.id, position=0)
         return self.db.scalars(starts.order_by(Place.branch).limit(200)).all()
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, exists, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ScalarSelect, desc, select
+from sqlalchemy.orm import Mapped, Session
 
 from phasewatch import words
 from phasewatch.model.base import Model
@@ -67,18 +67,18 @@ def listed(
     offset: int = 0,
 ) -> list[StepOnMain]:
     """The newest first, and those of one commit together."""
-    good, bad = aliased(Place), aliased(Place)
-    query: Select[StoredStep, TrackedCase, KnownCommit, int, int] = (
-        select(StoredStep, TrackedCase, KnownCommit, Place.position, bad.position - good.position)
+    shas = StoredStep.good_sha, StoredStep.commit_sha, StoredStep.bad_sha
+    good, at, bad = (_position(project, sha) for sha in shas)
+    known = (KnownCommit.project_id == TrackedCase.project_id) & (
+        KnownCommit.sha == StoredStep.commit_sha
+    )
+    query = (
+        select(StoredStep, TrackedCase, KnownCommit, at.label("position"), bad - good)
         .select_from(StoredStep)
         .join(TrackedCase)
-        .join(Place, branches.on(project.id, project.baseline_branch))
-        .join(KnownCommit, (KnownCommit.project_id == project.id) & (KnownCommit.sha == Place.sha))
-        .where(TrackedCase.project_id == project.id, Place.sha == StoredStep.commit_sha)
+        .outerjoin(KnownCommit, known)  # always there; an outer join fixes the order of the tables
+        .where(TrackedCase.project_id == project.id, (good + at + bad).is_not(None))
     )
-    for end, sha in ((good, StoredStep.good_sha), (bad, StoredStep.bad_sha)):
-        here = (end.project_id == project.id) & (end.branch == project.baseline_branch)
-        query = query.join(end, here & (end.sha == sha))
     if states:
         query = query.where(StoredStep.state.in_(states))
     if case_id is not None:
@@ -88,10 +88,8 @@ def listed(
     if slower is not None:
         query = query.where(StoredStep.slower == slower)
     if positions is not None:
-        query = query.where(Place.position >= positions.start, Place.position < positions.stop)
-    rows = db.execute(
-        query.order_by(Place.position.desc(), StoredStep.id).limit(limit).offset(offset)
-    )
+        query = query.where(at.between(positions.start, positions.stop - 1))
+    rows = db.execute(query.order_by(desc("position"), StoredStep.id).limit(limit).offset(offset))
     return [
         StepOnMain(
             **step.figures,
@@ -113,11 +111,15 @@ def listed(
     ]
 
 
+def _position(project: Project, sha: Mapped[str]) -> ScalarSelect[int]:
+    """One look-up for each step. Given a join, a database may read the whole branch."""
+    on_branch = branches.on(project.id, project.baseline_branch)
+    return select(Place.position).where(on_branch, Place.sha == sha).limit(1).scalar_subquery()
+
+
 def counts(db: Session, project: Project) -> Counter[tuple[State, bool]]:
     """Of the steps that `listed` gives, by their state and whether they are slower."""
-    placed = exists().where(
-        branches.on(project.id, project.baseline_branch), Place.sha == StoredStep.commit_sha
-    )
+    placed = _position(project, StoredStep.commit_sha).is_not(None)
     rows = select(StoredStep.state, StoredStep.slower).join(TrackedCase)
     rows = rows.where(TrackedCase.project_id == project.id, placed)
     return Counter((State(state), slower) for state, slower in db.execute(rows))
