@@ -17,7 +17,7 @@ from phasewatch_service import cli as server_cli
 from tests.conftest import ROOT
 from tests.support.results import measured, on_host
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def page(name):
