@@ -68,7 +68,10 @@ def test_links_lead_somewhere_and_settings_load(file):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = (file.parent / target if target else file).read_text()
         headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
-        assert anchor in ["", *(h.strip("`").lower().replace(" ", "-") for h in headings)]
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+        ]
     for settings in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
         cases.of_config(Config.model_validate(tomllib.loads(settings)))
 
