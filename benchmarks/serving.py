@@ -26,7 +26,7 @@ from phasewatch_service.tasks.queue import Task
 from tools.local_postgres import LocalPostgres, find_initdb
 from tools.local_service import LocalService
 
-_RUNS, _SAMPLES, _REPEATS, _RUNNERS = 5, 24, 9, 32
+_RUNS, _SAMPLES, _REPEATS, _RUNNERS = 5, 24, 7, 32
 _PROJECT = "lab/simulated"
 
 
