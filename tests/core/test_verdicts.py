@@ -8,6 +8,7 @@ from phasewatch import Policy, Result, compare, merge
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.run import Metric
 from phasewatch.reports import html, markdown, text
+from tests.support import timings
 from tests.support.cuda import MS, US
 from tests.support.results import found, measured, on_host
 
@@ -286,6 +287,16 @@ def test_other_figures_are_judged_by_their_direction(base, name, better, before,
     assert comparison.verdict == verdict
     assert [finding.path for finding in comparison.findings] == [(name,)] * (verdict != "unchanged")
     assert name in markdown.render([markdown.Section(comparison)])
+
+
+def test_a_moderate_step_in_history_is_not_taken_for_noise():
+    def job(number, level):
+        off = level * (1 + 0.009 * [0, 1, -1, 0.5, -0.5, 1.2, -1.2][number % 7])
+        return timings.result(number, {path: ms * off for path, ms in timings.OWN_MS.items()})
+
+    *history, base, head = (job(n, 1.07 if n > 11 else 1) for n in range(22))
+    [case] = compare(base, head, history).cases
+    assert (case.verdict, case.detectable < 0.08) == ("unchanged", True)
 
 
 def test_one_cold_run_is_named_with_its_remedy():

@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phasewatch import compare
-from phasewatch.comparison.rank_spread import rank_spread
-from phasewatch.comparison.table import Table
 from phasewatch.reports import html, icicle, pictures
 from phasewatch_dashboards import tree, trend
 from tests.support import timings
@@ -90,15 +88,13 @@ def test_a_finding_shows_how_its_ranks_spread():
         return timings.result().model_copy(update={"cases": [case]})
 
     base, head = side("base", 100, 1.1), side("head", 200, 1.5)
-    spread = rank_spread(Table(base.cases[0], head.cases[0], (), ()), row=1)
+    spread = (comparison := compare(base, head)).findings[0].ranks
     assert (spread.count, spread.slowest) == (4, 3)
     assert [*spread.base_ns, *spread.head_ns] == pytest.approx(
         [90e6, 100e6, 110e6, 100e6, 200e6, 300e6], rel=0.01
     )
-    comparison = compare(base, head)
-    findings = [comparison.findings[0].model_copy(update={"ranks": spread})]
-    assert "(rank 3)" in html.render(comparison.model_copy(update={"findings": findings}))
-    assert rank_spread(Table(timings.case(), timings.case(1), (), ()), row=1) is None
+    assert "(rank 3)" in html.render(comparison)
+    assert compare(timings.result(), timings.slow(1)).findings[0].ranks is None
 
 
 def test_among_many_cases_the_news_comes_first_and_each_is_told_once():

@@ -13,6 +13,7 @@ from phasewatch.comparison.kernel_changes import kernel_changes
 from phasewatch.comparison.moves import Move
 from phasewatch.comparison.origins import Origin
 from phasewatch.comparison.outcome import Cause, Finding, Kind
+from phasewatch.comparison.rank_spread import rank_spread
 from phasewatch.comparison.renames import is_renamed
 from phasewatch.comparison.table import ROOT, Table
 from phasewatch.comparison.together import Together
@@ -97,6 +98,7 @@ def sized(table: Table, moves: Sequence[Move], row: int, kind: Kind) -> Finding:
         relative_to="phase" if base else "case",
         base_runs_ns=base_runs.tolist(),
         head_runs_ns=head_runs.tolist(),
+        ranks=rank_spread(table, row),
     )
 
 

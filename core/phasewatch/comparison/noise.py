@@ -25,6 +25,7 @@ _JOBS_THAT_REPLACE_PRIOR = 10
 _FEWEST_JOBS = 3  # with one run a side
 _FINEST = 0.001  # no timing repeats more exactly, however alike a few runs look
 _HEAVY_TAILS_DF = 5
+_STEP_GAP = 3  # standard deviations
 
 
 class Variance(NamedTuple):
@@ -165,14 +166,14 @@ def _robust_scale(series: Floats) -> float:
 
 
 def _split_at_steps(series: Floats, scale: float) -> list[Floats]:
-    """A step is a jump of six deviations that lasts for three jobs on both sides."""
+    """A step leaves a clear gap between the three jobs before it and the three after."""
     jumps = np.abs(np.diff(series))
     for at in (np.argsort(-jumps)[:3] + 1).tolist():
         before, after = series[:at], series[at:]
         if min(len(before), len(after)) >= 3:
             near = before[-3:], after[:3]
             gap = max(near[1].min() - near[0].max(), near[0].min() - near[1].max())
-            if gap > 6 * max(scale, _FINEST):
+            if gap > _STEP_GAP * max(scale, _FINEST):
                 return _split_at_steps(before, scale) + _split_at_steps(after, scale)
     return [series]
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from phasewatch.model.base import Model, PhasePath
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import Part
 
@@ -153,7 +153,7 @@ class CaseComparison(Model):
     @property
     def in_doubt(self) -> bool:
         """Whether something other than the change may be the cause of its findings."""
-        return any(w.code in (Code.STAND_IN, Code.ENVIRONMENT_CHANGED) for w in self.warnings)
+        return any(w.code in DOUBTS for w in self.warnings)
 
 
 class Comparison(Model):

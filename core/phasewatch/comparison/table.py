@@ -79,9 +79,8 @@ class Table:
     @cached_property
     def total(self) -> Floats:
         """For each run, without start-up."""
-        return np.array(
-            [np.nan if r.total_ns is None else max(r.total_ns - r.startup_ns, 0) for r in self.runs]
-        )
+        steady = [run.total_ns and max(run.total_ns - run.startup_ns, 0) for run in self.runs]
+        return np.array(steady, float)
 
     @cached_property
     def rounding(self) -> Floats:

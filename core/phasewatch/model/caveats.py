@@ -42,6 +42,10 @@ class Code(StrEnum):
     NOT_COMPARED = "not_compared"
 
 
+# Something other than the change may be the cause of a finding. Reports never fold these away.
+DOUBTS = (Code.STAND_IN, Code.ENVIRONMENT_CHANGED, Code.OTHER_SOURCE)
+
+
 class Caveat(Model):
     code: Label  # not a `Code`: a result from a later release may bring new ones
     message: Message

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.reports import markdown_case, phrases
 from phasewatch.reports.markup import code, prose, row, strong
 
@@ -20,7 +20,6 @@ _ICONS = {
     Verdict.IMPROVEMENT: "🟢",
     Verdict.UNCHANGED: "✅",
 }
-_NEVER_FOLDED = (Code.STAND_IN, Code.ENVIRONMENT_CHANGED)
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ def _totals(comparisons: Sequence[Comparison], most: int) -> str:
 def _doubts(comparisons: Sequence[Comparison], found: Sequence[Entry], most: int) -> Iterator[str]:
     """What a reader must know before believing the verdict."""
     doubts: list[Caveat] = [w for comparison in comparisons for w in comparison.warnings]
-    doubts += [w for entry in found for w in entry.case.warnings if w.code in _NEVER_FOLDED]
+    doubts += [w for entry in found for w in entry.case.warnings if w.code in DOUBTS]
     doubts += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
     doubts = list(dict.fromkeys(doubts))
     for caveat in doubts[:most]:
