@@ -1,3 +1,8 @@
+from benchmarks.filling import fill
+from phasewatch_service.projects import registry
+from phasewatch_service.results import shelf
+from phasewatch_service.steps import tracking, triage
+from phasewatch_service.storage.database import new_session, open_database
 from tests.support.timings import result, slow
 
 
@@ -50,3 +55,23 @@ def test_a_step_goes_with_the_results_that_made_it(project):
     for receipt in disturbed:
         project.call("PATCH", f"results/{receipt['result_id']}", {"excluded": "a hot machine"})
     assert steps(project) == []
+
+
+def test_a_long_history_gives_each_step_once_whichever_block_is_examined(tmp_path, monkeypatch):
+    for name, value in {"_BLOCK": 10, "_BEFORE": 30, "_AFTER": 20, "_EDGE": 10}.items():
+        monkeypatch.setattr(tracking, name, value)
+    levels = [80] * 19 + [100] * 31 + [130] * 25 + [80] * 25  # two of them at a block's border
+    engine = open_database(f"sqlite:///{tmp_path}/phasewatch.db")
+    with new_session(engine) as db:
+        project = registry.create(db, "lab/long")
+        fill(
+            db, project, [result(n, {"step/flux": ms}) for n, ms in enumerate(levels)], len(levels)
+        )
+        found = []
+        for blocks in (range(10), (9, 0, 4, 2, 7, 5, 1)):
+            for block in blocks:
+                tracking.examine(db, project, f"{shelf.testbed_key(result().testbed)} {block}")
+            found.append([(s.position, s.state, s.id) for s in triage.listed(db, project)])
+    engine.dispose()
+    assert found[0] == found[1]
+    assert [step[:2] for step in found[0]] == [(75, "new"), (50, "fixed"), (19, "new")]

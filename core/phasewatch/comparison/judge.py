@@ -8,18 +8,17 @@ from statistics import median
 import numpy as np
 
 from phasewatch import words
-from phasewatch.comparison import findings, imbalance, metrics, totals
+from phasewatch.comparison import doubts, findings, imbalance, metrics, totals
 from phasewatch.comparison.estimate import ratio
 from phasewatch.comparison.inheritance import noting_inheritance
 from phasewatch.comparison.moves import Move, measure, within_rounding
 from phasewatch.comparison.noise import FEW_RUNS
 from phasewatch.comparison.origins import origins, without_echoes
 from phasewatch.comparison.outcome import CaseComparison, Cause, Finding, Kind, Verdict
-from phasewatch.comparison.series import PLAUSIBLE, all_series
+from phasewatch.comparison.series import all_series
 from phasewatch.comparison.table import ROOT, Table
 from phasewatch.comparison.together import Together, shared_change
 from phasewatch.comparison.witnesses import Witnesses
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.policy import Policy, Thresholds
 from phasewatch.model.run import WORK, Part
 
@@ -179,24 +178,19 @@ class Judge:
             runs_needed=needed,
             phases=list(totals.phase_rows(table)),
             metrics=[row for row, _ in self._metrics],
-            warnings=[*warnings, *totals.odd_run(table), *self._doubts()],
+            warnings=[*warnings, *doubts.of_case(table, self._vetoed_rows())],
         )
-
-    @cached_property
-    def _gaps(self) -> dict[int, float]:
-        """The longest time of each phase that only some runs have, as when a table was cut off."""
-        table, runs = self._table, self._table.design.runs
-        wall, unclosed = table.column("wall_ns")[:runs], table.column("unclosed")[:runs]
-        gaps = np.isnan(wall).any(axis=0) & ~(unclosed > 0).any(axis=0) & ~table.added
-        longest = np.fmax.reduce(wall)
-        return {row: float(longest[row]) for row in np.flatnonzero(gaps & (longest > 0)).tolist()}
 
     def _verdict(self) -> tuple[Verdict, str, int | None]:
         kinds = {finding.kind for finding in self.findings}
         if Kind.REGRESSION in kinds:
             return Verdict.REGRESSION, "", None
         settled = Verdict.IMPROVEMENT if Kind.IMPROVEMENT in kinds else Verdict.UNCHANGED
-        if main := [row for row, ns in self._gaps.items() if ns >= _MAIN_PHASE * self._table.size]:
+        if main := [
+            row
+            for row, ns in doubts.gaps(self._table).items()
+            if ns >= _MAIN_PHASE * self._table.size
+        ]:
             names = words.some(words.path(self._table.paths[row]) for row in main)
             return Verdict.INCONCLUSIVE, f"Some runs have no time for {names}.", None
         # A source with no total is judged by its heaviest phase.
@@ -221,30 +215,9 @@ class Judge:
         )
         return Verdict.INCONCLUSIVE, f"{doubt}; {remedy}.", needed
 
-    def _doubts(self) -> Iterator[Caveat]:
-        table = self._table
-        vetoed = [m.row for m in self._moves if m.estimate.vetoed and self._matters(m)]
-        if self._total and self._total.vetoed and self._total.significant(self._alpha * _TOTAL):
-            vetoed.append(ROOT)
-        if vetoed:
-            yield Caveat(
-                code=Code.BASELINE_OUTLIER,
-                message=f"For {words.some(words.path(table.paths[row]) for row in vetoed)} the "
-                "baseline differs from the commits before it and the head does not, so this is no "
-                "finding. If the baseline was a real gain, measure it again.",
-            )
-        if self._gaps:
-            names = words.some(words.path(table.paths[row]) for row in self._gaps)
-            yield Caveat(
-                code=Code.NOT_COMPARED,
-                message=f"Not compared, as some runs have no time for it: {names}. Leave out those "
-                "runs, or repeat them.",
-            )
-        if table.design.noise == "bound":
-            yield Caveat(
-                code=Code.UNTESTED,
-                message="With one run a side and no history, a finding needs an exact count "
-                "(calls, launches, bytes) or a change beyond any plausible noise: a factor of "
-                f"{PLAUSIBLE[Part.KERNEL]} for kernels, {PLAUSIBLE[Part.COPY]} for copies and "
-                f"{PLAUSIBLE[Part.HOST]} for other time.",
-            )
+    def _vetoed_rows(self) -> list[int]:
+        rows = [m.row for m in self._moves if m.estimate.vetoed and self._matters(m)]
+        total = self._total
+        return rows + [ROOT] * bool(
+            total and total.vetoed and total.significant(self._alpha * _TOTAL)
+        )

@@ -1,7 +1,8 @@
 """What a comparison says. Every report, and the service's database, is fed by these models."""
 
+from collections.abc import Container
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.caveats import DOUBTS, Caveat
@@ -164,6 +165,16 @@ class Comparison(Model):
     cases: list[CaseComparison]
     findings: list[Finding]
     warnings: list[Caveat] = []
+
+    def only(self, names: Container[str]) -> Self:
+        """What it says of these cases."""
+        cases = [case for case in self.cases if case.name in names]
+        rest = {
+            "verdict": Verdict.worst([case.verdict for case in cases]),
+            "cases": cases,
+            "findings": [finding for finding in self.findings if finding.case in names],
+        }
+        return self.model_copy(update=rest)
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -78,9 +78,7 @@ class Table:
 
     @cached_property
     def total(self) -> Floats:
-        """For each run, without start-up."""
-        steady = [run.total_ns and max(run.total_ns - run.startup_ns, 0) for run in self.runs]
-        return np.array(steady, float)
+        return figures.steady_totals(self.runs)
 
     @cached_property
     def rounding(self) -> Floats:

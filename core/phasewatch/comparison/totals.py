@@ -9,7 +9,6 @@ import numpy as np
 from phasewatch import words
 from phasewatch.arrays import Floats
 from phasewatch.comparison.estimate import Estimate, critical, ratio
-from phasewatch.comparison.noise import FEW_RUNS
 from phasewatch.comparison.outcome import Change, PhaseRow
 from phasewatch.comparison.series import PLAUSIBLE
 from phasewatch.comparison.table import ROOT, Table
@@ -19,7 +18,6 @@ from phasewatch.model.run import Part
 
 RULED_OUT = 0.10  # "unchanged" promises that the total is not this much slower
 _MOST_RUNS = 200
-_ODD = 2  # times the next slowest run
 _NOTABLE_STARTUP = 0.05  # of the total
 
 
@@ -57,21 +55,6 @@ def startup(table: Table) -> tuple[Change | None, list[Caveat]]:
         "as compilation, and is no part of the verdict. To have it judged, give it its own range."
     )
     return change_of(table, ns), [Caveat(code=Code.STARTUP_CHANGED, message=message)]
-
-
-def odd_run(table: Table) -> Iterator[Caveat]:
-    """It is not left out: a slow run may be the very thing that changed."""
-    for name, ns in zip(("baseline", "head"), table.design.sides(table.total), strict=True):
-        if len(ns) >= FEW_RUNS and ns.max() > _ODD * np.sort(ns)[-2] > 0:
-            remedy = (
-                "Set `warmup = 1` for the case." if not ns.argmax() else "Is the machine shared?"
-            )
-            yield Caveat(
-                code=Code.ODD_RUN,
-                message=f"Run {ns.argmax() + 1} of the {name} took {words.duration(ns.max())}, and "
-                f"the others about {words.duration(float(np.median(ns)))}, which blurs the total. "
-                + remedy,
-            )
 
 
 def runs_needed(table: Table, total: Estimate, alpha: float) -> int | None:

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from phasewatch import PhasewatchError, __version__
-from phasewatch_runner.cli import files, run, setup, upload
+from phasewatch_runner.cli import files, importing, run, setup, upload
 from phasewatch_runner.cli.output import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("run")(run.run)
 app.add_typer(files.commands)
+app.add_typer(importing.commands)
 app.command("upload")(upload.upload)
 app.command("action")(upload.action)
 app.command("init")(setup.init)

@@ -5,21 +5,20 @@ from typing import Annotated
 
 import typer
 
+import phasewatch
 from phasewatch_runner.cli.output import Report
 
-
-def duration(text: str) -> float:
-    from phasewatch_runner.config.schema import seconds
-
-    try:
-        value = float(str(seconds(text)))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from error
-    if value <= 0:
-        raise typer.BadParameter("it must be more than 0")
-    return value
-
-
+ReaderName = Annotated[
+    str | None,
+    typer.Option("--reader", metavar="NAME", help="The timer to read, in a log of several."),
+]
+TestbedLabel = Annotated[
+    str | None, typer.Option("--testbed", metavar="NAME", help="A label for the machine.")
+]
+EveryTable = Annotated[
+    bool,
+    typer.Option("--every-table", help="Each table in a log is a run; else its last is read."),
+]
 ConfigFile = Annotated[
     Path | None,
     typer.Option(
@@ -35,3 +34,21 @@ CompareUnlike = Annotated[
     bool,
     typer.Option("--compare-unlike", help="Compare across testbeds, rank counts or fingerprints."),
 ]
+
+
+def policy_of(config: Path | None) -> "phasewatch.Policy":
+    from phasewatch_runner.config.loading import load
+
+    return load(config).config.policy
+
+
+def duration(text: str) -> float:
+    from phasewatch_runner.config.schema import seconds
+
+    try:
+        value = float(str(seconds(text)))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+    if value <= 0:
+        raise typer.BadParameter("it must be more than 0")
+    return value

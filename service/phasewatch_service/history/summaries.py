@@ -17,7 +17,7 @@ from phasewatch_service.storage.tables import StoredResult
 def store(db: Session, result: StoredResult, cases: Sequence[Case], dirty: bool) -> None:
     ids = _case_ids(db, result, cases)
     for case, layout_id in zip(cases, _layout_ids(db, cases, ids), strict=True):
-        steady = [r.total_ns and max(r.total_ns - r.startup_ns, 0) for r in case.runs]
+        steady = figures.median_of_runs(figures.steady_totals(case.runs))
         db.add(
             Summary(
                 result_id=result.id,
@@ -28,7 +28,7 @@ def store(db: Session, result: StoredResult, cases: Sequence[Case], dirty: bool)
                 dirty=dirty,
                 runs=len(case.runs),
                 total_ns=figures.total_of(case),
-                steady_ns=figures.plain(float(figures.median_of_runs(np.array(steady, float)))),
+                steady_ns=figures.plain(float(steady)),
                 setting={
                     "environment": {"source": case.source} | case.environment,
                     "fingerprint": case.fingerprint,

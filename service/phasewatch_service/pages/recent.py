@@ -113,8 +113,5 @@ def _gravest(db: Session, groups: Sequence[list[Upload]]) -> list[Upload]:
 
 
 def _only(upload: Upload, whole: Comparison, names: set[str]) -> Upload:
-    cases = [case for case in whole.cases if case.name in names]
-    verdict = Verdict.worst([case.verdict for case in cases])
-    findings = [finding for finding in whole.findings if finding.case in names]
-    rest = Comparison(verdict=verdict, cases=cases, findings=findings)
-    return upload.model_copy(update={"verdict": verdict, "headline": phrases.headline([rest])})
+    rest = whole.only(names)
+    return upload.model_copy(update={"verdict": rest.verdict, "headline": phrases.headline([rest])})

@@ -7,9 +7,9 @@ from sqlalchemy.orm import Session
 
 from phasewatch import words
 from phasewatch.comparison.compare import compare
-from phasewatch.comparison.outcome import Comparison, Verdict
+from phasewatch.comparison.outcome import Comparison
 from phasewatch.errors import PhasewatchError
-from phasewatch.model.result import Result
+from phasewatch.model.result import Result, Testbed
 from phasewatch.reports.markdown import Section
 from phasewatch_service.results import baselines
 from phasewatch_service.results.shelf import MOST_POOLED, Shelf, commit_of, is_dirty, pooled
@@ -30,19 +30,13 @@ def latest_sections(
     db: Session, project: Project, result_ids: Sequence[int], public_url: str
 ) -> list[Section]:
     """For uploads of one commit, oldest first: the last word on each case on each testbed."""
-    sections, said = [], set()
+    sections, said = [], set[tuple[Testbed, str]]()
     for result_id in reversed(result_ids):
         whole = section(db, project, result_id, public_url)
-        comparison, testbed = whole.comparison, whole.comparison.testbed
-        cases = [case for case in comparison.cases if (testbed, case.name) not in said]
-        said |= {(testbed, case.name) for case in cases}
-        names = {case.name for case in cases}
-        rest = {
-            "verdict": Verdict.worst([case.verdict for case in cases]),
-            "cases": cases,
-            "findings": [finding for finding in comparison.findings if finding.case in names],
-        }
-        sections += [Section(comparison.model_copy(update=rest), whole.link)] if cases else []
+        testbed = whole.comparison.testbed
+        if names := {c.name for c in whole.comparison.cases if (testbed, c.name) not in said}:
+            said |= {(testbed, name) for name in names}
+            sections.append(Section(whole.comparison.only(names), whole.link))
     return sections[::-1]
 
 
