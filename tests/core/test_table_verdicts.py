@@ -126,3 +126,12 @@ def test_every_format_goes_through_every_report(name):
     shown += json.dumps(comparison.to_dict(), allow_nan=False)
     assert result.cases[0].name in html.render(comparison)
     assert not {"nan", "None"} & set(shown.split())
+
+
+@pytest.mark.parametrize("slower", [{"a": 8}, {"a": 7, "b": 5.6, "c": 4.2, "d": 2.8, "e": 1.4}])
+def test_wall_time_alone_does_not_blame_host_code(slower):
+    seconds = {"a": 5, "b": 4, "c": 3, "d": 2, "e": 1}
+    comparison = phasewatch.compare(runs(listed, 1, **seconds), runs(listed, 2, **seconds | slower))
+    said = markdown.render([markdown.Section(comparison, None)])
+    assert comparison.findings[0].cause == "host"
+    assert ("Cause unknown" in said, "Host code" in said) == (True, False)

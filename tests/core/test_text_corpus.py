@@ -7,6 +7,7 @@ from tests.support.tables import cases
 US, MS, S = 1e3, 1e6, 1e9
 ALEXNET = "[param|cuda] > [param|pytorch.model.alex_net|0|0|0]"
 FORWARD = " > [param|pytorch.model.alex_net|0|0|0|measure|forward]"
+EMBED = "embed(unsigned char*, int, unsigned char*, int, subgroup*, int)"
 LATENCY = "UM_Latency_GPUToGPU/4/0/1/manual_time"
 RADIX = "cub::DeviceRadixSort::SortKeys - Overview"
 RANGE = "inc_field_mod:inc_field_code"
@@ -64,6 +65,8 @@ KNOWN = {
         ("phases", "CPL:INIT", "ranks", "max_ns", 177.754 * S),
         ("phases", "CPL:INIT", "ranks", "min_ns", 174.645 * S),
         ("phases", "CPL:INIT", "ranks", "slowest", 1096),
+        ("extras", ("CPL:INIT", ""), "fastest_rank", 5534),
+        ("phases", "CPL:cime_pre_init1", "ranks", "max_ns", 84.660 * S),
     ],
     "gptl/e3sm_global_stats_old.txt": [
         ("ranks", 6840),
@@ -110,6 +113,7 @@ KNOWN = {
     "nsys-stats/kiln_nvtx_kern_sum.csv": [
         ("phases", "kiln/gdn/conv", "kernels", 0, "ns", 36912415),
         ("phases", "kiln/gdn/conv", "kernels", 0, "launches", 9120),
+        ("extras", ("kiln/gdn/conv", "bmul_f32"), "calls_of_phase", 1824),
         ("unattributed_kernels", 0, "ns", 247843228),
     ],
     "nsys-stats/kiln_nvtx_pushpop_sum.csv": [
@@ -131,6 +135,7 @@ KNOWN = {
     "nsys-stats/trixi_gui_paste.txt": [
         ("phases", "volume integral", "wall_ns", 42.245 * S),
         ("phases", "volume integral", "median_ns", 150.237 * MS),
+        ("extras", ("volume integral", ""), "longest_call_ns", 1.625 * S),
         ("phases", "mortar flux", "wall_ns", 1.315 * MS),
     ],
     "nvbench/axes_cmp.json.xz": [
@@ -148,6 +153,9 @@ KNOWN = {
     "nvprof/gpu_trace.txt": [
         ("unattributed_kernels", 1, "ns", (8.3520 + 1.6960) * US),
         ("extras", ("[CUDA memcpy HtoD]",), "calls", 4),
+        ("extras", ("[CUDA memcpy HtoD]",), "first_ns", 11.008 * US),
+        ("extras", (EMBED,), "stream_14_ns", 8.3520 * US),
+        ("extras", (EMBED,), "stream_15_ns", 1.6960 * US),
     ],
     "nvprof/metrics_from_web_page.txt": [
         ("extras", ("ptxcall_update__10",), "inst_per_warp", 1345.8),

@@ -17,7 +17,8 @@ def test_nsys_reports_of_one_command_are_one_run():
     }
     assert (shown["flat"], shown["total_ns"], shown["warnings"]) == (True, None, set())
     assert (shown["gpu_total_ns"], shown["gpu_unattributed_ns"]) == (908 * MS, None)
-    assert set(shown["extras"]) == {("cudaLaunchKernel",), ("[CUDA memcpy Device-to-Host]",)}
+    others = {key for key in shown["extras"] if key[-1]}
+    assert others == {("cudaLaunchKernel",), ("[CUDA memcpy Device-to-Host]",)}
 
 
 def test_an_old_nsys_prints_no_unit_and_no_colon_for_the_default_domain():

@@ -36,6 +36,8 @@ class Activity:
     def __init__(self) -> None:
         self.given: tuple[str, ...] = ()  # the columns that the table accounts for in full
         self.counters: dict[str, dict[str, float]] = defaultdict(dict)  # by kernel
+        # What else is said of the launches of a kernel or a copy, by its name.
+        self.notes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         self._tallies: dict[tuple[Kind, str], _Tally] = defaultdict(_Tally)
 
     def __bool__(self) -> bool:
@@ -48,6 +50,9 @@ class Activity:
             joined.given = tuple(dict.fromkeys(joined.given + part.given))
             for (kind, name), tally in part._tallies.items():
                 joined._add(kind, name, tally.time, tally.calls, tally.shape)
+            for name, notes in part.notes.items():
+                for figure, value in notes.items():
+                    joined.notes[name][figure] += value
         return joined
 
     def on_gpu(self, name: str, time: Time | None, calls: int | None, **shape: object) -> None:
@@ -108,9 +113,12 @@ class Activity:
     def extras(self, path: PhasePath) -> Iterator[Extra]:
         for name, figures in self.counters.items():
             yield Extra(kind="kernel", path=path, name=_stored(name), figures=figures)
+        for name, _ in self._heaviest("kernel")[:_MOST_KEPT]:
+            if notes := self.notes.get(name):
+                yield Extra(kind="launches", path=path, name=_stored(name), figures=notes)
         for kind in ("copy", "api"):
             for name, tally in self._heaviest(kind)[:_MOST_KEPT]:
-                figures = {"calls": tally.calls, "ns": tally.time.ns}
+                figures = {"calls": tally.calls, "ns": tally.time.ns, **self.notes.get(name, {})}
                 yield Extra(kind=kind, path=path, name=_stored(name), figures=figures)
 
 

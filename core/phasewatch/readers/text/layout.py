@@ -19,6 +19,7 @@ _DELIMITERS = "\t;,│|"
 _LONGEST_HEADER = 20_000
 _LONGEST_ROW = 100_000
 _FIGURE = re.compile(r"[\s=]\d+\.\d")  # which a log's lines have, and no header
+NO_HEADER = re.compile(_FIGURE.pattern.encode())
 _UNIT = r" ?\((%|[A-Za-zµμ/]{1,5})\)"
 
 

@@ -58,12 +58,15 @@ class Log:
     def has(self, mark: str) -> bool:
         return self.content.find(mark.encode(), 0) >= 0
 
-    def find(self, *marks: str) -> Iterator[Line]:
-        """The lines that hold all the words of any of these lower-case marks, in any case."""
+    def find(self, *marks: str, unless: re.Pattern[bytes] | None = None) -> Iterator[Line]:
+        """The lines that hold all the words of any of these lower-case marks, in any case.
+
+        A line is passed over, at little cost, if `unless` is found among or after those words.
+        """
         number = 1
         for offset, block in self._blocks():
             counted = 0
-            for start in sorted({at for mark in marks for at in _lines_with(block, mark)}):
+            for start in sorted({at for mark in marks for at in _lines_with(block, mark, unless)}):
                 number, counted = number + block.count(b"\n", counted, start), start
                 start, end = offset + start, self._end_of_line(offset + start)
                 prefix, text = Prefix.split(self.content[start:end].decode())
@@ -89,14 +92,15 @@ class Log:
                 yield Line(number, text, line.prefix, start, end, True)
 
 
-def _lines_with(block: bytes, mark: str) -> Iterator[int]:
+def _lines_with(block: bytes, mark: str, unless: re.Pattern[bytes] | None) -> Iterator[int]:
     """Where they start."""
     words = mark.encode().split()
     if not all(word in block for word in words):
         return
-    first, *others = sorted(words, key=block.count)
+    rarest = min(words, key=block.count)
     end = 0
-    while (at := block.find(first, end)) >= 0:
+    while (at := block.find(rarest, end)) >= 0:
         start, end = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at) + 1 or len(block)
-        if all(block.find(word, start, end) >= 0 for word in others):
+        first = min([block.rfind(word, start, end) for word in words])  # never in a prefix
+        if first >= 0 and not (unless and unless.search(block, first, end)):
             yield start

@@ -9,7 +9,7 @@ from itertools import islice
 from phasewatch import words
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.readers.text import numbers
-from phasewatch.readers.text.layout import Header, Layout
+from phasewatch.readers.text.layout import NO_HEADER, Header, Layout
 from phasewatch.readers.text.log import Line, Log
 from phasewatch.readers.text.numbers import NANOSECONDS, Notation, Printed, Time
 from phasewatch.readers.text.row import Row
@@ -22,7 +22,7 @@ _MOST_STRAYS = 50  # lines of other output between two rows
 
 
 def tables(log: Log, layout: Layout) -> Iterator["Table"]:
-    for line in log.find(*layout.marks):
+    for line in log.find(*layout.marks, unless=NO_HEADER):
         if header := layout.header(line.text):
             yield Table(log, line, header)
 
@@ -109,6 +109,8 @@ class Table:
     def check_shares(self, rows: list[Row], title: str) -> None:
         shares = [share for row in rows if (share := row.number(title)) is not None]
         most = sum(share + numbers.last_digit(share) / 2 for share in shares)
+        if all(row.text(title).endswith(",0") for row in rows):
+            most += len(rows)  # where the decimal mark is a comma, nsys drops what follows it
         if len(shares) == len(rows) and any(shares) and most < Decimal("99.9"):
             self.cut_off(f"its rows add up to {sum(shares):.1f}%")
 

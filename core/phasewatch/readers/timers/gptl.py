@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 
 from phasewatch import words
@@ -23,9 +24,16 @@ _PLACE = r"\((?:proc|rank) ?(?:thrd|thread)? ?\)"
 _TREE = Layout(
     marks=("recurse called",),
     needs=lambda titles: {"called", "recurse"} <= set(titles) and "thd" not in titles,
-    columns={"name": TEXT, "on": "[-y]", "utr overhead": NUMBER},
+    columns={"name": TEXT, "on": "[-y]", r"utr overhead|% of \S+|e6 / sec": NUMBER},
     untitled="name",
     closing=r"\s*(Overhead sum|Total calls)",
+)
+# Of GPTL's forerunner, which SAM still carries. It may align names to the right.
+_LIST = Layout(
+    marks=("name called wallclock",),
+    needs=lambda t: {"name", "called", "wallclock"} <= set(t) and "recurse" not in t,
+    columns={"name": TEXT, "percent of total": NUMBER},
+    closing=r"\s*TIMER OVERHEAD",
 )
 _SUMMARY = Layout(
     marks=("wallmax walltotal", "wallmax mean_time"),
@@ -39,12 +47,17 @@ _PROCESS = re.compile(r"\*\*\* PROCESS +(\d{1,9})")
 
 
 def recognises(source: Source) -> bool:
-    return any(tables(source.log, _TREE)) or any(tables(source.log, _SUMMARY))
+    return any(_of_threads(source)) or any(tables(source.log, _SUMMARY))
+
+
+def _of_threads(source: Source) -> Iterator[Table]:
+    yield from tables(source.log, _TREE)
+    yield from (t for t in tables(source.log, _LIST) if "for thread" in next(t.above(), ""))
 
 
 def read(source: Source) -> Result:
     starts = [line for line in source.log.find("* process") if _PROCESS.search(line.text)]
-    trees, process, ranks = list(tables(source.log, _TREE)), 0, {}
+    trees, process, ranks = list(_of_threads(source)), 0, {}
     starts.reverse()
     for table in trees:
         while starts and starts[-1].number < table.line.number:
@@ -82,7 +95,8 @@ def _add_tree(sheet: Sheet, table: Table) -> None:
         margin = _MARGIN.match(row.line.text.expandtabs())
         assert margin
         wall = row.time("wallclock", "wall", unit="s")
-        node = outline.add(row, margin.end(), _name(row), wall, row.count("called"))
+        indent = margin.end() if "recurse" in table else 0
+        node = outline.add(row, indent, _name(row), wall, row.count("called"))
         node.figures["unclosed"] = int(margin[1] == "!" or row.text("on") == "y")
         if node.parent and node.parent.figures["unclosed"] and not node.parent.calls:
             node.parent.wall = None  # it has not stopped once, and so prints 0
@@ -113,22 +127,24 @@ def _summary(table: Table) -> Sheet:
         entry = sheet.add(namesakes.apart(_name(row)), wall, row.count("count", "ncalls"))
         entry.figures["unclosed"] = int(row.text("on") == "y")
         if sheet.ranks > 1:
-            threads, slowest = row.count("threads"), re.search(r"\( ?(\d{1,9})", _place(row))
+            threads = row.count("threads")
             entry.figures |= {
                 "rank_count": ranks,
                 "rank_min_ns": least and least.ns,
                 "rank_mean_ns": wall.ns / threads if wall and threads else None,
                 "rank_max_ns": most and most.ns,
-                "slowest_rank": slowest and int(slowest[1]),
+                "slowest_rank": _rank_of(row, "wallmax"),
             }
+            entry.extras["fastest_rank"] = _rank_of(row, "wallmin")
     table.check_followed()
     _warn_of_running(sheet)
     return sheet
 
 
-def _place(row: Row) -> str:
-    """That of `wallmax`, which it follows."""
-    return "".join(row.cells[row.table.places["wallmax"] + 1 :][:1])
+def _rank_of(row: Row, title: str) -> int | None:
+    """It stands in the next column."""
+    found = re.match(r"\( ?(\d{1,9})", "".join(row.cells[row.table.places[title] + 1 :][:1]))
+    return int(found[1]) if found else None
 
 
 def _warn_of_running(sheet: Sheet) -> None:

@@ -22,6 +22,9 @@ _CALLS = ("range instances", "kern inst", "instances", "num calls", "calls", "co
 _TIME = ("total range time", "total time", "time")
 _MEAN = ("avg", "average")
 _NAME = ("kernel name", "operation", "name")
+# In the line above a table that has no title.
+_REPORT = re.compile(r"(?:Executing '|Processing .* with \[(?:.*[/\\])?)(\w+)(?:'|\.py)")
+_OTHER_API = re.compile(r"openmp|openacc|\bmpi|vulkan|opengl|khr|dx1[12]")
 
 
 def _kind(titles: Collection[str]) -> str | None:
@@ -81,17 +84,20 @@ def _is_of_another_api(table: Table) -> bool:
     """Calls into the operating system, OpenMP or Vulkan have the same columns as CUDA's."""
     if _kind(table.header.titles) == "api":
         return not any(re.match("cu(da)?[A-Z]", row.text("name")) for row in table.rows)
-    return bool(re.search(r"OpenMP|OpenACC|MPI|Vulkan|OpenGL", _title(table)))
+    return "style" not in table and bool(_OTHER_API.search(_title(table)))
 
 
 def _title(table: Table) -> str:
     title = next(table.above(4), "")
-    return title if re.search(r"(Summary|Statistics|Trace)\b", title) else ""
+    if report := _REPORT.search(title[:1000]):
+        return report[1]
+    return title.lower() if re.search(r"(Summary|Statistics|Trace)\b", title) else ""
 
 
-def _identity(table: Table) -> tuple[str | None, bool]:
-    """Old releases print push/pop ranges and start/end ranges in two tables that look the same."""
-    return _kind(table.header.titles), bool(re.search("start.?end", _title(table).lower()))
+def _identity(table: Table) -> tuple[str | bool | None, ...]:
+    """One command may list ranges by style and all together, and kernels with and without shape."""
+    is_start_end = bool(re.search("start.?end|nvtxse", _title(table)))
+    return _kind(table.header.titles), is_start_end, "style" in table, "gridxyz" in table
 
 
 def _run(source: Source, report: Report) -> Sheet | Case:
@@ -104,11 +110,9 @@ def _run(source: Source, report: Report) -> Sheet | Case:
             table.check_followed()
     if trace := kinds.get("trace") or (None if "ranges" in kinds else kinds.get("projected trace")):
         return nsys_ranges.traced(source, trace)
-    for table in report:
-        if _kind(table.header.titles) == "ranges":
-            for row, name in nsys_ranges.named(table, "range"):
-                median = row.time("med", "median", unit=_unit(table))
-                sheet.add(name, *_total(row), median_ns=median and median.ns)
+    ranges = [table for table in report if _kind(table.header.titles) == "ranges"]
+    for table in [table for table in ranges if "style" in table and table.rows][:1] or ranges:
+        _add_ranges(sheet, table)
     if projection := kinds.get("projection"):
         _add_projection(sheet, projection)
     for row in kinds["api"].rows if "api" in kinds else ():
@@ -145,6 +149,14 @@ def _total(row: Row) -> tuple[Time | None, int | None]:
     return total, calls
 
 
+def _add_ranges(sheet: Sheet, table: Table) -> None:
+    for row, name in nsys_ranges.named(table, "range"):
+        median = row.time("med", "median", unit=_unit(table))
+        longest = row.time("max", "maximum", unit=_unit(table))
+        entry = sheet.add(name, *_total(row), median_ns=median and median.ns)
+        entry.extras["longest_call_ns"] = longest and longest.ns
+
+
 def _add_projection(sheet: Sheet, table: Table) -> None:
     timed = bool(sheet.entries)  # this report knows only the calls that launched something
     for row, name in nsys_ranges.named(table, "range"):
@@ -160,12 +172,17 @@ def _add_gpu_work(sheet: Sheet, kinds: dict[str | None, Table]) -> None:
     whole = [kinds[k] for k in (["gpu"] if "gpu" in kinds else ["kernels", "copies"]) if k in kinds]
     listed = Activity() if "kernels of ranges" in kinds else sheet.activity
     for row in (row for table in whole for row in table.rows):
-        listed.on_gpu(row.text(*_NAME), *_total(row))
+        if row.text("category") != "CUDA_API":
+            listed.on_gpu(row.text(*_NAME), *_total(row))
+        elif "api" not in kinds:
+            sheet.activity.on_host(row.text(*_NAME), *_total(row))
     if whole and not any(table.is_cut_off for table in whole):
         sheet.gpu["total_ns"] = listed.time.ns
     if table := kinds.get("kernels of ranges"):
         for row, name in nsys_ranges.named(table, "nvtx range"):
             activity = sheet.mention(name).activity if name.name else sheet.activity
             activity.given = KERNELS
-            activity.on_gpu(row.text("kernel name"), *_total(row))
+            activity.on_gpu(kernel := row.text("kernel name"), *_total(row))
+            if calls := row.count("nvtx inst"):
+                activity.notes[kernel]["calls_of_phase"] += calls
         sheet.gpu["unattributed_ns"] = sheet.activity.time.ns

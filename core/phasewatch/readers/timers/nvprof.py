@@ -1,7 +1,6 @@
 """nvprof's summaries with their NVTX ranges, its GPU trace, and its metrics."""
 
 import re
-from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -20,20 +19,21 @@ FORMAT = "nvprof summaries, GPU traces and metrics"
 
 _GPU, _API, _RANGE = "GPU activities", "API calls", "Range"
 _SHAPE = r"\(\d+ \d+ \d+\)|-"
-_ANY_HEADING = re.compile(r'\s*=[=\d]+\s+(\w+ "|Profiling app|API calls:|\w+ result:)')
+_ANY_HEADING = re.compile(r'\s*=[=\d]+\s+(\w+ "|Profiling app|API calls:|Open\w+|\w+ result:)')
 _HEADING = re.compile(r'=[=\d]+\s+(Thread|Domain|Range) "(.*)"(.*)')
+_ENDING = r'\s*(={2}[=\d]|No (kernels|API)|"?Regs:|Device "|```)'
+_MOST_NOTES = 16
 
-
-def _is_header(titles: Collection[str]) -> bool:
-    summary = {"time%", "time", "calls", "avg", "min", "max", "name"} <= set(titles)
-    return summary or {"start", "duration", "stream", "name"} <= set(titles)
-
-
-_LAYOUT = Layout(
-    marks=("time(%) calls", "duration stream"),
-    needs=_is_header,
+_SUMMARY = Layout(
+    marks=("time(%) calls",),
+    needs=lambda titles: {"time%", "time", "calls", "avg", "min", "max", "name"} <= set(titles),
+    columns={"type": r"(?:[A-Z][A-Za-z ()]{1,30}:)?", "name": TEXT},
+    ending=_ENDING,
+)
+_TRACE = Layout(
+    marks=("duration stream",),
+    needs=lambda titles: {"start", "duration", "stream", "name"} <= set(titles),
     columns={
-        "type": r"(?:[A-Z][A-Za-z ()]{1,30}:)?",
         "name": r"\D.*?",  # which keeps the numbers at the end of a device's name apart from it
         "device|src dev|dst dev": TEXT,
         "unified memory": r"(?:PC )?\S+",
@@ -41,8 +41,9 @@ _LAYOUT = Layout(
         "(?:grid|block) size": _SHAPE,
         "(?:src|dst)memtype": r"\S+",
     },
-    ending=r'\s*(={2}[=\d]|No (kernels|API)|Regs:|"?Regs:|Device "|```)',
+    ending=_ENDING,
 )
+_LAYOUTS = (_SUMMARY, _TRACE, nvprof_metrics.LAYOUT)
 
 
 class _Place(NamedTuple):
@@ -55,23 +56,24 @@ class _Place(NamedTuple):
 
 
 def recognises(source: Source) -> bool:
-    return any(tables(source.log, _LAYOUT)) or any(tables(source.log, nvprof_metrics.LAYOUT))
+    return any(any(tables(source.log, layout)) for layout in _LAYOUTS)
 
 
 def read(source: Source) -> Result:
     places = _places(source)
-    found = [*places, *tables(source.log, nvprof_metrics.LAYOUT)]
+    found = [*places, *tables(source.log, _TRACE), *tables(source.log, nvprof_metrics.LAYOUT)]
     found.sort(key=lambda table: table.line.number)
     kinds = reports(found, lambda table: (places.get(table), tuple(table.header.titles[:3])))
     return result_of(source, kinds, partial(_sheet, places))
 
 
 def _places(source: Source) -> dict[Table, _Place]:
-    marks = [f"== {word}" for word in ("thread", "domain", "range", "profiling", "api", "result:")]
+    words = ("thread", "domain", "range", "profiling", "api", "open", "result:")
+    marks = [f"== {word}" for word in words]
     headings = [line for line in source.log.find(*marks) if _ANY_HEADING.match(line.text)]
     headings.reverse()
     places, place = {}, _Place()
-    for table in tables(source.log, _LAYOUT):
+    for table in tables(source.log, _SUMMARY):
         while headings and headings[-1].number < table.line.number:
             place = _under(place, headings.pop().text.strip())
         places[table] = place
@@ -84,6 +86,8 @@ def _under(place: _Place, heading: str) -> _Place:
     if not (found := _HEADING.match(heading)):
         if "Profiling result" in heading and place.kind == _RANGE:
             return place._replace(kind=_GPU)
+        if re.match(r"\S+\s+Open", heading):  # OpenACC or OpenMP
+            return place._replace(kind=heading.split()[1])
         return place._replace(kind=_API) if "API calls" in heading else _Place()
     if found[1] == "Thread":
         return _Place(thread=found[3])
@@ -95,12 +99,13 @@ def _under(place: _Place, heading: str) -> _Place:
 def _sheet(places: dict[Table, _Place], report: Report) -> Sheet:
     sheet = Sheet("nvprof", of_nvtx=True)
     for table in filter(lambda table: table.rows, report):
-        if table not in places:
-            nvprof_metrics.add(sheet.activity, table)
-        elif "duration" in table:
-            _add_trace(sheet, table)
-        else:
+        if table in places:
             _add_summary(sheet, table, places[table])
+        elif "duration" not in table:
+            nvprof_metrics.add(sheet.activity, table)
+    for table in report:
+        if "duration" in table and table.rows and not sheet.gpu:  # a summary lists the same work
+            _add_trace(sheet, table)
     report[-1].check_no_next(r'\s*=[=\d]+\s+(NVTX result|\w+ ")')
     return sheet
 
@@ -134,10 +139,19 @@ def _add_trace(sheet: Sheet, table: Table) -> None:
         name = re.sub(r" \[\d+\]$", "", row.text("name"))  # the id of this launch
         if not name.endswith("page faults]"):  # their time is part of a kernel's
             sheet.activity.on_gpu(name, row.time("duration"), 1, **_shape(row))
+            _note_launch(sheet.activity.notes[name], row)
     if not table.header.delimiter:
         table.check_followed()
     _check_end(table)
     sheet.gpu["total_ns"] = None if table.is_cut_off else sheet.activity.time.ns
+
+
+def _note_launch(notes: dict[str, float], row: Row) -> None:
+    if time := row.time("duration"):
+        notes.setdefault("first_ns", time.ns)
+        key = f"stream_{row.text('stream')}_ns"
+        if re.fullmatch(r"stream_\d{1,9}_ns", key) and (key in notes or len(notes) < _MOST_NOTES):
+            notes[key] += time.ns
 
 
 def _shape(row: Row) -> dict[str, object]:
