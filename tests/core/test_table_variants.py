@@ -1,8 +1,10 @@
 """Other releases, options and locales of the timers. The figures are made up."""
 
+import json
+
 import pytest
 
-from tests.support.tables import case, figures, sample
+from tests.support.tables import case, figures, read, sample
 
 US, MS, S = 10**3, 10**6, 10**9
 RANGES = "Time (%),Total Time (ns),Instances,Avg (ns),Range\n100.0,{0},1,{0}.0,:{1}\n"
@@ -99,6 +101,23 @@ def test_names_that_are_aligned_to_the_right_do_not_nest():
         "stepper": (400, 90_125 * MS, None),
     }
     assert shown["warnings"] == set()
+
+
+def test_spans_on_the_gpu_in_an_old_pytorch_trace_are_no_host_time():
+    events = [
+        {"name": "mm", "ph": "X", "ts": 5, "dur": duration, "tid": 0, "pid": f"{side} functions"}
+        for side, duration in (("CPU", 20), ("CUDA", 900))
+    ]
+    shown = case(json.dumps(events))
+    assert figures(shown, "calls", "wall_ns") == {"mm": (1, 20 * US)}
+    assert shown["extras"] == {("mm",): {"ns": 900 * US}}
+
+
+@pytest.mark.parametrize(("time", "rounding"), [(3, MS / 2), (3.0, None)])
+def test_an_old_google_benchmark_rounds_to_its_unit(time, rounding):
+    row = {"name": "scan", "iterations": 9, "real_time": time, "cpu_time": 2, "time_unit": "ms"}
+    [run] = read(json.dumps({"benchmarks": [row]})).cases[0].runs
+    assert (run.total_ns, run.rounding_ns) == (3 * MS, rounding)
 
 
 def test_a_prefix_may_hold_a_word_of_the_header_and_a_figure():

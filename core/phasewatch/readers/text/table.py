@@ -108,9 +108,9 @@ class Table:
 
     def check_shares(self, rows: list[Row], title: str) -> None:
         shares = [share for row in rows if (share := row.number(title)) is not None]
-        most = sum(share + numbers.last_digit(share) / 2 for share in shares)
-        if all(row.text(title).endswith(",0") for row in rows):
-            most += len(rows)  # where the decimal mark is a comma, nsys drops what follows it
+        # Where the decimal mark is a comma, nsys drops what follows it.
+        dropped = int(all(row.text(title).endswith(",0") for row in rows))
+        most = sum(share + (dropped or numbers.last_digit(share) / 2) for share in shares)
         if len(shares) == len(rows) and any(shares) and most < Decimal("99.9"):
             self.cut_off(f"its rows add up to {sum(shares):.1f}%")
 

@@ -31,6 +31,7 @@ FORMAT = "Chrome traces, as from PyTorch's profiler (JSON)"
 _CALLS = ("cuda_runtime", "cuda_driver", "runtime", "xpu_runtime")
 _WORK = ("kernel", "gpu_memcpy", "memcpy", "gpu_memset", "memset")
 _OPERATORS = ("cpu_op", "operator")
+_PROJECTION = "gpu_user_annotation"
 _COPIES = {"HtoD": WorkKind.COPY_IN, "DtoH": WorkKind.COPY_OUT, "DtoD": WorkKind.COPY_WITHIN}
 
 Event = dict[str, Any]
@@ -80,6 +81,8 @@ def _thread(event: Event) -> Hashable:
 
 
 def _category(event: Event) -> str:
+    if event.get("pid") == "CUDA functions":  # PyTorch's first profiler has no categories
+        return _PROJECTION
     return str(event.get("cat", "")).lower()
 
 
@@ -110,7 +113,7 @@ def _timeline(events: list[Event]) -> Timeline:
     for number, event in enumerate(events):
         category, name = _category(event), str(event.get("name", "")).replace("\0", "")
         name, correlation = name.encode(errors="replace").decode(), _correlation(event)
-        if not of_pytorch or category in wanted:
+        if category in wanted or not (of_pytorch or category == _PROJECTION):
             ending = Ending.UNKNOWN if event.get("dur") is None else Ending.CLOSED
             ranges.append(
                 (*interval(event), threads[_thread(event)], names[RangeName(name)], ending)
@@ -161,7 +164,7 @@ def _spans_on_gpu(events: list[Event]) -> Iterator[Extra]:
     """PyTorch's own projection of annotations onto the GPU, gaps included."""
     spans: dict[str, float] = defaultdict(float)
     for event in events:
-        if _category(event) == "gpu_user_annotation":
+        if _category(event) == _PROJECTION:
             spans[str(event["name"])[:200]] += float(event["dur"]) * 1000
     for name, ns in sorted(spans.items(), key=lambda pair: -pair[1])[:100]:
         yield Extra(kind="projection", name=name, figures={"ns": round(ns)})

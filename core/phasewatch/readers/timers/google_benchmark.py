@@ -9,7 +9,7 @@ from phasewatch.model.case import Case
 from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.document import as_written_by, document
-from phasewatch.readers.text.numbers import NANOSECONDS
+from phasewatch.readers.text.numbers import NANOSECONDS, Time
 from phasewatch.readers.timers import harness
 
 FORMAT = "Google Benchmark (JSON)"
@@ -69,7 +69,7 @@ def _case(name: str, rows: dict[str, list[Row]]) -> Case | None:
     return harness.benchmark(
         _SOURCE,
         (name, name),
-        fmean(_ns(row, "real_time") for row in timed),
+        Time(fmean(_ns(row, "real_time") for row in timed), max(map(_rounding, timed))),
         sum(int(row["iterations"]) for row in timed),
         extras | {"cpu_ns": fmean(_ns(row, "cpu_time") for row in timed)},
         median_ns=median(_ns(row, "real_time") for row in middle) if middle else None,
@@ -77,4 +77,13 @@ def _case(name: str, rows: dict[str, list[Row]]) -> Case | None:
 
 
 def _ns(row: Row, key: str) -> float:
-    return float(row[key]) * NANOSECONDS[row.get("time_unit", "ns")]
+    return float(row[key]) * _unit_ns(row)
+
+
+def _rounding(row: Row) -> float:
+    """Old releases print whole units."""
+    return _unit_ns(row) / 2 if isinstance(row["real_time"], int) else 0
+
+
+def _unit_ns(row: Row) -> int:
+    return NANOSECONDS[row.get("time_unit", "ns")]

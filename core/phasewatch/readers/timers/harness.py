@@ -17,13 +17,13 @@ from phasewatch.readers.text.numbers import Time
 def benchmark(
     source: str,
     names: tuple[str, str],
-    ns: float,
+    mean: Time,
     iterations: int,
     extras: Mapping[str, object],
     **figures: float | None,
 ) -> Case:
-    """`names` are the case's and that of its one phase; `ns` is the mean of an iteration."""
-    sheet = Sheet(source, flat=False, total=Time(ns), iterations=max(iterations, 1))
+    """`names` are the case's and that of its one phase; `mean` is that of an iteration."""
+    sheet = Sheet(source, flat=False, total=mean, iterations=max(iterations, 1))
     entry = sheet.add(names[1], sheet.total, 1, **figures)
     entry.extras = {
         name[:MAX_LABEL]: value

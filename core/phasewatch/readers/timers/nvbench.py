@@ -6,6 +6,7 @@ from phasewatch.model.case import Case
 from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.document import as_written_by, document
+from phasewatch.readers.text.numbers import Time
 from phasewatch.readers.timers import harness
 
 FORMAT = "nvbench (JSON)"
@@ -61,4 +62,4 @@ def _case(benchmark: str, state: Data) -> Case | None:
     ns, samples = values[tag] * 1e9, values[tag.partition("time/")[0] + "sample_size"]
     # CUDA events give the time, all of which the host spends waiting for the GPU.
     on_gpu = dict.fromkeys(("kernel_ns", "wait_ns"), ns) if "/gpu/" in tag else {}
-    return harness.benchmark("nvbench", (name, benchmark), ns, int(samples), values, **on_gpu)
+    return harness.benchmark("nvbench", (name, benchmark), Time(ns), int(samples), values, **on_gpu)

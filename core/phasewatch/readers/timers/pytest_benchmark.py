@@ -6,6 +6,7 @@ from phasewatch.model.case import Case
 from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.document import as_written_by, document
+from phasewatch.readers.text.numbers import Time
 from phasewatch.readers.timers import harness
 
 FORMAT = "pytest-benchmark (JSON)"
@@ -30,7 +31,7 @@ def _case(benchmark: dict[str, Any]) -> Case:
     return harness.benchmark(
         "pytest_benchmark",
         (benchmark.get("fullname") or benchmark["name"], benchmark["name"]),
-        float(stats["mean"]) * 1e9,
+        Time(float(stats["mean"]) * 1e9),
         int(stats["rounds"]) * int(stats.get("iterations", 1)),
         {**(benchmark.get("extra_info") or {}), "rounds": int(stats["rounds"])},
         median_ns=float(stats["median"]) * 1e9 if "median" in stats else None,
