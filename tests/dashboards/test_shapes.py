@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phasewatch import compare
-from phasewatch.reports import html, icicle, pictures
+from phasewatch.reports import html, icicle, phrases, pictures
 from phasewatch_dashboards import tree, trend
 from tests.support import timings
 from tools import demo_solver
@@ -94,6 +94,7 @@ def test_a_finding_shows_how_its_ranks_spread():
         [90e6, 100e6, 110e6, 100e6, 200e6, 300e6], rel=0.01
     )
     assert "(rank 3)" in html.render(comparison)
+    assert phrases.total(comparison.cases[0]).endswith("summed over 4 ranks")
     assert compare(timings.result(), timings.slow(1)).findings[0].ranks is None
 
 

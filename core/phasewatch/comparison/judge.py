@@ -170,6 +170,7 @@ class Judge:
             base_runs=design.base_runs,
             head_runs=design.head_runs,
             history=len(table.cases) - 2,
+            ranks=table.head.ranks,
             noise=design.noise,
             total=totals.change_of(table, table.total),
             startup=startup,

@@ -140,6 +140,7 @@ class CaseComparison(Model):
     base_runs: int = 0
     head_runs: int = 0
     history: int = 0
+    ranks: int = 1  # phases are summed over them, and the total is not
     noise: Noise | None = None
     total: Change = Change()
     startup: Change | None = None

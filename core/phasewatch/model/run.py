@@ -123,7 +123,7 @@ class GpuTotals(Model):
 class Extra(Model):
     """What else a timer says of something. It is shown, and never compared."""
 
-    kind: Label  # "phase", "kernel", "copy", "api" or "projection"
+    kind: Label  # "phase", "kernel", "copy", "api", "launches" or "projection"
     path: Annotated[tuple[Name, ...], Field(max_length=MAX_DEPTH)] = ()  # of the phase, if any
     name: Name = ""
     figures: dict[Label, Value]

@@ -120,7 +120,8 @@ def total(case: CaseComparison, strong: Quote = str) -> str:
     said = times(case.total) or "not measured"
     said += f", {strong(change)}" if change else ""
     said += f" (95% CI {interval})" if interval else ""
-    return said + (f", after start-up of {times(case.startup)}" if case.startup else "")
+    said += f", after start-up of {times(case.startup)}" if case.startup else ""
+    return said + (f"; phases are summed over {case.ranks:,} ranks" if case.ranks > 1 else "")
 
 
 def metrics(case: CaseComparison) -> str:
