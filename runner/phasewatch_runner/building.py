@@ -55,9 +55,7 @@ def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> Non
         )
         if status != 0:
             ended = "timed out" if status is None else processes.how_it_ended(status)
-            raise RunFailed(
-                "build", f"The build {ended}. See its last output, or run it by hand.", log
-            )
+            raise RunFailed("build", f"The build {ended}. The job's log has its last output.", log)
 
 
 def toolchain(project: Project) -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Literal
@@ -11,11 +12,11 @@ from typing import Literal
 import httpx
 
 from phasewatch import words
-from phasewatch.errors import PhasewatchError
+from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.policy import Policy
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import git
-from phasewatch_runner.capture import commands, figures, gpus, starting
+from phasewatch_runner.capture import commands, figures, gpus, printed, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler, RunFailed
 from phasewatch_runner.capture.watch import Watch
@@ -33,7 +34,7 @@ _TRIAL = "import nvtx\nwith nvtx.annotate('trial'): pass"
 
 def examine(config: Path | None) -> Iterator[tuple[State, str, str]]:
     checks = {
-        "nsys": _nsys(),
+        "nsys": _nsys(config),
         "GPU": _gpu(),
         "machine": _machine(),
         "settings": _settings(config),
@@ -47,7 +48,12 @@ def examine(config: Path | None) -> Iterator[tuple[State, str, str]]:
             yield "problem", subject, str(error)
 
 
-def _nsys() -> Findings:
+def _nsys(config: Path | None) -> Findings:
+    with suppress(PhasewatchError):  # which the check of the settings reports
+        specs = cases.of_config(load(config).config)
+        if specs and not any(spec.settings.is_traced for spec in specs):
+            yield "ok", "not needed: every case prints a table"
+            return
     nsys = Nsys.find()
     yield "ok", f"{nsys.version} at {nsys.program}"
     spec = cases.of_command(Config(), [sys.executable, "-c", _TRIAL], "trial")
@@ -94,7 +100,15 @@ def _settings(config: Path | None) -> Findings:
     checkout = Checkout(project.folder, project.config.policy)
     for spec in specs:
         settings = spec.settings
-        program = commands.launched(settings, settings.command)[0]
+        with about(spec.name):
+            if not settings.is_traced:
+                printed.launch(settings, settings.command)
+            program = commands.launched(settings, settings.command)[0]
+        if settings.launcher not in (None, commands.EXTERNAL) and program == settings.command[0]:
+            yield (
+                "problem",
+                f"{spec.name}: the launcher adds {program}. Take it out of the command.",
+            )
         # A build may make the program, and the folder that the case runs in.
         built = settings.build and (
             program == settings.command[0] or not checkout.folder(settings.folder).is_dir()

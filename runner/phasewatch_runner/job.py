@@ -160,6 +160,7 @@ class Job:
         return case.model_copy(
             update={
                 "name": spec.name if case.name == DEFAULT_CASE else case.name,
+                "suite": None if case.name in (DEFAULT_CASE, spec.name) else spec.name,
                 "fingerprint": record.fingerprint,
                 "environment": case.environment | tools,
                 "runs": [

@@ -66,6 +66,7 @@ def place(
             "base": _full(here, base) or event.base,
             "head": event.head if is_test_merge else None,
             "base_branch": event.base_branch,
+            "title": event.title,
             "trial": trial,
             "run": event.run,
         }

@@ -50,6 +50,22 @@ def test_a_flat_list_names_the_shortest_phase_first_and_doubts_the_others():
     assert "may be inherited" in markdown.render([markdown.Section(comparison, None)])
 
 
+def test_phases_that_hold_the_slow_one_neither_shrink_its_change_nor_come_before_it():
+    def nested(jitter, inner=50):
+        level = jitter(1) ** 40  # a noisy machine, on which phases would vouch for each other
+        own = {"inner": jitter(inner) * level, "other": jitter(20) * level}
+        both = sum(own.values())
+        return listed(float, all=both + 3, loop=both + 2, ocean=both + 1, **own)
+
+    comparison = phasewatch.compare(runs(nested, 1), runs(nested, 1, inner=120))
+    assert {f.kind for f in comparison.findings} == {"regression"}
+    assert comparison.findings[0].change == pytest.approx(1.4, abs=0.01)
+    first, *rest = comparison.findings
+    larger = [finding.model_copy(update={"head_ns": 10**12}) for finding in rest]
+    section = markdown.Section(comparison.model_copy(update={"findings": [first, *larger]}))
+    assert markdown.entries([section], "regression")[0].finding.path == ("inner",)
+
+
 def test_flat_lists_that_did_not_change_are_quiet():
     assert phasewatch.compare(runs(clocks, 1), runs(clocks, 2)).verdict == "unchanged"
 

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phasewatch import Policy, Result, compare, merge
+from phasewatch.comparison.outcome import Change
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.run import Metric
-from phasewatch.reports import html, markdown, text
+from phasewatch.reports import html, markdown, phrases, text
 from tests.support import timings
 from tests.support.cuda import MS, US
 from tests.support.results import found, measured, on_host
@@ -297,6 +298,12 @@ def test_a_moderate_step_in_history_is_not_taken_for_noise():
     *history, base, head = (job(n, 1.07 if n > 11 else 1) for n in range(22))
     [case] = compare(base, head, history).cases
     assert (case.verdict, case.detectable < 0.08) == ("unchanged", True)
+
+
+def test_a_noisy_gain_promises_only_what_it_rules_out():
+    [case] = compare(timings.slow(0, noise=0.12), timings.result(1, noise=0.12, runs=3)).cases
+    case = case.model_copy(update={"total": Change(ci=(-0.5, -0.1)), "verdict": "unchanged"})
+    assert phrases.assurance(case).startswith("The runs are noisy, but rule out a 10% slowdown")
 
 
 def test_one_cold_run_is_named_with_its_remedy():

@@ -27,7 +27,7 @@ def test_a_pull_request(origin, enter, line):
     found = placed()
     assert (found.commit, found.head, found.base) == (job["GITHUB_SHA"], head, third)
     assert (found.pr, found.base_branch, found.trial) == (7, "main", False)
-    assert found.ancestors == [second, first]
+    assert (found.ancestors, found.title) == ([second, first], "Merge the work of feature")
     assert not placed(commit=first).is_history
     assert placed(commit=first, branch="main").is_history
 

@@ -131,8 +131,11 @@ def test_an_acceptance_covers_the_same_slowdown_and_no_new_or_larger_one():
     [
         ("/phasewatch accept needed", "needed"),
         (" /Phasewatch  accept:\r\nneeded\r\nbadly ", "needed badly"),
-        ("/phasewatch accept ", None),
-        ("/phasewatch acceptable or not?", None),
+        ("/phasewatch accept ", ""),
+        ("/phasewatch acceptable or not?", ""),
+        ("Thanks!\n/phasewatch accept needed", "needed"),
+        ("Try\n```\n/phasewatch accept shown\n```", None),
+        ("Use /phasewatch accept here", None),
         ("> /phasewatch accept quoted", None),
     ],
 )

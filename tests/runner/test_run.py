@@ -9,6 +9,7 @@ import pytest
 
 import phasewatch
 from tests.support.programs import ONE_RANGE, python
+from tests.support.tables import sample
 
 # Starts a process that leaves its session, says where both are, and hangs.
 HANG = (
@@ -100,6 +101,8 @@ def test_failures_cost_no_other_case_and_are_never_timings(traced):
 def test_no_ranges_says_how_to_annotate(traced):
     assert "nvtx.annotate" in traced("phasewatch", "run", "--", "true", status=2).stderr
     assert result(traced)["true"].failure.kind == "no_ranges"
+    traced.write("clocks", sample("fms.txt"))
+    assert "`table = true`" in traced("phasewatch", "run", "--", "cat", "clocks", status=2).stderr
 
 
 def test_nsys_has_a_temporary_folder_of_its_own_and_the_program_the_usual_one(traced, tmp_path):

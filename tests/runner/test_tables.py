@@ -65,6 +65,19 @@ def test_a_case_without_a_fresh_table_fails(sh, cli, settings, said):
     assert said in cli("run", status=2).err
 
 
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ('command = "true", table = "FMS"', 'ocean: there is no reader "FMS"'),
+        ('command = "env true", launcher = "env", table = true', "the launcher adds env"),
+    ],
+)
+def test_doctor_checks_a_table_case_and_asks_for_no_nsys(sh, cli, settings, said):
+    sh.write("phasewatch.toml", f"cases.ocean = {{ {settings} }}")
+    [problem] = [line for line in cli("doctor", status=2).out.splitlines() if "problem " in line]
+    assert said in problem
+
+
 def test_a_log_is_read_from_standard_input(cli, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(sample("fms.txt").encode() * 3)))
     [case] = json.loads(cli("show", "-", "--every-table", "--format", "json").out)["cases"]

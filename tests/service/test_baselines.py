@@ -67,6 +67,19 @@ def test_each_case_has_a_baseline_of_its_own_however_far_back(project):
     assert "c56 and 55 more" in doubts(comparison["cases"][1])["stand_in"]
 
 
+def test_a_benchmark_that_left_its_suite_is_named_and_no_unselected_case(project, github, pr):
+    def suite(seed, *names, own_ms=None):
+        cases = [timings.case(seed, own_ms, name, suite="tests") for name in names]
+        return result().model_copy(update={"cases": cases + [timings.case()] * (seed == 0)})
+
+    project.upload(suite(0, "test_a", "test_b"), commit="a")
+    head = suite(1, "test_a", own_ms={"step/flux": 120})
+    [gone] = project.upload(head, commit="b", base="a", pr=pr)["comparison"]["warnings"]
+    assert 'no longer: "test_b".' in gone["message"]
+    project.settle("github")
+    assert "phasewatch run --case tests --against a" in github.comments(pr)[0]["body"]
+
+
 def test_a_late_baseline_updates_the_comparison_and_its_comment(project, github, pr):
     receipt = project.upload(slow(9), commit="p", pr=pr, base="c2", ancestors=["c1"])
     assert receipt["comparison"]["verdict"] == "no_baseline"

@@ -56,6 +56,7 @@ class Origin:
         self.github.mirror(self.folder)
         request = self.github.pull(pr, self.github.branches[branch], branch, fork)
         request = request | {"base": request["base"] | ({"sha": stale} if stale else {})}
+        request["title"] = f"Merge the work of\n{branch}"
         payload = {"action": "synchronize", "number": pr, "pull_request": request}
         return self.event("pull_request", ref, merge, payload) | {"GITHUB_HEAD_REF": branch}
 

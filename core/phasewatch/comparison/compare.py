@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from phasewatch import words
 from phasewatch.comparison.common_ground import on_common_ground
-from phasewatch.comparison.inheritance import may_be_inherited
+from phasewatch.comparison.inheritance import precedence
 from phasewatch.comparison.judge import Judge
-from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind, Verdict
+from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Verdict
 from phasewatch.comparison.table import Table
 from phasewatch.model import figures
 from phasewatch.model.case import Case
@@ -50,21 +51,29 @@ def compare(
         past = [found[case.name] for found in earlier if case.name in found]
         alpha = judging.false_alarms / len(head.cases) * (budget_shares or {}).get(case.name, 1)
         summary, found = _case(baselines.get(case.name), case, past, testbeds, judging, alpha)
-        cases.append(summary)
+        cases.append(summary.model_copy(update={"suite": case.suite}))
         findings += found
+    warnings = list(_policy_change(base.policy, head.policy)) if base and not policy else []
     return Comparison(
         verdict=Verdict.worst([case.verdict for case in cases]),
         base=base.commit if base else None,
         head=head.commit,
         testbed=head.testbed,
         cases=cases,
-        findings=sorted(findings, key=_precedence),
-        warnings=list(_policy_change(base.policy, head.policy)) if base and not policy else [],
+        findings=sorted(findings, key=precedence),
+        warnings=[*warnings, *(_gone(base, head) if base else ())],
     )
 
 
-def _precedence(finding: Finding) -> tuple[int, bool, float]:
-    return list(Kind).index(finding.kind), may_be_inherited(finding), -abs(finding.delta_ns)
+def _gone(base: Result, head: Result) -> Iterator[Caveat]:
+    """Only of suites that were run: any other case may just not have been selected."""
+    suites, names = {case.suite for case in head.cases if case.suite}, {c.name for c in head.cases}
+    if gone := [c.name for c in base.cases if c.suite in suites and c.name not in names]:
+        yield Caveat(
+            code=Code.CASES_GONE,
+            message=f"Measured in the baseline, and no longer: {words.some(gone, 10)}. A benchmark "
+            "that is renamed starts a new history.",
+        )
 
 
 def _case(

@@ -43,5 +43,7 @@ def noting_inheritance(table: Table, findings: Sequence[Finding]) -> list[Findin
     return list(map(noted, findings))
 
 
-def may_be_inherited(finding: Finding) -> bool:
-    return any(caveat.code == Code.MAYBE_INHERITED for caveat in finding.warnings)
+def precedence(finding: Finding) -> tuple[int, bool, float]:
+    """The order of findings in every report."""
+    inherited = any(caveat.code == Code.MAYBE_INHERITED for caveat in finding.warnings)
+    return list(Kind).index(finding.kind), inherited, -abs(finding.delta_ns)

@@ -14,7 +14,7 @@ from phasewatch.comparison.inheritance import noting_inheritance
 from phasewatch.comparison.moves import Move, measure, within_rounding
 from phasewatch.comparison.noise import FEW_RUNS
 from phasewatch.comparison.origins import origins, without_echoes
-from phasewatch.comparison.outcome import CaseComparison, Cause, Finding, Kind, Verdict
+from phasewatch.comparison.outcome import RULED_OUT, CaseComparison, Cause, Finding, Kind, Verdict
 from phasewatch.comparison.series import all_series
 from phasewatch.comparison.table import ROOT, Table
 from phasewatch.comparison.together import Together, shared_change
@@ -205,14 +205,14 @@ class Judge:
         if total.vetoed or self._limits(ROOT).mute:
             return settled, "", None
         excused = sum(max(m.delta_ns, 0) for m in self._moves if m.certain and m.part in WORK)
-        if ratio(total.interval()[1]) - excused / self._table.size < totals.RULED_OUT:
+        if ratio(total.interval()[1]) - excused / self._table.size < RULED_OUT:
             return settled, "", None
         needed = totals.runs_needed(self._table, total, self._alpha * _TOTAL)
         remedy = totals.remedy(total, needed)
         doubt = (
             "The total looks slower, but not yet surely enough to raise an alarm"
             if total.interval()[0] > 0
-            else f"A {totals.RULED_OUT:.0%} slowdown of the total is not ruled out"
+            else f"A {RULED_OUT:.0%} slowdown of the total is not ruled out"
         )
         return Verdict.INCONCLUSIVE, f"{doubt}; {remedy}.", needed
 

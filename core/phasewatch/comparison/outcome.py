@@ -9,6 +9,8 @@ from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import Part
 
+RULED_OUT = 0.10  # "unchanged" promises that the total is not this much slower
+
 
 class Verdict(StrEnum):
     """In order of precedence."""
@@ -135,6 +137,7 @@ class Baseline(Model):
 
 class CaseComparison(Model):
     name: str
+    suite: str | None = None
     verdict: Verdict
     reason: str = ""  # why there is no answer, and what would give one
     base_runs: int = 0

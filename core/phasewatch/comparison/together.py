@@ -49,6 +49,8 @@ def shared_change(
     estimate = replace(estimate, slack=slack)
     along = shifts * np.sign(estimate.shift) > 0.4 * abs(estimate.shift)
     nearly_all = min(along.mean(), np.average(along, weights=[s.weight for s in main]))
+    if main[0].table.head.flat:  # the longer half may all hold one and the same phase
+        nearly_all = min(nearly_all, along[len(main) // 2 :].mean())
     certain = estimate.significant(alpha) and not estimate.vetoed and nearly_all >= _NEARLY_ALL
     return Together(part, members, estimate, bool(certain), machine)
 

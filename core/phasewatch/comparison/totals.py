@@ -9,14 +9,13 @@ import numpy as np
 from phasewatch import words
 from phasewatch.arrays import Floats
 from phasewatch.comparison.estimate import Estimate, critical, ratio
-from phasewatch.comparison.outcome import Change, PhaseRow
+from phasewatch.comparison.outcome import RULED_OUT, Change, PhaseRow
 from phasewatch.comparison.series import PLAUSIBLE
 from phasewatch.comparison.table import ROOT, Table
 from phasewatch.model import figures
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.run import Part
 
-RULED_OUT = 0.10  # "unchanged" promises that the total is not this much slower
 _MOST_RUNS = 200
 _NOTABLE_STARTUP = 0.05  # of the total
 

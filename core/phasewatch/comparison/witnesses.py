@@ -29,7 +29,9 @@ class Witnesses:
         self._design = design
         self._together = together
         self._levels: dict[tuple[Series, ...], Floats] = {}
-        self._working = [s for s in series if s.part in WORK and s.logs is not None][: 3 * _POOL]
+        # In a flat list any other phase may hold this one, and would explain its change away.
+        working = (s for s in series if s.part in WORK and not s.table.head.flat)
+        self._working = [s for s in working if s.logs is not None][: 3 * _POOL]
         self._pool = [s for s in self._working if _is_usually_known(s.windows)][:_POOL]
         self._fits: dict[Series, list[tuple[frozenset[Series], set[Series], Blend]]] = defaultdict(
             list

@@ -59,9 +59,14 @@ class Acceptance(Model):
 
 
 def reason_in(comment: str) -> str | None:
-    """The command must open the comment, so that a quotation of it does nothing."""
-    found = re.match(r"\s*/phasewatch +accept:?\s+(\S.*)", comment, re.IGNORECASE | re.DOTALL)
-    return words.clip(" ".join(words.printable(found[1]).split()), 500) if found else None
+    """None if the comment holds no command, and empty if that is mistyped or has no reason.
+
+    The command must open a line outside any code block, so that a quotation of it does nothing.
+    """
+    said = re.sub(r"(```|~~~).*?(\1|\Z)", "", comment.strip(), flags=re.DOTALL)
+    command = r"^/phasewatch\b(?: +accept:?\s+(\S.*))?"
+    found = re.search(command, said, re.IGNORECASE | re.DOTALL | re.MULTILINE)
+    return found and words.clip(" ".join(words.printable(found[1] or "").split()), 500)
 
 
 def apply(

@@ -27,7 +27,9 @@ class Review:
         roster: Roster,
         acceptances: Sequence[Acceptance] = (),
         takes_commands: bool = False,
+        refused: str | None = None,  # the login whose command did not count
     ) -> None:
+        self._refused = refused
         self._head, self._roster, self._takes_commands = head, roster, takes_commands
         sections = sorted(sections, key=lambda section: str(section.comparison.testbed))
         self._sections, self._acceptances = acceptance.apply(
@@ -115,7 +117,12 @@ class Review:
         for each in self._acceptances[-_MOST_NOTES:]:
             yield f"☑️ Accepted by {code(each.login)}: {prose(each.reason, 400)}"
         if self._trusted and self._takes_commands:
-            yield f"Intended? With write access, comment `{acceptance.COMMAND} REASON`."
+            lead = (
+                f"The command of {code(who)} did not count."
+                if (who := self._refused)
+                else "Intended?"
+            )
+            yield f"{lead} With write access, comment `{acceptance.COMMAND} REASON`."
 
 
 def _at(head: str, section: Section) -> Section:

@@ -64,6 +64,7 @@ class Failure(Model):
 
 class Case(Model):
     name: Label
+    suite: Label | None = None  # the case of phasewatch.toml that yielded this one among others
     source: Label = "nsys"
     flat: bool | None = None  # the source does not say which phase lies in which
     ranks: Annotated[int, Field(ge=1, lt=2**31)] = 1

@@ -36,6 +36,7 @@ class Code(StrEnum):
     ENVIRONMENT_CHANGED = "environment_changed"
     POLICY_CHANGED = "policy_changed"
     OVERRIDDEN = "overridden"
+    CASES_GONE = "cases_gone"
     STAND_IN = "stand_in"
     OTHER_SOURCE = "other_source"
     MAYBE_INHERITED = "maybe_inherited"

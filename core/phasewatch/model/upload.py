@@ -59,6 +59,7 @@ class Placement(Model):
     # The first-parent line behind `base`, or behind `parent` if there is none. Nearest first.
     ancestors: Annotated[list[Sha], Field(max_length=SENT_ANCESTORS)] = []
     head: Sha | None = None  # the pull request's own commit, where `commit` is a test merge
+    title: Label | None = None  # the pull request's: a test merge's own subject says nothing
     base_branch: Label | None = None  # the branch that the pull request would be merged into
     # A fork's run, a merge queue's, or a bot's copy of a branch: judged, and then used for nothing.
     trial: bool = False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from phasewatch import words
+from phasewatch.comparison.inheritance import precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.reports import markdown_case, phrases
@@ -73,7 +74,7 @@ def entries(sections: Sequence[Section], kind: Kind) -> list[Entry]:
             for place, finding in enumerate(section.comparison.findings)
             if finding.kind == kind
         ]
-    return sorted(found, key=lambda e: (e.accepted, e.case.in_doubt, -abs(e.finding.delta_ns)))
+    return sorted(found, key=lambda e: (e.accepted, e.case.in_doubt, precedence(e.finding)))
 
 
 def render(sections: Sequence[Section], notes: Sequence[str] = (), title: str = "") -> str:
@@ -182,12 +183,12 @@ def _reproduce(found: Sequence[Entry]) -> str:
     for finding, case, comparison, accepted in found:
         base = case.baseline.wanted if case.baseline else comparison.base and comparison.base.sha
         if base and finding.kind == Kind.REGRESSION and not accepted:
-            return f"Reproduce: {code(reproduce_command(case.name, words.commit(base)), 400)}"
+            return f"Reproduce: {code(reproduce_command(case, words.commit(base)), 400)}"
     return ""
 
 
-def reproduce_command(case: str, base: str) -> str:
-    return shlex.join(["phasewatch", "run", "--case", case, "--against", base])
+def reproduce_command(case: CaseComparison, base: str) -> str:
+    return shlex.join(["phasewatch", "run", "--case", case.suite or case.name, "--against", base])
 
 
 def _details(section: Section, room: _Room, named: bool) -> str:

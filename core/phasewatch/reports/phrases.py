@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from phasewatch import words
 from phasewatch.comparison.outcome import (
+    RULED_OUT,
     CaseComparison,
     Cause,
     Change,
@@ -142,6 +143,8 @@ def assurance(case: CaseComparison) -> str:
     """Why a case has no answer and what would give one, or how far its answer goes."""
     if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
         return case.reason
+    if case.total.ci and case.total.ci[1] < RULED_OUT < (case.detectable or 0):
+        return f"The runs are noisy, but rule out a {RULED_OUT:.0%} slowdown of the total."
     known = detectable(case)
     return f"A change under about {' or '.join(known)} could have been missed." if known else ""
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -56,7 +57,9 @@ class Profiler:
         except PhasewatchError as error:
             kind: Any = "no_ranges" if isinstance(error, EmptyTrace) else "trace"
             reason = re.sub(rf"^{re.escape(str(traces))}/\S+: ", "", str(error))
-            if kind == "no_ranges" and self.nsys.version < "2025":
+            if kind == "no_ranges" and (other_way := _other_way(command, log)):
+                reason = f"the trace has no NVTX ranges. {other_way}"
+            elif kind == "no_ranges" and self.nsys.version < "2025":
                 reason += " Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
             raise RunFailed(
                 kind, f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}", log
@@ -108,6 +111,15 @@ def run_to_its_end(
     return watched
 
 
+def _other_way(command: list[str], log: Path) -> str | None:
+    if any(Path(word).name == "pytest" for word in command) and "--phasewatch" not in command:
+        return "To measure a pytest-benchmark suite, add --phasewatch to its command."
+    with suppress(PhasewatchError):
+        timer = read(log).cases[0].source
+        return f"The program printed a table of {timer}: to measure that, set `table = true`."
+    return None
+
+
 def _no_trace(spec: Spec) -> PhasewatchError:
     if spec.settings.capture.range:
         return PhasewatchError(f'the capture range "{spec.settings.capture.range}" never opened.')
@@ -139,7 +151,7 @@ def _require_success(
             'If it runs without nsys, set capture.mpi = "off": tracing MPI crashes some bindings, '
             "such as MPICH's mpi_f08."
             if crashed
-            else "See its last output, or run it by hand."
+            else "The job's log has its last output."
         )
         raise RunFailed(
             "exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from phasewatch import words
+
 # Every other event may run a pull request's code, some under the default branch's name.
 _OWN_CODE = ("push", "schedule", "workflow_dispatch", "repository_dispatch", "release", "create")
 
@@ -20,6 +22,7 @@ class Event:
     head: str | None = None  # the pull request's own commit
     base: str | None = None  # as the payload has it, which for a pull request may be stale
     base_branch: str | None = None
+    title: str | None = None
     run: int | None = None
     fork: bool = False
     trial: bool = False
@@ -50,6 +53,7 @@ class Event:
                 branch=_at(request, "head.ref"),
                 base=_at(request, "base.sha"),
                 base_branch=_at(request, "base.ref"),
+                title=title_of(request),
                 fork=fork,
                 trial=fork,
             )
@@ -63,6 +67,11 @@ class Event:
         if found := re.fullmatch(r"refs/heads/pull-request/(\d+)", ref):
             return replace(event, pr=int(found[1]), head=event.commit, copied=True, trial=True)
         return event
+
+
+def title_of(request: object) -> str | None:
+    """Short, as it travels in an address."""
+    return words.clip(words.printable(_at(request, "title") or ""), 100) or None
 
 
 def _branch(ref: str) -> str | None:

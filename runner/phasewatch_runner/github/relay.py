@@ -22,6 +22,7 @@ from phasewatch_runner import ancestry
 from phasewatch_runner.github import artifact, step
 from phasewatch_runner.github.access import patiently
 from phasewatch_runner.github.destination import Destination, Measurement, Say
+from phasewatch_runner.github.event import title_of
 
 _MOST_JOBS = 256  # of a matrix
 _FIRST_LOOK = 0.5  # the share of the false-alarm budget that `run --against` spends on it
@@ -44,6 +45,7 @@ class Relay:
             pr=request["number"],
             branch=words.clip(run["head_branch"], MAX_LABEL),
             base_branch=base_branch,
+            title=title_of(request),
             trial=True,
             job=closer(Path(workflow).name),
             run=run_id,

@@ -36,6 +36,13 @@ def granted(db: Session, project: Project, pr: int) -> list[Acceptance]:
     return list(map(_opened, db.scalars(rows.order_by(StoredAcceptance.id))))
 
 
+def last_refused(db: Session, project: Project, pr: int) -> str | None:
+    """Whose command it was, if the latest one did not count."""
+    rows = select(StoredAcceptance).filter_by(project_id=project.id, pr=pr)
+    last = db.scalar(rows.order_by(StoredAcceptance.id.desc()).limit(1))
+    return last.login if last and last.allowed is False else None
+
+
 def merged(db: Session, project: Project, pr: int, sha: str) -> None:
     registry.lock(db, project)
     rows = update(StoredAcceptance).filter_by(project_id=project.id, pr=pr)

@@ -75,10 +75,11 @@ class Delivery:
         if not asked or asked.allowed is not None:
             return
         with self._credentials.client(project.name, "read the collaborators") as github:
-            allowed, at = pulls.may_write(github, asked.login), pulls.head_of(github, asked.pr)
+            allowed = bool(asked.reason) and pulls.may_write(github, asked.login)
+            at = pulls.head_of(github, asked.pr)
         registry.lock(db, project)
         asked.allowed, asked.slowdowns = allowed, asked.slowdowns if allowed else None
-        if allowed and (push := pushes.newest(db, project, asked.pr, at)):
+        if push := pushes.newest(db, project, asked.pr, at):
             outbox.out_of_date(db, project, push.pr, push.head)
 
 

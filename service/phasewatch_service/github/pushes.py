@@ -85,7 +85,8 @@ class Push:
         accepted = accepting.granted(db, self.project, self.pr or self._queued_pr())
         takes_commands = bool(self.pr and settings.github_webhook_secret)
         sections = self.sections(db, settings)
-        return Review(self.head, sections, self.roster(), accepted, takes_commands)
+        refused = accepting.last_refused(db, self.project, self.pr)
+        return Review(self.head, sections, self.roster(), accepted, takes_commands, refused)
 
     def _queued_pr(self) -> int:
         branch = self._placements[-1].branch or ""

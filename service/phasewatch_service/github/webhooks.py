@@ -87,7 +87,7 @@ def _project(db: Session, event: _Event) -> Project | None:
 def _commented(db: Session, event: _Commented) -> None:
     comment, reason = event.comment, reason_in(event.comment.body)
     is_command = event.action == "created" and event.issue.pull_request is not None
-    if is_command and reason and (project := _project(db, event)):
+    if is_command and reason is not None and (project := _project(db, event)):
         accepting.ask(db, project, event.issue.number, comment.id, comment.user.login, reason)
 
 

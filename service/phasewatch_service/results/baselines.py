@@ -72,7 +72,9 @@ def find(
     ]
     first = min(nearest.values(), key=lambda found: found.distance)
     commit = commit_of(db.get_one(StoredResult, first.result_ids[-1]), first.dirty)
-    base = shelf.open(first.result_ids[-1]).model_copy(update={"cases": cases, "commit": commit})
+    latest = shelf.open(first.result_ids[-1])
+    cases += [case for case in latest.cases if case.name not in measured]  # those that have gone
+    base = latest.model_copy(update={"cases": cases, "commit": commit})
     chosen = {name: _described(found, line) for name, found in nearest.items()}
     return Baselines(base, _history(shelf, base, measured) if with_history else [], chosen, awaited)
 

@@ -69,7 +69,7 @@ def new_row(project: Project, placement: Placement, result: Result, content: byt
         pr=placement.pr,
         trial=placement.trial,
         placement=placement.model_dump(mode="json", exclude_defaults=True),
-        subject=commit.subject if commit else None,
+        subject=placement.title or (commit.subject if commit else None),
         testbed_key=testbed_key(result.testbed),
         testbed_name=str(result.testbed),
         committed_at=(commit.committed_at if commit else None) or now(),

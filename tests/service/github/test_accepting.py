@@ -20,7 +20,10 @@ def test_only_a_signed_new_comment_of_a_writer_accepts(repo):
     ):
         assert repo.says(1, login, ACCEPT, **more) == 204
     assert repo.seen(1, "a")[0] == "failure"
-    repo.says(1, "maintainer", ACCEPT)
+    assert "The command of `stranger` did not count." in repo.seen(1, "a")[1]
+    repo.says(1, "maintainer", "/phasewatch accept")
+    assert "The command of `maintainer` did not count." in repo.seen(1, "a")[1]
+    repo.says(1, "maintainer", f"Thanks!\r\n{ACCEPT}")
     check, comment = repo.seen(1, "a")
     assert check == "success"
     assert "Accepted by `maintainer`: A finer mesh, as `@someone` asked in `#12`" in comment
