@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phasewatch import Policy, Result, compare, merge
-from phasewatch.comparison.outcome import Change
+from phasewatch.comparison.outcome import CaseComparison, Change, Comparison
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.run import Metric
 from phasewatch.reports import html, markdown, phrases, text
@@ -304,6 +304,16 @@ def test_a_noisy_gain_promises_only_what_it_rules_out():
     [case] = compare(timings.slow(0, noise=0.12), timings.result(1, noise=0.12, runs=3)).cases
     case = case.model_copy(update={"total": Change(ci=(-0.5, -0.1)), "verdict": "unchanged"})
     assert phrases.assurance(case).startswith("The runs are noisy, but rule out a 10% slowdown")
+
+
+def test_a_large_slowdown_on_too_few_runs_is_not_called_no_regression():
+    cases = [
+        CaseComparison(name=name, verdict="inconclusive", total=Change(change=change, ci=ci))
+        for name, change, ci in (("calm", 0.01, (-0.4, 0.8)), ("rank", 2.64, (0.8, 6.2)))
+    ]
+    comparison = Comparison(verdict="inconclusive", cases=cases, findings=[])
+    assert phrases.headline([comparison]).startswith("Inconclusive: rank looks 264% slower")
+    assert "no regression found" in phrases.headline([comparison.only({"calm"})])
 
 
 def test_one_cold_run_is_named_with_its_remedy():

@@ -92,6 +92,7 @@ def test_a_folder_can_be_the_base(traced, tmp_path):
     assert "git fetch origin nowhere" in traced.error("run", "--against", "nowhere", "--", "true")
 
 
+@pytest.mark.stress
 def test_a_self_test_rates_the_machine(traced):
     traced.write("bench.py", SLEEPER)
     options = "--self-test", "--runs", "2", "--budget", "1s"

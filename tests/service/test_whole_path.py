@@ -9,6 +9,7 @@ from tools.fake_github import FakeGitHub
 from tools.local_service import LocalService
 
 
+@pytest.mark.stress
 def test_from_an_annotated_program_to_a_comment(traced, tmp_path):
     command = (
         "phasewatch",

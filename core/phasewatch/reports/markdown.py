@@ -153,7 +153,7 @@ def _findings(found: Sequence[Entry], most: int, named: bool) -> str:
 def _totals(comparisons: Sequence[Comparison], most: int) -> str:
     cases = [(case, comparison) for comparison in comparisons for case in comparison.cases]
     news = [pair for pair in cases if pair[0].verdict != Verdict.UNCHANGED or len(cases) == 1]
-    news.sort(key=lambda pair: list(Verdict).index(pair[0].verdict))
+    news.sort(key=lambda pair: phrases.gravity(pair[0]))
     lines = []
     for case, comparison in news[:most]:
         label = _label(case.name, comparison, len(comparisons) > 1)
@@ -193,7 +193,7 @@ def reproduce_command(case: CaseComparison, base: str) -> str:
 
 def _details(section: Section, room: _Room, named: bool) -> str:
     comparison = section.comparison
-    cases = sorted(comparison.cases, key=lambda case: list(Verdict).index(case.verdict))
+    cases = sorted(comparison.cases, key=phrases.gravity)
     title = phrases.tally(cases) if named or len(cases) > 1 else "Phases"
     blocks = [f"[Full report]({section.link})" if section.link and named else ""]
     for case in cases[: room.cases]:

@@ -64,10 +64,24 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
         return VERDICTS[verdict]
     if verdict in (Verdict.REGRESSION, Verdict.IMPROVEMENT):
         return f"{VERDICTS[verdict]}: {gist(of_kind(comparisons, Kind(verdict)), name)}"
-    said = name(words.clip(cases[0].name, 80)) + and_more(len(cases) - 1, "case")
-    if verdict == Verdict.INCONCLUSIVE:
+    first = min(cases, key=gravity)
+    subject, rest = name(words.clip(first.name, 80)), and_more(len(cases) - 1, "case")
+    said = subject + rest
+    if verdict == Verdict.INCONCLUSIVE and _looks_slower(first):
+        said = f"{subject} looks {first.total.change:,.0%} slower, with too little evidence{rest}"
+    elif verdict == Verdict.INCONCLUSIVE:
         said = f"no regression found, but too little evidence for {said}"
     return f"{VERDICTS[verdict]}: {said}"
+
+
+def _looks_slower(case: CaseComparison) -> bool:
+    """By its whole interval, and by more than `unchanged` would allow."""
+    return bool(case.noise != "bound" and case.total.ci and case.total.ci[0] > RULED_OUT)
+
+
+def gravity(case: CaseComparison) -> tuple[int, bool]:
+    """The case that a reader should see first is the least."""
+    return list(Verdict).index(case.verdict), not _looks_slower(case)
 
 
 def gist(findings: Sequence[Finding], name: Quote = str) -> str:
