@@ -35,6 +35,7 @@ def environment_in(sh):
 def test_each_side_runs_its_own_code_and_the_working_tree_is_left_alone(traced, tmp_path):
     (library := tmp_path / "library").mkdir()
     (library / "sleeper.py").write_text(SLEEPER)
+    (library / ".gitignore").write_text("__pycache__")
     type(traced)(library).commit()
     traced.write(".gitignore", ".venv\n__pycache__\n")
     traced.write("src/solver/__init__.py", "FLUX_MS = 3")
