@@ -27,6 +27,7 @@ def run(sh, page, holding, status=0):
     """The address and the token are in the environment already."""
     script = re.sub(r"export PHASEWATCH_URL.*\n", "", example(page, holding))
     script = script.replace("OWNER/NAME", "lab/euler").replace("postgresql://…", "sqlite:///new.db")
+    script = script.replace("--against", "--budget 1s --against")  # or it adds runs for minutes
     return sh("bash", "-eo", "pipefail", "-c", script, status=status)
 
 
