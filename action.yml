@@ -21,8 +21,11 @@ inputs:
     default: "false"
   runs:
     description: Runs of each case, in place of those in phasewatch.toml.
+  interleave:
+    description: Measure a pull request's base in this job, as without a service. Sharper, and slower.
+    default: "false"
   budget:
-    description: Without a service, how long to add runs while the verdict is in doubt.
+    description: Where the base is measured too, how long to add runs while the verdict is in doubt.
     default: 10m
   testbed:
     description: A label for the machine.
@@ -96,6 +99,7 @@ runs:
         PHASEWATCH_INPUT_TAGS: ${{ inputs.tags }}
         PHASEWATCH_INPUT_CHANGED: ${{ inputs.changed }}
         PHASEWATCH_INPUT_RUNS: ${{ inputs.runs }}
+        PHASEWATCH_INPUT_INTERLEAVE: ${{ inputs.interleave }}
         PHASEWATCH_INPUT_BUDGET: ${{ inputs.budget }}
         PHASEWATCH_INPUT_TESTBED: ${{ inputs.testbed }}
         PHASEWATCH_INPUT_CONFIG: ${{ inputs.config }}

@@ -15,7 +15,7 @@ from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.caveats import Code
 from phasewatch.model.merge import merge, merge_cases
-from phasewatch.model.result import Result
+from phasewatch.model.result import Against, Result
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch.readers.runs import numbered
 from phasewatch.readers.source import DEFAULT_CASE
@@ -51,6 +51,7 @@ class Job:
         keep_traces: Path | None = None,
     ) -> None:
         self.project, self.specs, self.checkouts = project, specs, checkouts
+        self.budget_shares: dict[str, float] = {}  # by case, for whoever looks more than once
         self._say, self._keep = say, keep_traces
         secrets.hide_from_other_processes()
         self._id = uuid.uuid4().hex[:12]
@@ -194,6 +195,25 @@ class Job:
             policy=checkout.policy,
             cases=[case for spec in self.specs for case in self._cases(spec, checkout)],
         )
+
+    def results(self) -> list[Result]:
+        """For each checkout. The head's carries its base, if that is another commit."""
+        *bases, head = map(self.result, self.checkouts)
+        for base in bases:
+            if (
+                (own := base.commit)
+                and not own.dirty
+                and head.commit
+                and head.commit.sha != own.sha
+            ):
+                against = Against(
+                    commit=own,
+                    policy=base.policy,
+                    cases=base.cases,
+                    budget_shares=self.budget_shares,
+                )
+                head = head.model_copy(update={"against": against})
+        return [*bases, head]
 
 
 def launch_of(nsys: Nsys | None, settings: CaseSettings, traces: Path) -> commands.Launch:

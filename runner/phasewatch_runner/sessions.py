@@ -151,7 +151,7 @@ def _saved(job: Job, outputs: Sequence[Path | None], say: Say) -> Iterator[list[
             interrupted = True
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)  # a second one must not cost the result
-        results += map(job.result, job.checkouts)
+        results += job.results()
         for result, file in zip(results, outputs, strict=True):
             if file:
                 _save(result, file)

@@ -20,7 +20,7 @@ def report(github, as_workflow, monkeypatch):
 
     def report(found, job="a", head="new", client=None, **fields):
         placement = Placement(commit="merge", head=head, pr=1, job=job, **fields)
-        Direct(client or as_workflow()).report(Measurement(result(), None, found), placement)
+        Direct(client or as_workflow()).report(Measurement(result(), found), placement)
 
     return report
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from phasewatch import Policy
-from phasewatch.model.result import Commit
+from phasewatch.model.result import Against, Commit
 from phasewatch_runner.cli import run_to_status
 from phasewatch_runner.github import artifact
 from tests.support.actions import zipped
@@ -33,15 +33,20 @@ def relay(origin, enter, monkeypatch):
     return relay
 
 
-def left(sha, policy=None, **note):
+def left(sha, policy=None, apart=False, **note):
     changes = {"commit": Commit(sha=sha, branch="main"), "policy": policy or Policy()}
-    sides = {"base.json": result(), "head.json": result(1, flux=6)}
-    files = {name: side.model_copy(update=changes).to_json() for name, side in sides.items()}
+    base, head = (side.model_copy(update=changes) for side in (result(), result(1, flux=6)))
+    if apart:
+        files = {"base.json": base.to_json(), "head.json": head.to_json()}
+    else:
+        against = Against(cases=base.cases, **changes)
+        files = {"head.json": head.model_copy(update={"against": against}).to_json()}
     return zipped(files | {"job.json": json.dumps({"job": "a", "state": "measured"} | note)})
 
 
-def test_the_pull_request_and_the_thresholds_are_not_the_artifacts_to_choose(github, merge, relay):
-    assert relay(left(merge, Policy(min_change=0.9), pr=8)) == 0
+@pytest.mark.parametrize("apart", [False, True])
+def test_the_artifact_chooses_neither_pull_request_nor_thresholds(github, merge, relay, apart):
+    assert relay(left(merge, Policy(min_change=0.9), apart, pr=8)) == 0
     [comment] = github.comments(7)
     assert "Regression: `step › flux`" in comment["body"]
     assert "edits the policy" in comment["body"]

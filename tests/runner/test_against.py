@@ -60,6 +60,7 @@ def test_each_side_runs_its_own_code_and_the_working_tree_is_left_alone(traced, 
     assert (report["base"]["sha"], report["head"]["dirty"]) == (base, True)
     assert report["cases"][0]["noise"] == "paired"
     assert phasewatch.read(tmp_path / "base").commit.sha == base
+    assert phasewatch.read(tmp_path / "head").against is None  # the base is its own commit
     assert "phasewatch-base-" in (tmp_path / "set-up").read_text()
     assert traced("git", "status", "--porcelain").stdout == before
     assert len(traced("git", "worktree", "list").stdout.splitlines()) == 1
@@ -110,6 +111,7 @@ class SimulatedJob:
     def __init__(self, **noise):
         self.specs = [Spec(name, CaseSettings(runs=3)) for name in noise]
         self.noise, self.rounds = noise, dict.fromkeys(noise, 0)
+        self.budget_shares = {}
 
     def rounds_done(self, spec):
         return self.rounds[spec.name]
@@ -130,3 +132,4 @@ def test_only_doubtful_cases_get_more_runs_while_the_budget_lasts(budget_s, roun
     job = SimulatedJob(calm=0.002, wild=0.2)
     looks.settle(job, budget_s, compare_unlike=False, say=print)
     assert job.rounds == {"calm": 3, "wild": rounds}
+    assert job.budget_shares == {"calm": 0.5, "wild": 0.25 if budget_s else 0.5}

@@ -1,4 +1,5 @@
 from phasewatch.model.case import Case, Failure
+from phasewatch.model.result import Against, Commit
 from tests.support import timings
 from tests.support.timings import result, slow
 
@@ -190,3 +191,23 @@ def test_parents_that_form_a_loop_do_no_harm(project):
     project.upload(result(2), commit="c", parent="c")
     assert judged(project, result(3), commit="d", parent="b")["history"] == 1
     assert len(project.get("series", case="solver")["items"]) == 4
+
+
+def interleaved(base_sha):
+    """On a machine that is twice as slow as it was for the stored baseline, and with no change."""
+    slower = {path: 2 * ms for path, ms in timings.OWN_MS.items()}
+    against = Against(commit=Commit(sha=base_sha), cases=[timings.case(7, slower)])
+    return timings.result(8, slower).model_copy(update={"against": against})
+
+
+def test_a_result_that_carries_its_base_is_held_against_that(project, pr):
+    project.commits([1])
+    receipt = project.upload(interleaved("c1"), commit="p1", base="c1", pr=pr)
+    [case] = receipt["comparison"]["cases"]
+    assert (case["verdict"], case["baseline"]["commit"]) == ("unchanged", "c1")
+
+    project.upload(timings.result(9), commit="c1", parent="c0")
+    project.settle("compare")
+    assert project.get(f"results/{receipt['result_id']}")["verdict"] == "unchanged"
+    assert project.verdict(interleaved("c0"), commit="p2", base="c1", pr=pr) == "regression"
+    assert project.verdict(interleaved("c1"), commit="c2", parent="c1") == "regression"

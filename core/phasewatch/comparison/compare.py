@@ -1,16 +1,23 @@
 """Comparing two results: which cases can be compared, and under which policy."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from phasewatch import words
+from phasewatch.comparison import sides
 from phasewatch.comparison.common_ground import on_common_ground
 from phasewatch.comparison.inheritance import precedence
 from phasewatch.comparison.judge import Judge
-from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Verdict
+from phasewatch.comparison.outcome import (
+    Baseline,
+    CaseComparison,
+    Change,
+    Comparison,
+    Finding,
+    Verdict,
+)
 from phasewatch.comparison.table import Table
 from phasewatch.model import figures
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Caveat, Code, one_of_each
+from phasewatch.model.caveats import one_of_each
 from phasewatch.model.merge import changed_entries, unlike_runs
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
@@ -26,13 +33,15 @@ def compare(
     *,
     compare_unlike: bool = False,
     budget_shares: Mapping[str, float] | None = None,
+    chosen: Mapping[str, Baseline] | None = None,
 ) -> Comparison:
     """Which phases of `head` changed since `base`, by how much, why, and how surely.
 
     `history` holds earlier results, oldest first; it tells how far timings move between jobs.
     Without `policy`, the baseline's thresholds judge and the head's aliases apply.
     `compare_unlike` overrides `not_comparable`. `budget_shares` is for a caller that looks at a
-    case more than once: the share of its false-alarm budget that this look may spend.
+    case more than once: the share of its false-alarm budget that this look may spend. `chosen` is
+    for one that took each case of `base` from a commit of its own, and says which.
     """
     history = list(history)
     judging = policy or (base or head).policy.model_copy(update={"aliases": head.policy.aliases})
@@ -50,10 +59,13 @@ def compare(
     for case in head.cases:
         past = [found[case.name] for found in earlier if case.name in found]
         alpha = judging.false_alarms / len(head.cases) * (budget_shares or {}).get(case.name, 1)
-        summary, found = _case(baselines.get(case.name), case, past, testbeds, judging, alpha)
-        cases.append(summary.model_copy(update={"suite": case.suite}))
+        before, origin = baselines.get(case.name), (chosen or {}).get(case.name)
+        summary, found = _case(before, case, past, testbeds, judging, alpha, origin)
+        caveats = [*sides.stand_in(origin), *summary.warnings]
+        about = {"suite": case.suite, "baseline": origin, "warnings": caveats}
+        cases.append(summary.model_copy(update=about))
         findings += found
-    warnings = list(_policy_change(base.policy, head.policy)) if base and not policy else []
+    warnings = list(sides.policy_change(base.policy, head.policy)) if base and not policy else []
     return Comparison(
         verdict=Verdict.worst([case.verdict for case in cases]),
         base=base.commit if base else None,
@@ -61,19 +73,18 @@ def compare(
         testbed=head.testbed,
         cases=cases,
         findings=sorted(findings, key=precedence),
-        warnings=[*warnings, *(_gone(base, head) if base else ())],
+        warnings=[*warnings, *(sides.cases_gone(base, head) if base else ())],
     )
 
 
-def _gone(base: Result, head: Result) -> Iterator[Caveat]:
-    """Only of suites that were run: any other case may just not have been selected."""
-    suites, names = {case.suite for case in head.cases if case.suite}, {c.name for c in head.cases}
-    if gone := [c.name for c in base.cases if c.suite in suites and c.name not in names]:
-        yield Caveat(
-            code=Code.CASES_GONE,
-            message=f"Measured in the baseline, and no longer: {words.some(gone, 10)}. A benchmark "
-            "that is renamed starts a new history.",
-        )
+def with_own_base(head: Result) -> Comparison:
+    """For a result that was measured in turn with its base; for any other, `no_baseline`."""
+    if not (own := head.against):
+        return compare(None, head)
+    base = Result(commit=own.commit, testbed=head.testbed, policy=own.policy, cases=own.cases)
+    origin = Baseline(commit=own.commit.sha, wanted=own.commit.sha)
+    chosen = {case.name: origin for case in own.cases}
+    return compare(base, head, budget_shares=own.budget_shares, chosen=chosen)
 
 
 def _case(
@@ -83,6 +94,7 @@ def _case(
     testbeds: list[str],
     policy: Policy,
     alpha: float,
+    origin: Baseline | None,
 ) -> tuple[CaseComparison, list[Finding]]:
     if head.failure:
         return _unjudged(Verdict.FAILED, head.failure.message, base, head), []
@@ -97,7 +109,8 @@ def _case(
     before, after, *earlier = on_common_ground(base, head, _usable(history, base, head))
     judge = Judge(Table(before, after, earlier, policy.aliases), policy, alpha)
     summary = judge.summary()
-    warnings = [*_doubts(base, head, unlike), *summary.warnings, *head.warnings, *base.warnings]
+    doubts = sides.measured_unlike(base, head, unlike, origin)
+    warnings = [*doubts, *summary.warnings, *head.warnings, *base.warnings]
     return summary.model_copy(update={"warnings": one_of_each(warnings)}), judge.findings
 
 
@@ -118,11 +131,11 @@ def _unlike(base: Case, head: Case) -> list[str]:
 
 def _usable(history: Sequence[Case], base: Case, head: Case) -> list[Case]:
     """Earlier results that were measured like the baseline, and are not a side themselves."""
-    sides = {run.id for case in (base, head) for run in case.runs}
+    own = {run.id for case in (base, head) for run in case.runs}
     usable = [
         case
         for case in history
-        if case.runs and not unlike_runs(case, base) and sides.isdisjoint(r.id for r in case.runs)
+        if case.runs and not unlike_runs(case, base) and own.isdisjoint(r.id for r in case.runs)
     ]
     return usable[-HISTORY_RESULTS:]
 
@@ -137,37 +150,3 @@ def _unjudged(verdict: Verdict, reason: str, base: Case | None, head: Case) -> C
         total=Change(base_ns=base and figures.total_of(base), head_ns=figures.total_of(head)),
         warnings=head.warnings,
     )
-
-
-def _doubts(base: Case, head: Case, unlike: str) -> Iterator[Caveat]:
-    if unlike:
-        message = f"Compared on request, although the sides differ in {unlike}."
-        yield Caveat(code=Code.OVERRIDDEN, message=message[:2000])
-    if base.source != head.source:
-        yield Caveat(
-            code=Code.OTHER_SOURCE,
-            message=f"The baseline is from {base.source} and the head from {head.source}. Their "
-            "overheads differ, and so may what they count in the total, which may be the cause of "
-            "any finding. Only what both measure is compared. To know, use one timer for both.",
-        )
-    if changed := "; ".join(changed_entries(base.environment, head.environment))[:2000]:
-        yield Caveat(
-            code=Code.ENVIRONMENT_CHANGED,
-            message=f"The environment changed ({changed}), which may be the cause of any finding. "
-            "To know, measure both commits in one job with `phasewatch run --against`.",
-        )
-
-
-def _policy_change(base: Policy, head: Policy) -> Iterator[Caveat]:
-    def entries(policy: Policy) -> dict[str, str]:
-        values = policy.model_dump(mode="json", exclude={"aliases"}, exclude_defaults=True)
-        return {key: str(value) for key, value in values.items()}
-
-    if changed := "; ".join(changed_entries(entries(base), entries(head))).replace(
-        "(none)", "default"
-    ):
-        yield Caveat(
-            code=Code.POLICY_CHANGED,
-            message=f"This change edits the policy ({changed[:2000]}). "
-            "The baseline's thresholds judged it; the new ones apply once it is merged.",
-        )

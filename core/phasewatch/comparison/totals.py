@@ -79,7 +79,7 @@ def remedy(total: Estimate, runs: int | None) -> str:
         return "the timer's rounding hides it: print more digits, or time a longer run"
     return (
         "more runs would not settle it: measure both sides in one job, with "
-        "`phasewatch run --against`"
+        "`phasewatch run --against` or the Action's `interleave`"
     )
 
 

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
@@ -67,6 +67,27 @@ class Testbed(Model):
         ]
 
 
+def _named_apart(cases: list[Case]) -> list[Case]:
+    if len({case.name for case in cases}) < len(cases):
+        raise ValueError("two cases have the same name")
+    return cases
+
+
+Cases = Annotated[
+    list[Case], Field(min_length=1, max_length=MAX_CASES), AfterValidator(_named_apart)
+]
+
+
+class Against(Model):
+    """The base, as the same job measured it in turn with the head."""
+
+    commit: Commit
+    policy: Policy = Policy()
+    cases: Cases
+    # The job looked more than once. By case: the share of its false-alarm budget for these runs.
+    budget_shares: dict[Label, Annotated[float, Field(ge=0.1, le=1)]] = {}
+
+
 class Result(Model):
     """The timings of one commit on one testbed, as phasewatch stores and uploads them."""
 
@@ -76,13 +97,8 @@ class Result(Model):
     commit: Commit | None = None
     testbed: Testbed = Testbed()
     policy: Policy = Policy()
-    cases: Annotated[list[Case], Field(min_length=1, max_length=MAX_CASES)]
-
-    @model_validator(mode="after")
-    def _names_differ(self) -> Self:
-        if len({case.name for case in self.cases}) < len(self.cases):
-            raise ValueError("two cases have the same name")
-        return self
+    cases: Cases
+    against: Against | None = None
 
     def only(self, name: str) -> Self:
         """The case of this name; or the one case that there is, under this name."""
@@ -90,7 +106,8 @@ class Result(Model):
         if not chosen:
             names = words.some((case.name for case in self.cases), 10)
             raise PhasewatchError(f'it holds no case "{name}". Its cases are {names}.')
-        return self.model_copy(update={"cases": [Case(**dict(chosen[0], name=name))]})
+        case = Case(**dict(chosen[0], name=name))
+        return self.model_copy(update={"cases": [case], "against": None})
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)

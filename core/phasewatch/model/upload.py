@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from phasewatch.model.base import Count, Label, Model, Name
-from phasewatch.model.result import PullNumber, Sha
+from phasewatch.model.result import PullNumber, Result, Sha
 
 SENT_ANCESTORS = 100  # they travel in the address, which proxies limit to 8 kB
 UNTIL_CLOSED = "close"
@@ -79,6 +79,14 @@ class Placement(Model):
     def is_history(self) -> bool:
         """Whether the result may be a baseline and a point of a trend."""
         return self.pr is None and not self.trial
+
+    def takes_base_of(self, result: Result) -> bool:
+        """Whether the runs of the base that a result carries stand in for the stored baseline.
+
+        Along a branch they do not: there, renames are learned from the stored one.
+        """
+        own = result.against
+        return bool(own and self.lineage[:1] == [own.commit.sha] and not self.is_history)
 
     @property
     def checked(self) -> str:

@@ -17,7 +17,6 @@ def settle(
 ) -> Comparison:
     """A case keeps the verdict of the look that settled it. The first look is always completed."""
     deadline, unsettled = time.monotonic() + budget_s, list(job.specs)
-    shares: dict[str, float] = {}
     for look, (factor, share) in enumerate(_LOOKS):
         for spec in unsettled:
             before = job.rounds_done(spec)
@@ -25,9 +24,11 @@ def settle(
                 spec, min(factor * spec.settings.runs, MAX_RUNS), deadline if look else None
             )
             if not look or job.rounds_done(spec) > before:
-                shares |= dict.fromkeys(job.cases_of(spec), share)
+                job.budget_shares |= dict.fromkeys(job.cases_of(spec), share)
         base, head = map(job.result, job.checkouts)
-        comparison = compare(base, head, compare_unlike=compare_unlike, budget_shares=shares)
+        comparison = compare(
+            base, head, compare_unlike=compare_unlike, budget_shares=job.budget_shares
+        )
         doubtful = {case.name for case in comparison.cases if case.verdict == Verdict.INCONCLUSIVE}
         unsettled = [spec for spec in unsettled if doubtful & job.cases_of(spec)]
         if not unsettled or look == len(_LOOKS) - 1:

@@ -69,6 +69,9 @@ def upload(
         wait_s=wait and math.ceil(wait),
         quiet=quiet,
     )
+    if result.against and not placement.is_history and not placement.takes_base_of(result):
+        base = result.against.commit.short
+        say(f"warning: the result's runs of {base} are not used. To use them, give --base {base}.")
     receipt = service.upload(result, placement, say)
     say(f"{'uploaded' if receipt.created else 'uploaded before'}: {receipt.url}")
     if trouble := receipt.comment and receipt.comment.trouble:

@@ -109,7 +109,8 @@ class _Action:
         base = placement.base or placement.parent
         # History needs every case at every commit.
         changed = base if inputs.changed and not placement.is_history else None
-        against = None if self._has_service else base
+        two_sided = not self._has_service or (inputs.interleave and not placement.is_history)
+        against = base if two_sided else None
         if needed := changed or against:
             _fetch(project.folder, needed)
         specs = sessions.choose(project, None, inputs.cases, inputs.tags, changed, runs=inputs.runs)
@@ -122,11 +123,10 @@ class _Action:
             step.output("traces-name", artifact.name_for("phasewatch-traces-", inputs.job_name))
         if not against:
             head = sessions.measure(project, specs, result, traces, self._say)
-            return Measurement(head, None, None if self._has_service else compare(None, head))
+            return Measurement(head, None if self._has_service else compare(None, head))
         with sessions.two_sided(project, specs, against, (None, result), traces, self._say) as job:
             comparison = settle(job, inputs.budget, False, self._say)
-        before, after = map(job.result, job.checkouts)
-        return Measurement(after, before, comparison)
+        return Measurement(job.results()[-1], comparison)
 
     def _conclude(self, sections: list[Section]) -> int:
         if not sections:

@@ -13,6 +13,7 @@ from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.files import write_whole
 from phasewatch.model.base import Label, first_fault
+from phasewatch.model.result import Against, Result
 from phasewatch.model.upload import JobNote, Placement
 from phasewatch.readers import result_file
 from phasewatch.reports.markdown import Section
@@ -22,7 +23,9 @@ from phasewatch_runner.github.destination import Measurement
 RESULTS = "phasewatch-result-"
 MAX_ZIP_BYTES = 32 * 10**6
 _MAX_FILE_BYTES = 128 * 10**6
-_NOTE, _HEAD, _BASE = "job.json", "head.json", "base.json"
+_NOTE, _HEAD = "job.json", "head.json"
+# A fork's job may run an older Action, which leaves the base apart and does not name its last look.
+_BASE, _FIRST_LOOK = "base.json", 0.5
 
 
 class NamedNote(JobNote):
@@ -48,26 +51,31 @@ class ToArtifact:
 
     def report(self, measurement: Measurement, placement: Placement) -> Section | None:
         measurement.head.save(self.folder / _HEAD)
-        if measurement.base:
-            measurement.base.save(self.folder / _BASE)
         self.tell(JobNote(state="measured"), placement)
         return Section(measurement.comparison, step.run_page()) if measurement.comparison else None
 
 
-def read(content: bytes) -> tuple[NamedNote, Measurement | None]:
+def read(content: bytes) -> tuple[NamedNote, Result | None]:
     """A stranger wrote this. Three files are read by name, into memory, and only as results."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             note = NamedNote.model_validate_json(_member(archive, _NOTE))
             if note.state != "measured":
                 return note, None
-            sides = [_HEAD, *[_BASE] * (_BASE in archive.namelist())]
-            head, *base = (result_file.parse(_member(archive, side)) for side in sides)
-            return note, Measurement(head, base[0] if base else None)
+            head = result_file.parse(_member(archive, _HEAD))
+            if _BASE in archive.namelist():
+                head = _with_base(head, result_file.parse(_member(archive, _BASE)))
+            return note, head
     except ValidationError as error:
         raise PhasewatchError(f"{_NOTE} is not valid: {first_fault(error)}.") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError) as error:
         raise PhasewatchError(f"it is not as the Action writes it ({error}).") from error
+
+
+def _with_base(head: Result, base: Result) -> Result:
+    shares = {case.name: _FIRST_LOOK for case in head.cases}
+    against = base.commit and Against(commit=base.commit, cases=base.cases, budget_shares=shares)
+    return head.model_copy(update={"against": against})
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -16,11 +16,8 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Measurement:
-    """With a service, which knows the baseline, only the head is measured."""
-
     head: Result
-    base: Result | None = None
-    comparison: Comparison | None = None
+    comparison: Comparison | None = None  # left to the service, if there is one
 
 
 class Destination(Protocol):

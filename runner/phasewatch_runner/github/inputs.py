@@ -32,6 +32,7 @@ class Inputs(Model):
     tags: Names = []
     changed: bool = False
     runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] | None = None
+    interleave: bool = False
     budget: Seconds = 600
     testbed: Label | None = None
     config: Path | None = None

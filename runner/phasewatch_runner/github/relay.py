@@ -1,7 +1,7 @@
 """Reporting a fork's results from a trusted workflow. Where they belong is asked of GitHub."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from phasewatch import words
-from phasewatch.comparison.compare import compare
+from phasewatch.comparison.compare import with_own_base
 from phasewatch.errors import PhasewatchError
 from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.model.base import MAX_LABEL, MAX_NAME
 from phasewatch.model.policy import Policy
-from phasewatch.model.result import Commit
+from phasewatch.model.result import Commit, Result
 from phasewatch.model.upload import UNTIL_CLOSED, JobNote, Placement
 from phasewatch.reports.markdown import Section
 from phasewatch_runner import ancestry
@@ -25,7 +25,6 @@ from phasewatch_runner.github.destination import Destination, Measurement, Say
 from phasewatch_runner.github.event import title_of
 
 _MOST_JOBS = 256  # of a matrix
-_FIRST_LOOK = 0.5  # the share of the false-alarm budget that `run --against` spends on it
 
 
 @dataclass(frozen=True)
@@ -80,13 +79,12 @@ class Relay:
     def _pass_on(self, listed: dict[str, Any], placement: Placement) -> Section | None:
         job = words.clip(listed["name"], MAX_LABEL)
         try:
-            note, measurement = artifact.read(patiently(lambda: self._download(listed)))
+            note, head = artifact.read(patiently(lambda: self._download(listed)))
             job = note.job
-            if measurement:
-                claimed = measurement.head.commit
-                placed = patiently(lambda: self._placed(claimed, placement))
+            if head:
+                placed = patiently(lambda: self._placed(head.commit, placement))
                 placed = placed.model_copy(update={"job": job})
-                return self.destination.report(self._judged(measurement, placed), placed)
+                return self.destination.report(self._judged(head, placed), placed)
             state = "skipped" if note.state == "skipped" else "failed"
             said = JobNote.model_validate({"state": state, "message": note.message})
         except PhasewatchError as error:
@@ -129,13 +127,13 @@ class Relay:
         line = ancestry.ancestors(Path.cwd(), self.github, base)
         return placement.model_copy(update=found | {"base": base, "ancestors": line})
 
-    def _judged(self, measured: Measurement, placement: Placement) -> Measurement:
+    def _judged(self, head: Result, placement: Placement) -> Measurement:
         """By our policy, whatever the artifact says that of its base is."""
         assert placement.base
         trusted = {"policy": self.policy, "commit": Commit(sha=placement.base)}
-        base = measured.base and measured.base.model_copy(update=trusted)
-        shares = {case.name: _FIRST_LOOK for case in measured.head.cases}
-        return replace(measured, comparison=compare(base, measured.head, budget_shares=shares))
+        against = head.against and head.against.model_copy(update=trusted)
+        head = head.model_copy(update={"against": against})
+        return Measurement(head, with_own_base(head))
 
 
 def closer(job: str) -> str:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
-from phasewatch.comparison.compare import compare
+from phasewatch.comparison.compare import compare, with_own_base
 from phasewatch.comparison.outcome import Comparison
 from phasewatch.model.result import Result
 from phasewatch.reports import phrases
 from phasewatch_service.github import outbox
 from phasewatch_service.projects import registry
-from phasewatch_service.results import baselines, doubts, renaming
+from phasewatch_service.results import baselines, renaming
 from phasewatch_service.results.shelf import (
     MOST_POOLED,
     Shelf,
@@ -41,11 +41,17 @@ def judge(db: Session, project: Project, row: StoredResult, result: Result) -> J
     """Writes nothing. The comparison takes the longest, and is made outside any transaction."""
     newest = select(func.max(StoredResult.id)).filter_by(project_id=project.id)
     newest_seen, shelf, placement = db.scalar(newest) or 0, Shelf(db), placement_of(row)
+    if placement.takes_base_of(result):
+        db.commit()
+        alone = result.model_copy(
+            update={"commit": commit_of(row, is_dirty(result, row.commit_sha))}
+        )
+        return Judgement(with_own_base(alone), [], {}, newest_seen)
     head = _with_earlier_runs(db, shelf, row, result)
     found = baselines.find(db, shelf, project, placement, head, row.id or 0)
     moves = renaming.find(db, shelf, row, found.base, head) if placement.is_history else {}
     db.commit()
-    comparison = doubts.with_baselines(compare(found.base, head, found.history), found.chosen)
+    comparison = compare(found.base, head, found.history, chosen=found.chosen)
     return Judgement(comparison, found.awaited, moves, newest_seen)
 
 

@@ -50,7 +50,7 @@ class Installed(Project):
     def __init__(self, app, hub):
         super().__init__(app, app.engine)
         self.hub, hub.repository = hub, self.name
-        for held in (hub.check_runs, hub.all_comments, hub.pulls, hub.faults):
+        for held in (hub.check_runs, hub.all_comments, hub.pulls, hub.faults, hub.branches):
             held.clear()
         with new_session(app.engine) as db, db.begin():
             db.execute(delete(TrustedRepository))

@@ -45,3 +45,32 @@ def test_main_a_pull_request_and_a_fork(repo, app, hub, traced, tmp_path):
     assert (check, "Regression: `step › flux`" in comment) == ("failure", True)
     assert "Still to come" not in comment
     assert repo.get("results")["items"][0]["trial"]
+
+
+def test_an_interleaved_pull_request_needs_no_stored_baseline(repo, app, hub, sh, tmp_path):
+    origin = Origin(tmp_path / "origin", hub)
+    settings = '[cases.solver]\ncommand = "cat times.csv"\ntable = true\nruns = 3\n'
+    times = "phase,seconds\nflux,{}.000\nupdate,50.000\n".format
+    base = origin.commit(files={"phasewatch.toml": settings, "times.csv": times(100)})
+    head = origin.commit("slower", {"times.csv": times(130)})
+
+    def act(job, **inputs):
+        token, workspace = hub.identity.workflow_token(**READER), origin.checkout(job["GITHUB_SHA"])
+        inputs |= {"url": app.url, "install": "false", "interleave": "true"}
+        done = run_action(workspace, sh.env | job, token, **inputs)
+        assert done.status == 0, done.log
+        return done
+
+    assert (
+        act(origin.pull_request(3, "slower"), token=repo.token).outputs["verdict"] == "regression"
+    )
+    check, comment = repo.seen(3, head)
+    assert (check, "Regression: `flux` is 30% slower" in comment) == ("failure", True)
+    assert f"against `{base[:7]}`" in comment
+    assert "interleaved in one job" in comment
+
+    done = act(origin.pull_request(4, "slower", fork="stranger"))
+    run = hub.finish_run(4, ".github/workflows/phasewatch.yml", done.artifacts)
+    trusted = origin.push(name="workflow_run", workflow_run={"id": run["id"]})
+    act(origin.oidc(trusted), from_workflow="phasewatch.yml")
+    assert "interleaved in one job" in repo.seen(4, head)[1]
