@@ -11,15 +11,16 @@ from phasewatch.model.result import Result
 from phasewatch.model.run import run_id
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import DEFAULT_CASE, Source
-from phasewatch.readers.text.table import Table
+from phasewatch.readers.text.layout import Layout
+from phasewatch.readers.text.table import Table, tables
 
 Report = list[Table]  # what a timer prints at one time
 
 
-def reports(tables: Iterable[Table], kind: Callable[[Table], Hashable]) -> list[Report]:
+def reports(printed: Iterable[Table], kind: Callable[[Table], Hashable]) -> list[Report]:
     """Tables belong together until a kind comes again."""
     found: list[dict[Hashable, Table]] = []
-    for table in tables:
+    for table in printed:
         if not found or kind(table) in found[-1]:
             found.append({})
         found[-1][kind(table)] = table
@@ -45,6 +46,12 @@ def result_of(
         )
         cases = [warned(cases[0], [Caveat(code=Code.SEVERAL_TABLES, message=message)])]
     return Result(policy=source.policy, cases=[merge_cases(cases)])
+
+
+def result_of_tables(source: Source, layout: Layout, read: Callable[[Table], Sheet]) -> Result:
+    """For a timer whose report is one table."""
+    found = [[table] for table in tables(source.log, layout)]
+    return result_of(source, found, lambda report: read(report[0]))
 
 
 def no_rows(table: Table) -> PhasewatchError:

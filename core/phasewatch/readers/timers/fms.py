@@ -3,7 +3,7 @@
 import re
 
 from phasewatch.model.result import Result
-from phasewatch.readers.runs import Report, result_of
+from phasewatch.readers.runs import result_of_tables
 from phasewatch.readers.sheet import Namesakes, Sheet, shortened_names
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import TEXT, Layout
@@ -35,11 +35,10 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of(source, [[table] for table in tables(source.log, _LAYOUT)], _sheet)
+    return result_of_tables(source, _LAYOUT, _sheet)
 
 
-def _sheet(report: Report) -> Sheet:
-    [table] = report
+def _sheet(table: Table) -> Sheet:
     sheet = Sheet("fms", ranks=_ranks(table))
     namesakes = Namesakes(sheet)
     for row in table.rows:

@@ -4,7 +4,7 @@ import re
 
 from phasewatch.model.result import Result
 from phasewatch.readers.outline import Node, Outline, lost_nesting
-from phasewatch.readers.runs import Report, result_of
+from phasewatch.readers.runs import result_of_tables
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
@@ -36,11 +36,10 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of(source, [[table] for table in tables(source.log, _LAYOUT)], _sheet)
+    return result_of_tables(source, _LAYOUT, _sheet)
 
 
-def _sheet(report: Report) -> Sheet:
-    [table] = report
+def _sheet(table: Table) -> Sheet:
     sheet, outline = Sheet("timer_outputs"), Outline()
     for row in table.rows:
         text, name = row.line.text.expandtabs(), _GUIDES.sub("", row.text("section"), 1)

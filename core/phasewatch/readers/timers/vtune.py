@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
-from phasewatch.readers.runs import Report, result_of
+from phasewatch.readers.runs import result_of_tables
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
@@ -44,11 +44,10 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of(source, [[table] for table in tables(source.log, _LAYOUT)], _sheet)
+    return result_of_tables(source, _LAYOUT, _sheet)
 
 
-def _sheet(report: Report) -> Sheet:
-    [table] = report
+def _sheet(table: Table) -> Sheet:
     if "function" in table:
         raise table.rows[0].fault("its tasks are split by function. Use -group-by task alone.")
     sheet = Sheet("vtune", total=_elapsed(table))
