@@ -1,6 +1,7 @@
 """phasewatch's own result files."""
 
 import json
+from contextlib import suppress
 
 from pydantic import ValidationError
 
@@ -26,6 +27,10 @@ def read(source: Source) -> Result:
 
 
 def parse(content: bytes) -> Result:
+    # This takes half the time, but only plain UTF-8, and says less of what is wrong.
+    with suppress(ValidationError):
+        if "format" in (result := Result.model_validate_json(content)).model_fields_set:
+            return result
     try:
         data = json.loads(content)
     except (ValueError, RecursionError) as error:

@@ -4,7 +4,6 @@ import gzip
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from pydantic import ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -43,13 +42,6 @@ def commit_of(row: StoredResult, dirty: bool) -> Commit:
     )
 
 
-def _parsed(content: bytes) -> Result:
-    try:
-        return Result.model_validate_json(content)  # takes half the time, but only plain UTF-8
-    except ValidationError:
-        return result_file.parse(content)
-
-
 class Shelf:
     """Opens each result once."""
 
@@ -61,7 +53,8 @@ class Shelf:
     def open(self, result_id: int) -> Result:
         if result_id not in self._opened:
             content = self._db.scalars(select(StoredResult.content).filter_by(id=result_id)).one()
-            self._opened[result_id] = result = _parsed(text := gzip.decompress(content))
+            text = gzip.decompress(content)
+            self._opened[result_id] = result = result_file.parse(text)
             self.opened_bytes += len(text)
             self._cases[result_id] = {case.name: case for case in result.cases}
         return self._opened[result_id]
