@@ -8,7 +8,7 @@ import numpy as np
 from phasewatch import words
 from phasewatch.comparison import imbalance, kernel_changes
 from phasewatch.comparison.moves import Move
-from phasewatch.comparison.outcome import Cause
+from phasewatch.comparison.outcome import WALL_TIME, Cause
 from phasewatch.model.run import QUANTILES, WORK, Part
 
 _DIRECTIONS = {
@@ -129,7 +129,7 @@ def _host(move: Move) -> str:
     if (allocating[1] - allocating[0]) / move.delta_ns > 0.5:
         return f"CUDA allocation takes {words.duration(*allocating)}"
     has_own = not np.isnan(move.series.table.column("self_ns")[0, move.row])
-    return f"{'own' if has_own else 'wall'} time {_a_call(move)}"
+    return f"{'own time' if has_own else WALL_TIME} {_a_call(move)}"
 
 
 _CAUSES: list[tuple[Cause, Callable[[Move], str | None]]] = [

@@ -12,7 +12,7 @@ from phasewatch.comparison.estimate import ratio
 from phasewatch.comparison.kernel_changes import kernel_changes
 from phasewatch.comparison.moves import Move
 from phasewatch.comparison.origins import Origin
-from phasewatch.comparison.outcome import Cause, Finding, Kind
+from phasewatch.comparison.outcome import WALL_TIME, Cause, Finding, Kind
 from phasewatch.comparison.rank_spread import rank_spread
 from phasewatch.comparison.renames import is_renamed
 from phasewatch.comparison.table import ROOT, Table
@@ -125,7 +125,7 @@ def of_together(table: Table, together: Together) -> Finding:
     estimate, base = together.estimate, sum(series.base_ns for series in members)
     runs = table.design.sides(np.sum([series.ns for series in members], axis=0))
     change, on_host = ratio(estimate.shift), together.part == Part.HOST
-    moved = ("wall time" if table.head.flat else "host code") if on_host else "kernels"
+    moved = (WALL_TIME if table.head.flat else "host code") if on_host else "kernels"
     return Finding(
         case=table.head.name,
         path=(),

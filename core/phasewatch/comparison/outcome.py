@@ -10,6 +10,7 @@ from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import Part
 
 RULED_OUT = 0.10  # "unchanged" promises that the total is not this much slower
+WALL_TIME = "wall time"  # opens the detail of a finding whose timer knows nothing finer
 
 
 class Verdict(StrEnum):
@@ -107,6 +108,11 @@ class Finding(Change):
     @property
     def delta_ns(self) -> float:
         return (self.head_ns or 0) - (self.base_ns or 0)
+
+    @property
+    def cause_is_unknown(self) -> bool:
+        """Wall time alone may as well be spent waiting, or in a child."""
+        return self.cause == Cause.HOST and self.detail.removeprefix("the ").startswith(WALL_TIME)
 
 
 class PhaseRow(Model):

@@ -146,8 +146,8 @@ def metrics(case: CaseComparison) -> str:
 def why(finding: Finding) -> str:
     if finding.metric:
         return "Worse" if finding.kind == Kind.REGRESSION else "Better"
-    if finding.cause == Cause.HOST and finding.detail.removeprefix("the ").startswith("wall time"):
-        return "Cause unknown"  # wall time alone may as well be spent waiting, or in a child
+    if finding.cause_is_unknown:
+        return "Cause unknown"
     if finding.cause and finding.kind in (Kind.REGRESSION, Kind.IMPROVEMENT):
         return _CAUSES[finding.cause][finding.kind == Kind.IMPROVEMENT]
     return finding.kind.capitalize()
