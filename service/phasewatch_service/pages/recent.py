@@ -7,11 +7,15 @@ from typing import NamedTuple
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
-from phasewatch.comparison.outcome import Comparison, Verdict
-from phasewatch.reports import phrases
+from phasewatch.comparison.outcome import Comparison, Kind, Verdict
+from phasewatch.github import acceptance
+from phasewatch.github.acceptance import Acceptance
+from phasewatch.reports import markdown, phrases
+from phasewatch.reports.markdown import Section
+from phasewatch_service.github import accepting
 from phasewatch_service.history import branches
 from phasewatch_service.history.tables import Place, Summary, TrackedCase
-from phasewatch_service.results import catalogue
+from phasewatch_service.results import catalogue, comparisons
 from phasewatch_service.results.catalogue import Upload
 from phasewatch_service.storage.packing import unpack
 from phasewatch_service.storage.tables import Project, StoredComparison, StoredResult
@@ -21,6 +25,15 @@ _SPARE = 5  # commits, in place of those whose results are excluded
 
 # Their rows are sorted here: asked for the order of ids, SQLite would walk through all results.
 _UPLOADS = select(StoredResult, StoredComparison).join(StoredComparison)
+_GRAVITY = [Verdict.FAILED, Verdict.REGRESSION, "accepted", *Verdict]
+
+
+class Word(NamedTuple):
+    """What still holds of an upload's verdict."""
+
+    upload: Upload
+    verdict: str  # or "accepted"
+    headline: str
 
 
 class Totals(NamedTuple):
@@ -56,7 +69,7 @@ def totals(db: Session, cases: Sequence[TrackedCase], stretch: Stretch) -> list[
     return [Totals(case, sorted(found[case.id].items())) for case in cases]
 
 
-def commits(db: Session, project: Project, stretch: Stretch, count: int) -> list[Upload]:
+def commits(db: Session, project: Project, stretch: Stretch, count: int) -> list[Word]:
     """The gravest word on each of the last commits, newest first."""
     shas = list(stretch.position)[: count + _SPARE]
     rows = _UPLOADS.where(StoredResult.project_id == project.id, StoredResult.commit_sha.in_(shas))
@@ -64,10 +77,11 @@ def commits(db: Session, project: Project, stretch: Stretch, count: int) -> list
     for result, comparison in sorted(db.execute(rows), key=lambda row: row[0].id):
         if not (result.pr or result.trial or result.excluded):
             by_commit[result.commit_sha].append(catalogue.described(result, comparison))
-    return _gravest(db, [by_commit[sha] for sha in shas if sha in by_commit][:count])
+    measured = [sha for sha in shas if sha in by_commit][:count]
+    return [_gravest(db, by_commit[sha]) for sha in measured]
 
 
-def pull_requests(db: Session, project: Project, count: int) -> list[Upload]:
+def pull_requests(db: Session, project: Project, count: int) -> list[Word]:
     """The gravest word on the newest commit of each of the last pull requests."""
     own = StoredResult.project_id == project.id
     numbers = select(StoredResult.pr).where(own, StoredResult.pr > 0).group_by(StoredResult.pr)
@@ -78,40 +92,26 @@ def pull_requests(db: Session, project: Project, count: int) -> list[Upload]:
         later = by_pr[row[0].pr]
         if not later or later[0].commit == row[0].commit_sha:
             later.insert(0, catalogue.described(*row))
-    return _gravest(db, [by_pr[number] for number in latest])
+    return [_gravest(db, by_pr[pr], accepting.granted(db, project, pr)) for pr in latest if pr]
 
 
-def _gravest(db: Session, groups: Sequence[list[Upload]]) -> list[Upload]:
-    """Each group holds uploads of one commit, oldest first. A later one may overrule its cases."""
-    doubled = [
-        upload.id
-        for group in groups
-        if len({upload.testbed for upload in group}) < len(group)
-        for upload in group
-    ]
-    contents = select(StoredComparison.result_id, StoredComparison.content)
-    opened = {
-        result_id: unpack(Comparison, content)
-        for result_id, content in db.execute(
-            contents.where(StoredComparison.result_id.in_(doubled))
-        )
-    }
-
-    def standing(group: list[Upload]) -> list[Upload]:
-        said, kept = set[tuple[str, str]](), []
-        for upload in reversed(group):
-            if whole := opened.get(upload.id):
-                names = {c.name for c in whole.cases if (upload.testbed, c.name) not in said}
-                said |= {(upload.testbed, name) for name in names}
-                kept += [_only(upload, whole, names)] if names else []
-            else:
-                kept.append(upload)
-        return kept
-
-    order = list(Verdict)
-    return [min(standing(g), key=lambda u: order.index(u.verdict)) for g in groups]
+def _gravest(db: Session, uploads: Sequence[Upload], accepted: Sequence[Acceptance] = ()) -> Word:
+    """Of one commit's uploads. Their comparisons are opened only if the headlines may not hold."""
+    said = [Word(upload, upload.verdict, upload.headline) for upload in uploads]
+    if accepted or len({upload.testbed for upload in uploads}) < len(uploads):
+        by_id = {upload.id: upload for upload in uploads}
+        rows = select(StoredComparison.result_id, StoredComparison.content)
+        rows = rows.where(StoredComparison.result_id.in_(by_id))
+        opened = {each: unpack(Comparison, content) for each, content in db.execute(rows)}
+        standing = comparisons.last_words(opened)
+        said = [_word(by_id[each], rest, accepted) for each, rest in standing.items()]
+    return min(reversed(said), key=lambda word: _GRAVITY.index(word.verdict))
 
 
-def _only(upload: Upload, whole: Comparison, names: set[str]) -> Upload:
-    rest = whole.only(names)
-    return upload.model_copy(update={"verdict": rest.verdict, "headline": phrases.headline([rest])})
+def _word(upload: Upload, comparison: Comparison, accepted: Sequence[Acceptance]) -> Word:
+    marked, _ = acceptance.apply(accepted, [Section(comparison)])
+    slower = markdown.entries(marked, Kind.REGRESSION)
+    if comparison.verdict == Verdict.REGRESSION and all(entry.accepted for entry in slower):
+        gist = phrases.gist([entry.finding for entry in slower])
+        return Word(upload, "accepted", f"Regression accepted: {gist}")
+    return Word(upload, comparison.verdict, phrases.headline([comparison]))

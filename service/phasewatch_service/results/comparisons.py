@@ -1,6 +1,6 @@
 """Stored comparisons and the links that open them, and comparisons on request."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -29,15 +29,21 @@ def section(db: Session, project: Project, result_id: int, public_url: str) -> S
 def latest_sections(
     db: Session, project: Project, result_ids: Sequence[int], public_url: str
 ) -> list[Section]:
-    """For uploads of one commit, oldest first: the last word on each case on each testbed."""
-    sections, said = [], set[tuple[Testbed, str]]()
-    for result_id in reversed(result_ids):
-        whole = section(db, project, result_id, public_url)
-        testbed = whole.comparison.testbed
-        if names := {c.name for c in whole.comparison.cases if (testbed, c.name) not in said}:
-            said |= {(testbed, name) for name in names}
-            sections.append(Section(whole.comparison.only(names), whole.link))
-    return sections[::-1]
+    """For uploads of one commit: the last word on each case on each testbed."""
+    whole = {each: section(db, project, each, public_url) for each in result_ids}
+    standing = last_words({each: found.comparison for each, found in whole.items()})
+    return [Section(comparison, whole[each].link) for each, comparison in standing.items()]
+
+
+def last_words(by_result: Mapping[int, Comparison]) -> dict[int, Comparison]:
+    """Uploads of one commit, oldest first, each without the cases that a later one overrules."""
+    standing, said = {}, set[tuple[Testbed, str]]()
+    for result_id in sorted(by_result, reverse=True):
+        whole = by_result[result_id]
+        if names := {c.name for c in whole.cases if (whole.testbed, c.name) not in said}:
+            said |= {(whole.testbed, name) for name in names}
+            standing[result_id] = whole.only(names)
+    return dict(reversed(standing.items()))
 
 
 def between(

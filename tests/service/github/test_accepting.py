@@ -46,7 +46,9 @@ def test_it_survives_a_push_and_covers_nothing_more_when_delivered_again(repo):
     push("a", slow(1))
     repo.says(1, "maintainer", ACCEPT, number=500)
     assert push("b", slow(2)) == "success"
+    assert "Regression accepted: step › flux" in repo.http.get(f"/p/{repo.name}").text
     assert push("c", result(3, {"step/flux": 120, "step/limit": 30})) == "failure"
+    assert "Regression accepted" not in repo.http.get(f"/p/{repo.name}").text
     assert push("d", result(4, {"step/flux": 140})) == "failure"
     repo.says(1, "maintainer", ACCEPT, number=500)
     assert repo.seen(1, "d")[0] == "failure"
