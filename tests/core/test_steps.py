@@ -235,3 +235,14 @@ def test_any_history_gives_well_formed_steps(seed):
         assert 0 < step.first <= step.at <= step.last < commits
         assert step.origins
         assert all((o.after_ns - o.before_ns) * o.change > 0 for o in step.origins)
+
+
+def test_in_a_flat_list_the_innermost_phase_leads_a_step():
+    noise = np.random.default_rng(0).normal(1, 0.002, (40, 3))
+    flux, grown = np.repeat([10e6, 15e6], 20), np.repeat([0, 1e6], 20)
+    times = np.column_stack([flux + 30e6 + grown, flux, np.full(40, 8e6)]) * noise
+    parts = {Part.HOST: np.column_stack([np.full(40, np.nan), times])}
+    paths = [(), ("dynamics",), ("flux",), ("output",)]
+    history = CaseHistory("case", paths, times[:, 0], parts, [0] * 40, flat=True)
+    [step] = find_steps(history, Policy())
+    assert [origin.path for origin in step.origins] == [("flux",), ("dynamics",)]

@@ -17,6 +17,7 @@ class CaseHistory:
     total: Floats  # without start-up; NaN if the source has none
     parts: dict[Part, Floats]  # commits × paths: own time; NaN if not measured, or absent
     settings: list[int]  # changes value where the environment or the fingerprint changes
+    flat: bool = False  # the source does not say which phase lies in which
 
 
 class Origin(Model):
@@ -35,7 +36,7 @@ class Step(Model):
     at: int  # the first commit at the new level; for creep, its last
     first: int  # `first`…`last` may be the first at the new level; for creep, its extent
     last: int
-    origins: list[Origin]  # largest first, never empty
+    origins: list[Origin]  # never empty; largest first, but last those that may hold another
     total_before_ns: float | None
     total_after_ns: float | None
     undone_at: int | None = None  # the `at` of the later step that brought the origins back

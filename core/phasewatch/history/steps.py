@@ -45,7 +45,7 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
 
 
 def _step(history: CaseHistory, limits: Limits, event: Event, moves: Sequence[Move]) -> Step:
-    moves = sorted(moves, key=lambda move: -abs(move.delta))
+    moves = sorted(moves, key=lambda m: (history.flat and _may_inherit(m, moves), -abs(m.delta)))
     first, last = extent(moves)
     at = last if event.creep else min(max(moves[0].change.at, first), last)
     if not event.creep:  # a new environment is the likeliest cause of a step around it
@@ -60,6 +60,14 @@ def _step(history: CaseHistory, limits: Limits, event: Event, moves: Sequence[Mo
         origins=[_origin(history, limits, move) for move in moves],
         total_before_ns=before,
         total_after_ns=after,
+    )
+
+
+def _may_inherit(move: Move, others: Sequence[Move]) -> bool:
+    """As in a verdict: a phase of a flat list may hold a shorter one that moved the same way."""
+    return move.row is not None and any(
+        other.change.after < move.change.after and 0 < other.delta / move.delta <= 2
+        for other in others
     )
 
 

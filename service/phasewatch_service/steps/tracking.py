@@ -65,9 +65,11 @@ def examine(db: Session, project: Project, key: str) -> None:
     for tracked in db.scalars(cases).all():
         trend, trusted = _around(db, tracked, project.baseline_branch, int(block) * _BLOCK)
         if trend.points:
-            history, policy = _history(trend), shelf.open(trend.points[-1].result_id).policy
+            newest = shelf.open(trend.points[-1].result_id)
+            flat = any(case.flat for case in newest.cases if case.name == tracked.name)
+            history = _history(trend, flat)
             db.commit()
-            _settle(db, project, trend, trusted, find_steps(history, policy))
+            _settle(db, project, trend, trusted, find_steps(history, newest.policy))
 
 
 def _around(db: Session, tracked: TrackedCase, branch: str, start: int) -> tuple[Trend, range]:
@@ -83,7 +85,7 @@ def _around(db: Session, tracked: TrackedCase, branch: str, start: int) -> tuple
     return trend, range(low, high)
 
 
-def _history(trend: Trend) -> CaseHistory:
+def _history(trend: Trend, flat: bool) -> CaseHistory:
     paths, records = trend.everything()
     changed = (old.setting != new.setting for old, new in pairwise(trend.points))
     return CaseHistory(
@@ -92,6 +94,7 @@ def _history(trend: Trend) -> CaseHistory:
         total=np.array([point.steady_ns for point in trend.points], float),
         parts={part: records[part.value].astype(float) for part in Part},
         settings=list(accumulate(changed, initial=0)),
+        flat=flat,
     )
 
 
