@@ -7,8 +7,11 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from phasewatch import compare, words
+from phasewatch.model.caveats import Caveat
 from phasewatch.model.result import Testbed
+from phasewatch.readers.runs import warned
 from phasewatch.reports import html, markdown, overview, text, tree_text
+from tests.support import timings
 from tests.support.cuda import MS
 from tests.support.results import measured, on_host
 
@@ -129,3 +132,14 @@ def test_small_phases_are_folded_and_counted():
 )
 def test_durations(values, written):
     assert words.duration(*values) == written
+
+
+def test_a_warning_of_every_case_is_told_once():
+    def suite(seed):
+        cases = [timings.case(seed, name=name) for name in ("a", "b", "c")]
+        cases = [warned(case, [Caveat(code="shared", message="All of them.")]) for case in cases]
+        cases[1] = warned(cases[1], [Caveat(code="own", message="Only this.")])
+        return timings.result().model_copy(update={"cases": cases})
+
+    said = comment(compare(suite(0), suite(1)))
+    assert (said.count("All of them."), said.count("Only this.")) == (1, 1)

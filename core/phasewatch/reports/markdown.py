@@ -160,8 +160,11 @@ def _totals(comparisons: Sequence[Comparison], most: int) -> str:
         if case.verdict == Verdict.FAILED:
             lines.append(f"{label} failed. {prose(case.reason)}")
             continue
-        said = phrases.assurance(case)
-        lines.append(f"Total for {label}: {phrases.total(case, strong)}. {prose(said)}".strip())
+        said = prose(phrases.assurance(case))
+        if phrases.times(case.total):
+            lines.append(f"Total for {label}: {phrases.total(case, strong)}. {said}".strip())
+        elif said:
+            lines.append(f"{label} has no total. {said}")
     if len(cases) > 1:
         lines.append(f"{phrases.tally([case for case, _ in cases])}.")
     return "\n\n".join(lines)
@@ -196,9 +199,15 @@ def _details(section: Section, room: _Room, named: bool) -> str:
     cases = sorted(comparison.cases, key=phrases.gravity)
     title = phrases.tally(cases) if named or len(cases) > 1 else "Phases"
     blocks = [f"[Full report]({section.link})" if section.link and named else ""]
-    for case in cases[: room.cases]:
+    shown = cases[: room.cases]
+    shared = [w for w in cases[0].warnings if all(w in c.warnings for c in cases)] * (
+        len(shown) > 1
+    )
+    for case in shown:
         findings = [finding for finding in comparison.findings if finding.case == case.name]
-        blocks += markdown_case.blocks(case, findings, heading=named or len(cases) > 1)
+        blocks += markdown_case.blocks(case, findings, named or len(cases) > 1, shared)
+    if shared:
+        blocks += ["In all cases:", markdown_case.listed([], shared)]
     if len(cases) > room.cases:
         blocks.append(f"Left out for length: {words.plural(len(cases) - room.cases, 'case')}.")
     if not (body := "\n\n".join(filter(None, blocks))):

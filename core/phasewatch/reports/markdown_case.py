@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Finding, Kind, Verdict
+from phasewatch.model.caveats import Caveat
 from phasewatch.reports import phrases
 from phasewatch.reports.differences import differences
 from phasewatch.reports.markup import code, prose, row, strong
@@ -11,7 +12,10 @@ from phasewatch.reports.markup import code, prose, row, strong
 _ANSWERED = (Verdict.REGRESSION, Verdict.IMPROVEMENT, Verdict.UNCHANGED)
 
 
-def blocks(case: CaseComparison, findings: Sequence[Finding], heading: bool) -> Iterator[str]:
+def blocks(
+    case: CaseComparison, findings: Sequence[Finding], heading: bool, told: Sequence[Caveat]
+) -> Iterator[str]:
+    """`told` are warnings that stand elsewhere."""
     if heading:
         said = phrases.total(case) if case.verdict in _ANSWERED else prose(case.reason)
         yield f"**{code(case.name)}**: {case.verdict.replace('_', ' ')}. {said}"
@@ -39,5 +43,9 @@ def blocks(case: CaseComparison, findings: Sequence[Finding], heading: bool) -> 
         if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
     ]
     notes = notes[:10] + [prose(phrases.metrics(case))] * bool(case.metrics)
-    notes += [f"{code(w.code)}: {prose(w.message)}" for w in case.warnings[:10]]
-    yield "\n".join(f"- {note}" for note in notes)
+    yield listed(notes, [caveat for caveat in case.warnings if caveat not in told])
+
+
+def listed(notes: Sequence[str], warnings: Sequence[Caveat]) -> str:
+    said = [f"{code(caveat.code)}: {prose(caveat.message)}" for caveat in warnings[:10]]
+    return "\n".join(f"- {note}" for note in (*notes, *said))
