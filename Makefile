@@ -29,6 +29,8 @@ format: .venv/dev.installed
 
 benchmarks: .venv/dev.installed
 	@$(BIN)/python -m tools.get_nsys
+	@# As after `pip install`, no command should have to compile.
+	@$(BIN)/python -m compileall -q core runner dashboards migrations service
 	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.comparing
 	$(BIN)/python -m benchmarks.running

@@ -13,8 +13,8 @@ from typing import Any
 from phasewatch_runner.capture import gpus
 
 _INTERVAL_S = 0.05
-_PEAK = re.compile(rb"Name:\t(.*)\n.*?VmHWM:\s*(\d+) kB", re.DOTALL)
-_NSYS_ITSELF = (b"nsys", b"QdstrmImporter", b"CudaGpuInfoDump")
+_PEAK = re.compile(rb"\nVmHWM:\s*(\d+) kB")
+_NSYS_ITSELF = (b"Name:\tnsys", b"Name:\tQdstrmImporter", b"Name:\tCudaGpuInfoDump")
 
 
 class Watch:
@@ -69,7 +69,7 @@ def _descendants(pid: int) -> Iterator[int]:
 def _peak_bytes(pid: int) -> int:
     """The kernel keeps each process's peak, so nothing is missed between two looks."""
     with suppress(OSError):
-        found = _PEAK.match(Path(f"/proc/{pid}/status").read_bytes())
-        if found and not found[1].startswith(_NSYS_ITSELF):
-            return int(found[2]) * 1024
+        status = Path(f"/proc/{pid}/status").read_bytes()
+        if not status.startswith(_NSYS_ITSELF) and (found := _PEAK.search(status)):
+            return int(found[1]) * 1024
     return 0
