@@ -86,6 +86,13 @@ def test_init_writes_settings_that_load_and_keeps_what_is_there(sh):
     assert (sh.folder / "phasewatch.toml").read_text() == "# mine"
 
 
+def test_init_has_git_ignore_the_result_once(sh):
+    sh.write(".gitignore", "build")
+    sh.commit()
+    sh("phasewatch", "init"), sh("phasewatch", "init")
+    assert (sh.folder / ".gitignore").read_text() == "build\nphasewatch-result.json\n"
+
+
 @pytest.mark.parametrize(
     ("module", "forbidden"),
     [

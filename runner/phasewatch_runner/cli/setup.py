@@ -8,10 +8,11 @@ import typer
 from phasewatch.files import write_whole
 from phasewatch_runner.cli.options import ConfigFile
 from phasewatch_runner.cli.output import say
+from phasewatch_runner.cli.run import DEFAULT_OUTPUT
 
 
 def init() -> None:
-    """Write a starting phasewatch.toml and GitHub workflow. Existing files are left alone."""
+    """Write a starting phasewatch.toml and GitHub workflow, unless they exist."""
     from phasewatch_runner import git
     from phasewatch_runner.config.loading import FILE, load_from
 
@@ -29,8 +30,18 @@ def init() -> None:
                 file, (files("phasewatch_runner") / "starters" / starter).read_text("utf-8")
             )
             say(f"wrote {file}")
+    # Once committed, each new result would make the checkout dirty.
+    if git.top(here) and not git.ask(here, "check-ignore", "--no-index", DEFAULT_OUTPUT):
+        _add_line(here / ".gitignore", DEFAULT_OUTPUT.name)
+        say(f"added {DEFAULT_OUTPUT} to .gitignore")
     say(f"next: put your benchmark's command into {FILE}, and try `phasewatch run`")
     say("then: in the workflow, replace YOUR_ORG by the owner of your copy of phasewatch")
+
+
+def _add_line(file: Path, line: str) -> None:
+    is_open = file.exists() and file.read_bytes()[-1:] not in (b"", b"\n")
+    with file.open("a", encoding="utf-8") as stream:
+        stream.write("\n" * is_open + f"{line}\n")
 
 
 def doctor(config: ConfigFile = None) -> None:
