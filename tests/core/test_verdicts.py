@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from phasewatch import Policy, Result, compare, merge
 from phasewatch.comparison.outcome import CaseComparison, Change, Comparison
 from phasewatch.model.case import Case, Failure
-from phasewatch.model.run import Metric
+from phasewatch.model.run import Columns, Metric, Run
 from phasewatch.reports import html, markdown, phrases, text
 from tests.support import timings
 from tests.support.cuda import MS, US
@@ -363,3 +363,15 @@ def test_zeros_and_gaps_never_give_nan(jobs):
         "nan%" in report for report in [*reports, *(t.plain for t in text.render(comparison))]
     )
     assert not found(compare(base, base))
+
+
+def test_a_case_with_no_phases_spends_its_whole_budget_on_the_total():
+    def side(totals):
+        runs = [Run(id=str(ns), total_ns=ns, columns=Columns()) for ns in totals]
+        return Result(cases=[Case(name="test_sort", runs=runs)])
+
+    # A chance of 0.3%: within the budget of 1%, and not within a tenth of it.
+    base = [100, 104, 108, 112, 116]
+    [finding] = compare(side(base), side([ns + 15 for ns in base])).findings
+    assert (finding.path, finding.kind) == ((), "regression")
+    assert "no phases" in finding.detail

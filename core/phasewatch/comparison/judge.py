@@ -39,6 +39,7 @@ class Judge:
         self._series = all_series(table)
         self._limits_by_row: dict[int, Thresholds] = {}
         self._tested = [s for s in self._series if s.weight >= self._floor_ns(s.row)]
+        self._total_alpha = self._alpha * (_TOTAL if self._tested else 1)
 
     def _limits(self, row: int) -> Thresholds:
         row = row if self._policy.rules else ROOT
@@ -125,7 +126,7 @@ class Judge:
     def _diffuse(self, told: list[Finding]) -> Iterator[Finding]:
         """The total moved, and no phase can be named for it."""
         total, table = self._total, self._table
-        if not total or total.vetoed or not total.significant(self._alpha * _TOTAL):
+        if not total or total.vetoed or not total.significant(self._total_alpha):
             return
         if any(shared.machine / total.shift > 0.5 for shared in self._shared):
             return
@@ -152,7 +153,9 @@ class Judge:
             path=(),
             kind=kind,
             cause={Part.KERNEL: Cause.KERNEL, Part.COPY: Cause.MEMCPY}.get(part, Cause.HOST),
-            detail="the total moved, and no single phase accounts for it",
+            detail="the total moved, and no single phase accounts for it"
+            if table.head.phases.name
+            else "it has no phases; mark some with NVTX to see where",
             base_runs_ns=base_runs.tolist(),
             head_runs_ns=head_runs.tolist(),
         )
@@ -174,7 +177,7 @@ class Judge:
             noise=design.noise,
             total=totals.change_of(table, table.total),
             startup=startup,
-            detectable=ratio(total.detectable(self._alpha * _TOTAL)) if total else None,
+            detectable=ratio(total.detectable(self._total_alpha)) if total else None,
             detectable_in_phase=median(in_phases) if in_phases else None,
             runs_needed=needed,
             phases=list(totals.phase_rows(table)),
@@ -207,7 +210,7 @@ class Judge:
         excused = sum(max(m.delta_ns, 0) for m in self._moves if m.certain and m.part in WORK)
         if ratio(total.interval()[1]) - excused / self._table.size < RULED_OUT:
             return settled, "", None
-        needed = totals.runs_needed(self._table, total, self._alpha * _TOTAL)
+        needed = totals.runs_needed(self._table, total, self._total_alpha)
         remedy = totals.remedy(total, needed)
         doubt = (
             "The total looks slower, but not yet surely enough to raise an alarm"
@@ -219,6 +222,4 @@ class Judge:
     def _vetoed_rows(self) -> list[int]:
         rows = [m.row for m in self._moves if m.estimate.vetoed and self._matters(m)]
         total = self._total
-        return rows + [ROOT] * bool(
-            total and total.vetoed and total.significant(self._alpha * _TOTAL)
-        )
+        return rows + [ROOT] * bool(total and total.vetoed and total.significant(self._total_alpha))
