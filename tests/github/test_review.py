@@ -12,6 +12,7 @@ from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.upload import Expected
 from phasewatch.reports.markdown import MAX_BYTES, Section
 from tests.core.test_reports import HOSTILE, as_github_shows
+from tests.support import timings
 from tests.support.reviews import CRASHED, comparison, crowded, result
 
 
@@ -171,3 +172,10 @@ def test_the_largest_report_fits_and_says_what_it_left_out():
         assert len(text.encode()) <= MAX_BYTES
         assert f"and {7000 - text.count('**Host code:**'):,} more findings" in text
         assert "Left out for length" in text
+
+
+def test_the_short_comment_names_a_rename():
+    renamed = timings.result(1, renamed={"flux": "Riemann solver"})
+    said = review(compare(timings.result(), renamed)).comment()
+    assert "No regression" in said
+    assert "Compared as renamed: `step › flux` → `step › Riemann solver`." in said

@@ -186,5 +186,10 @@ class Comparison(Model):
         }
         return self.model_copy(update=rest)
 
+    def at(self, sha: str) -> Self:
+        """Reviewers know the pull request's commit, and have never seen the test merge."""
+        head = (self.head or Commit(sha=sha)).model_copy(update={"sha": sha})
+        return self.model_copy(update={"head": head})
+
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -9,7 +9,6 @@ from phasewatch.github import acceptance
 from phasewatch.github.acceptance import Acceptance, Slowdown
 from phasewatch.github.checks import Check, Conclusion
 from phasewatch.github.roster import Absent, Roster
-from phasewatch.model.result import Commit
 from phasewatch.reports import markdown, phrases
 from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import code, prose
@@ -33,7 +32,7 @@ class Review:
         self._head, self._roster, self._takes_commands = head, roster, takes_commands
         sections = sorted(sections, key=lambda section: str(section.comparison.testbed))
         self._sections, self._acceptances = acceptance.apply(
-            acceptances, [_at(head, section) for section in sections]
+            acceptances, [replace(each, comparison=each.comparison.at(head)) for each in sections]
         )
         self._comparisons = [section.comparison for section in self._sections]
         self._verdicts = {case.verdict for each in self._comparisons for case in each.cases}
@@ -123,12 +122,6 @@ class Review:
                 else "Intended?"
             )
             yield f"{lead} With write access, comment `{acceptance.COMMAND} REASON`."
-
-
-def _at(head: str, section: Section) -> Section:
-    """Reviewers know the pull request's commit, and have never seen the test merge."""
-    commit = (section.comparison.head or Commit(sha=head)).model_copy(update={"sha": head})
-    return replace(section, comparison=section.comparison.model_copy(update={"head": commit}))
 
 
 def _gravity(section: Section) -> int:

@@ -97,7 +97,19 @@ def brief(sections: Sequence[Section], notes: Sequence[str], title: str) -> str:
     if len(sections) > 1:
         named = [_linked(code(str(s.comparison.testbed), 80), s.link) for s in sections[:50]]
         said += f" On {', '.join(named)}{phrases.and_more(len(sections) - len(named), 'testbed')}."
-    return _joined(title, said, *_doubts(comparisons, [], 3), *notes, _footer(sections))
+    doubts = _doubts(comparisons, [], 3)
+    return _joined(title, said, _renamed(sections), *doubts, *notes, _footer(sections))
+
+
+def _renamed(sections: Sequence[Section]) -> str:
+    """A rename is a guess, which the author should be able to correct."""
+    renames = dict.fromkeys(
+        f"{code(words.path(found.old_path or ()), 80)} → {code(words.path(found.path), 80)}"
+        for found, *_ in entries(sections, Kind.RENAMED)
+    )
+    shown = list(renames)[:3]
+    more = phrases.and_more(len(renames) - len(shown), "phase")
+    return f"Compared as renamed: {', '.join(shown)}{more}." if shown else ""
 
 
 def _joined(title: str, *blocks: str) -> str:

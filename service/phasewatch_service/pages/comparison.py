@@ -41,6 +41,7 @@ def stored(
     comparison = unpack(Comparison, row.content)
     if page.form != "html":
         return report(comparison, page.form)
+    comparison = comparison.at(result.head_sha or result.commit_sha)
     accepted = accepting.granted(db, project, result.pr) if result.pr else []
     return page.show(
         "comparison", project, list, result=result, comparison=comparison, accepted=accepted

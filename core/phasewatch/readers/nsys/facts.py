@@ -60,5 +60,6 @@ def diagnostics(
             yield Caveat(
                 code=Code.NO_GPU_DATA,
                 message="nsys saw no CUDA work, so only host time is measured. If the program "
-                "does use a GPU, use an nsys that is as new as the driver.",
+                "does use a GPU, use an nsys that is as new as the driver; if not, leave cuda out "
+                "of capture.apis.",
             )
