@@ -47,7 +47,15 @@ def test_a_flat_list_names_the_shortest_phase_first_and_doubts_the_others():
         "Ocean": {"maybe_inherited"},
         "Total runtime": {"maybe_inherited"},
     }
-    assert "may be inherited" in markdown.render([markdown.Section(comparison, None)])
+    said = markdown.render([markdown.Section(comparison, None)])
+    assert "may be inherited" in said
+    assert (said.count("| `solver` |"), said.count("Also changed: `")) == (1, 1)
+
+
+def test_a_change_that_no_shorter_phase_explains_keeps_its_row():
+    base, head = runs(listed, 1, long=50, short=5), runs(listed, 2, long=80, short=7)
+    said = markdown.render([markdown.Section(phasewatch.compare(base, head))])
+    assert "| `solver` | `long` |" in said
 
 
 def test_phases_that_hold_the_slow_one_neither_shrink_its_change_nor_come_before_it():

@@ -45,7 +45,7 @@ def describe(table: Table, row: int) -> str:
     times = " → ".join(f"{most / usual:.2f}" for most, usual in zip(busiest, mean, strict=True))
     rank = max(ranks, key=ranks.count)
     who = "the slowest rank takes" if math.isnan(rank) else f"rank {rank:.0f} works"
-    return f"rank imbalance: {who} {times} times as long as the mean"
+    return f"rank imbalance: {who} {times} times as long as the mean (its time is shown)"
 
 
 def _mean_rank(table: Table, row: int) -> Floats:

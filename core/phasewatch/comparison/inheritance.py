@@ -1,5 +1,6 @@
 """Where a source does not say which phase lies in which, a finding may only be another's echo."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from phasewatch import words
@@ -9,6 +10,7 @@ from phasewatch.comparison.table import Table
 from phasewatch.model.caveats import Caveat, Code
 
 _MOST_SUSPECTS = 200
+_LEEWAY = 1.25  # a long phase adds its own noise to what it inherits
 
 
 def noting_inheritance(table: Table, findings: Sequence[Finding]) -> list[Finding]:
@@ -43,7 +45,24 @@ def noting_inheritance(table: Table, findings: Sequence[Finding]) -> list[Findin
     return list(map(noted, findings))
 
 
+def _may_inherit(finding: Finding) -> bool:
+    return any(caveat.code == Code.MAYBE_INHERITED for caveat in finding.warnings)
+
+
 def precedence(finding: Finding) -> tuple[int, bool, float]:
     """The order of findings in every report."""
-    inherited = any(caveat.code == Code.MAYBE_INHERITED for caveat in finding.warnings)
-    return list(Kind).index(finding.kind), inherited, -abs(finding.delta_ns)
+    return list(Kind).index(finding.kind), _may_inherit(finding), -abs(finding.delta_ns)
+
+
+def inherited(findings: Sequence[Finding]) -> set[int]:
+    """The places of those that may be inherited, where the others are large enough for that."""
+    explained: dict[tuple[str, Kind], float] = defaultdict(float)
+    for finding in findings:
+        if finding.path and not _may_inherit(finding):
+            explained[finding.case, finding.kind] += abs(finding.delta_ns)
+    return {
+        place
+        for place, finding in enumerate(findings)
+        if _may_inherit(finding)
+        and abs(finding.delta_ns) <= _LEEWAY * explained[finding.case, finding.kind]
+    }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from phasewatch import words
-from phasewatch.comparison.inheritance import precedence
+from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.reports import markdown_case, phrases
@@ -39,6 +39,7 @@ class Entry(NamedTuple):
     case: CaseComparison
     comparison: Comparison
     accepted: bool
+    inherited: bool
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,11 @@ def entries(sections: Sequence[Section], kind: Kind) -> list[Entry]:
     """Those that call for action first, and of these the largest."""
     found = []
     for section in sections:
-        cases = {case.name: case for case in section.comparison.cases}
+        whole, holders = section.comparison, inherited(section.comparison.findings)
+        cases = {case.name: case for case in whole.cases}
         found += [
-            Entry(finding, cases[finding.case], section.comparison, place in section.accepted)
-            for place, finding in enumerate(section.comparison.findings)
+            Entry(finding, cases[finding.case], whole, place in section.accepted, place in holders)
+            for place, finding in enumerate(whole.findings)
             if finding.kind == kind
         ]
     return sorted(found, key=lambda e: (e.accepted, e.case.in_doubt, precedence(e.finding)))
@@ -121,10 +123,12 @@ def _linked(text: str, link: str | None) -> str:
 
 
 def _blocks(
-    sections: Sequence[Section], found: Sequence[Entry], notes: Sequence[str], room: _Room
+    sections: Sequence[Section], changed: Sequence[Entry], notes: Sequence[str], room: _Room
 ) -> Iterator[str]:
     comparisons = [section.comparison for section in sections]
+    found = [entry for entry in changed if not entry.inherited]
     yield _findings(found, room.findings, named=len(sections) > 1)
+    yield _also([entry.finding for entry in changed if entry.inherited], room.findings)
     yield _totals(comparisons, max(room.findings // 2, 1))
     yield from _doubts(comparisons, found, room.findings)
     yield from notes
@@ -144,7 +148,7 @@ def _findings(found: Sequence[Entry], most: int, named: bool) -> str:
     if not found:
         return ""
     lines = [row("Case", "Phase", "Time", "Change (95% CI)", "Why"), "|---|---|--:|--:|---|"]
-    for finding, case, comparison, accepted in found[:most]:
+    for finding, case, comparison, accepted, _ in found[:most]:
         change, interval = phrases.change_and_interval(finding, case)
         standing = ", accepted" if accepted else " ⚠️" * case.in_doubt
         lines.append(
@@ -160,6 +164,19 @@ def _findings(found: Sequence[Entry], most: int, named: bool) -> str:
         more = words.plural(len(found) - most, "more finding")
         lines += ["", f"… and {more} in the full report."]
     return "\n".join(lines)
+
+
+def _also(holders: Sequence[Finding], most: int) -> str:
+    if not holders:
+        return ""
+    named = ", ".join(
+        f"{code(words.path(finding.path), 80)} ({words.percent(finding.change or 0)})"
+        for finding in holders[:most]
+    )
+    return (
+        f"Also changed: {named}{phrases.and_more(len(holders[most:]), 'phase')}. That may be "
+        "inherited from the phases above, as the timer does not tell a phase's own time."
+    )
 
 
 def _totals(comparisons: Sequence[Comparison], most: int) -> str:
@@ -195,7 +212,7 @@ def _doubts(comparisons: Sequence[Comparison], found: Sequence[Entry], most: int
 
 
 def _reproduce(found: Sequence[Entry]) -> str:
-    for finding, case, comparison, accepted in found:
+    for finding, case, comparison, accepted, _ in found:
         base = case.baseline.wanted if case.baseline else comparison.base and comparison.base.sha
         if base and finding.kind == Kind.REGRESSION and not accepted:
             return f"Reproduce: {code(reproduce_command(case, words.commit(base)), 400)}"
