@@ -12,6 +12,8 @@ from typing import Any
 import httpx
 
 import phasewatch
+from phasewatch.comparison.compare import with_own_base
+from phasewatch.model.result import Against, Commit
 from phasewatch.reports.overview import overview
 from tools.fake_github import FakeGitHub
 from tools.local_service import LocalService
@@ -31,7 +33,12 @@ _UPLOADS: list[tuple[str, dict[str, str | int]]] = [
 
 def _result(traces: str) -> phasewatch.Result:
     case = "heat" if "heat" in traces else "euler"
-    return phasewatch.merge(phasewatch.read(f, case) for f in sorted(_ROOT.glob(f"{traces}-run*")))
+    runs = phasewatch.merge(phasewatch.read(f, case) for f in sorted(_ROOT.glob(f"{traces}-run*")))
+    if not traces.endswith("heat-slowed"):
+        return runs
+    base = _result(traces.replace("slowed", "plain"))
+    against = Against(commit=Commit(sha="c4"), cases=base.cases, budget_shares={case: 0.5})
+    return runs.model_copy(update={"against": against})
 
 
 def _database(folder: Path) -> dict[str, Any]:
@@ -52,10 +59,11 @@ def _database(folder: Path) -> dict[str, Any]:
 
 def main(name: str) -> None:
     (target := _ROOT / "tests/releases" / name).mkdir(parents=True)
-    result = _result("tests/core/gpu_traces/heat-plain")
+    result = _result("tests/core/gpu_traces/heat-slowed")
     (target / "result.json.xz").write_bytes(lzma.compress(result.to_json().encode()))
     with TemporaryDirectory() as folder:
         facts = _database(Path(folder)) | {"shown": overview(result)}
+        facts["verdict"] = with_own_base(result).verdict
         with closing(sqlite3.connect(Path(folder, "phasewatch.db"))) as db:
             dump = "\n".join(db.iterdump())
     (target / "database.sql.xz").write_bytes(lzma.compress(dump.encode()))

@@ -36,7 +36,7 @@ def tone(origin: Origin) -> str:
 
 
 def within(origins: Sequence[Origin], path: PhasePath, figure: str) -> Origin | None:
-    """The largest that bears on this figure of this phase. One with no path bears on all phases."""
+    """The first that bears on this figure of this phase. One with no path bears on all phases."""
 
     def bears(origin: Origin) -> bool:
         below = figure in ("wall_ns", "gpu_ns") and origin.path[: len(path)] == path

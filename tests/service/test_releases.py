@@ -14,6 +14,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, create_engine, insert, select, text
 
 import phasewatch
+from phasewatch.comparison.compare import with_own_base
 from phasewatch.reports.overview import overview
 from phasewatch_migrations import upgrade
 from phasewatch_service.storage.schema import METADATA
@@ -36,8 +37,10 @@ def holds(new, old):
 
 @releases
 def test_a_result_file_shows_what_it_showed(release):
-    shown = json.loads(json.dumps(overview(phasewatch.read(release / "result.json.xz"))))
-    assert holds(shown, json.loads((release / "facts.json").read_text())["shown"])
+    result = phasewatch.read(release / "result.json.xz")
+    facts = json.loads((release / "facts.json").read_text())
+    assert holds(json.loads(json.dumps(overview(result))), facts["shown"])
+    assert with_own_base(result).verdict == facts.get("verdict", "no_baseline")
 
 
 def load(release, address, folder):
