@@ -24,6 +24,7 @@ NOISES = {
 }
 ROUGH = Noise(tails=4, correlation=0.5)
 _COMMITS = 200
+_MOST_SERIES = {"ruptures, l1": 50, "Otava": 200}  # these take up to a second for each
 
 
 def false_alarms(find: Finder, noise: Noise, trials: int) -> float:
@@ -110,11 +111,11 @@ def speed() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", type=int, default=2000)
-    parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--libraries", action="store_true", help="needs ruptures and apache-otava")
     options = parser.parse_args()
     for name, find in (libraries() if options.libraries else {"ours": change_points}).items():
-        of_series(name, find, options.series)
+        of_series(name, find, min(options.series, _MOST_SERIES.get(name, options.series)))
     if not options.libraries:
         of_cases(options.cases)
         speed()
