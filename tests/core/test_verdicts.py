@@ -1,4 +1,7 @@
 import json
+import random
+import re
+from itertools import cycle
 
 import pytest
 from hypothesis import given, settings
@@ -63,6 +66,24 @@ def test_shared_noise_cancels():
     )
     assert found(comparison) == SLOWER_FLUX
     assert comparison.cases[0].total.ci[0] < 0
+
+
+@pytest.mark.parametrize(("pace", "said"), [(0.75, ["25% less"]), (1.2, ["20% more"]), (1.03, [])])
+def test_a_finding_far_from_the_measured_time_says_why(pace, said):
+    def shaken(thread, _, flux, pace, loads):
+        machine, rng = pace * next(loads), random.Random(flux * next(loads))
+        on_host(thread, lambda ns: ns * machine * rng.gauss(1, 0.002), flux=flux)
+
+    loads = cycle([0.8, 0.9, 1, 1.1, 1.25])
+    comparison = compare(
+        measured(shaken, flux=4, pace=1, loads=loads),
+        measured(shaken, flux=6, pace=pace, loads=loads),
+    )
+    [finding] = comparison.findings
+    assert finding.change == pytest.approx(0.5, abs=0.03)
+    assert [w.code for w in finding.warnings] == ["other_pace"] * len(said)
+    above_the_fold = markdown.render([markdown.Section(comparison)]).partition("<details>")[0]
+    assert re.findall(r"other phases took about (.*) time than", above_the_fold) == said
 
 
 def test_everything_slowing_together_is_one_finding(base):

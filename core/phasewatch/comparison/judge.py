@@ -15,6 +15,7 @@ from phasewatch.comparison.moves import Move, measure, within_rounding
 from phasewatch.comparison.noise import FEW_RUNS
 from phasewatch.comparison.origins import origins, without_echoes
 from phasewatch.comparison.outcome import RULED_OUT, CaseComparison, Cause, Finding, Kind, Verdict
+from phasewatch.comparison.pace import noting_pace
 from phasewatch.comparison.series import all_series
 from phasewatch.comparison.table import ROOT, Table
 from phasewatch.comparison.together import Together, shared_change
@@ -119,9 +120,8 @@ class Judge:
         rows = {table.row_of(finding.path) for finding in told}
         told += findings.of_structure(table, self._moves, rows)
         told = [f for f in told if not self._limits(table.row_of(f.path)).mute]
-        return noting_inheritance(table, told) + [
-            finding for _, finding in self._metrics if finding
-        ]
+        told = noting_inheritance(table, noting_pace(table, self._tested, told))
+        return told + [finding for _, finding in self._metrics if finding]
 
     def _diffuse(self, told: list[Finding]) -> Iterator[Finding]:
         """The total moved, and no phase can be named for it."""

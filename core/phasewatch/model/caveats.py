@@ -39,6 +39,7 @@ class Code(StrEnum):
     CASES_GONE = "cases_gone"
     STAND_IN = "stand_in"
     OTHER_SOURCE = "other_source"
+    OTHER_PACE = "other_pace"
     MAYBE_INHERITED = "maybe_inherited"
     NOT_COMPARED = "not_compared"
 
