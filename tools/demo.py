@@ -117,6 +117,9 @@ def show(folder: Path, replay: bool, record: bool) -> None:
             [comment] = github.comments(change.pr or 0)
             print(f"\n== The comment on pull request {change.pr} ({change.subject}),")
             print(f"== as a local stand-in for GitHub received it\n\n{comment['body']}")
+            if "Inconclusive:" in comment["body"]:
+                print("== This machine's speed wandered too far to rule out a small slowdown.")
+                print("== phasewatch then raises no alarm, and gives no all-clear either.")
         show_the_dashboard(folder, service.url)
 
 
