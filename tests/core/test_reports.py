@@ -26,6 +26,7 @@ HOSTILE = [
     "two\nlines\r\x1b[31m",
     "**bold** _it_ [red]",
     "=1+1",
+    "a `@someone <b>` c",
     "计算" * 500,
 ]
 
@@ -65,6 +66,15 @@ class Page(HTMLParser):
 
 def as_github_shows(source):
     return Page(MarkdownIt("commonmark").enable("table").render(source))
+
+
+@pytest.mark.parametrize("typed", ["phasewatch run --against", "warmup = 1", 'f("@a <b>")'])
+def test_what_a_message_says_to_type_is_shown_as_code(typed):
+    caveats = [Caveat(code="odd_run", message=f"Try `{typed}`, or not.")]
+    comparison = compare(*slowed("plain")).model_copy(update={"warnings": caveats})
+    for page in (as_github_shows(comment(comparison)), Page(html.render(comparison))):
+        assert f"Try {typed}, or not." in page.text
+        assert "Try , or not." in page.prose
 
 
 @pytest.mark.parametrize("name", HOSTILE, ids=range(len(HOSTILE)))

@@ -12,6 +12,7 @@ from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, V
 from phasewatch.reports import phrases, pictures
 from phasewatch.reports.differences import differences
 from phasewatch.reports.markdown import reproduce_command
+from phasewatch.reports.markup import TO_TYPE
 
 _DIRECTION_CONTROLS = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 
@@ -45,8 +46,9 @@ def _in_order(value: object) -> object:
 
 
 def _commands(message: str) -> Markup:
-    """Our messages put commands in backticks."""
-    return Markup(re.sub(r"`(phasewatch[^`]*)`", r"<code>\1</code>", escape(_in_order(message))))
+    """Our messages put commands and settings in backticks."""
+    escaped = str(escape(_in_order(message)))  # as Markup, it would escape the tags too
+    return Markup(TO_TYPE.sub(r"<code>\1</code>", escaped))
 
 
 def _gravest_first(comparison: Comparison) -> list[tuple[CaseComparison, list[Finding]]]:

@@ -5,8 +5,8 @@ import re
 from phasewatch import words
 
 _PLAIN = re.compile(r"[^\W_]|[ ,;%+−→×›'\"()=/…-]|[.:](?= |$)|(?<=\d)\.(?=\d)")
-# Only between spaces: a neighbour's backticks would join its own.
-_COMMAND = re.compile(r"(?<!\S)`(phasewatch [^`]+)`(?=[.,;]?(?: |$))")
+# What a message says to type. Only between spaces: a neighbour's backticks would join its own.
+TO_TYPE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,;]?(?: |$))")
 
 
 def code(text: str, width: int = 200) -> str:
@@ -19,7 +19,7 @@ def code(text: str, width: int = 200) -> str:
 
 def prose(text: str, width: int = 600) -> str:
     """A sentence that may hold users' text: any word that is not plain becomes a code span."""
-    pieces = _COMMAND.split(words.clip(words.printable(text), width))
+    pieces = TO_TYPE.split(words.clip(words.printable(text), width))
     return "".join(
         code(piece, width) if number % 2 else re.sub(r"\S+", lambda word: _word(word[0]), piece)
         for number, piece in enumerate(pieces)
