@@ -9,15 +9,20 @@ from tests.support.actions import WRITER, Origin, run_action
 READER = dict.fromkeys(WRITER, "read")
 
 
-def test_main_a_pull_request_and_a_fork(repo, app, hub, traced, tmp_path):
-    origin = Origin(tmp_path / "origin", hub)
-
+def acting(app, hub, origin, env, **always):
     def act(job, **inputs):
         token, workspace = hub.identity.workflow_token(**READER), origin.checkout(job["GITHUB_SHA"])
-        inputs |= {"url": app.url, "install": "false", "runs": "1"}
-        done = run_action(workspace, traced.env | job, token, **inputs)
+        inputs |= {"url": app.url, "install": "false", **always}
+        done = run_action(workspace, env | job, token, **inputs)
         assert done.status == 0, done.log
         return done
+
+    return act
+
+
+def test_main_a_pull_request_and_a_fork(repo, app, hub, traced, tmp_path):
+    origin = Origin(tmp_path / "origin", hub)
+    act = acting(app, hub, origin, traced.env, runs="1")
 
     stale = origin.commit(files={"solver.py": solver(20), "phasewatch.toml": SETTINGS})
     origin.commit(files={"solver.py": solver(2)})
@@ -53,13 +58,7 @@ def test_an_interleaved_pull_request_needs_no_stored_baseline(repo, app, hub, sh
     times = "phase,seconds\nflux,{}.000\nupdate,50.000\n".format
     base = origin.commit(files={"phasewatch.toml": settings, "times.csv": times(100)})
     head = origin.commit("slower", {"times.csv": times(130)})
-
-    def act(job, **inputs):
-        token, workspace = hub.identity.workflow_token(**READER), origin.checkout(job["GITHUB_SHA"])
-        inputs |= {"url": app.url, "install": "false", "interleave": "true"}
-        done = run_action(workspace, sh.env | job, token, **inputs)
-        assert done.status == 0, done.log
-        return done
+    act = acting(app, hub, origin, sh.env, interleave="true")
 
     assert (
         act(origin.pull_request(3, "slower"), token=repo.token).outputs["verdict"] == "regression"
