@@ -228,10 +228,9 @@ def _details(section: Section, room: _Room, named: bool) -> str:
     cases = sorted(comparison.cases, key=phrases.gravity)
     title = phrases.tally(cases) if named or len(cases) > 1 else "Phases"
     blocks = [f"[Full report]({section.link})" if section.link and named else ""]
-    shown = cases[: room.cases]
-    shared = [w for w in cases[0].warnings if all(w in c.warnings for c in cases)] * (
-        len(shown) > 1
-    )
+    shown, shared = cases[: room.cases], []
+    if len(shown) > 1:
+        shared = [w for w in cases[0].warnings if all(w in c.warnings for c in cases)]
     for case in shown:
         findings = [finding for finding in comparison.findings if finding.case == case.name]
         blocks += markdown_case.blocks(case, findings, named or len(cases) > 1, shared)
