@@ -11,6 +11,7 @@ import random
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -55,6 +56,13 @@ def record(rounds: int) -> None:
     RECORDINGS.write_bytes(lzma.compress(json.dumps(recorded).encode()))
 
 
+@cache
+def stored() -> Recordings:
+    """Each variant's runs, in the order of the rounds."""
+    recorded = json.loads(lzma.decompress(RECORDINGS.read_bytes()))
+    return {variant: list(map(Result.model_validate, runs)) for variant, runs in recorded.items()}
+
+
 def _trials(
     recordings: Recordings, base: str, head: str, runs: int, apart: bool
 ) -> Iterator[Trial]:
@@ -94,10 +102,6 @@ def main() -> None:
     parser.add_argument("--record", type=int, metavar="ROUNDS")
     if rounds := parser.parse_args().record:
         record(rounds)
-    stored = json.loads(lzma.decompress(RECORDINGS.read_bytes()))
-    recordings = {
-        variant: list(map(Result.model_validate, runs)) for variant, runs in stored.items()
-    }
     modes = {
         "10 runs": (10, False),
         "5 runs": (5, False),
@@ -105,7 +109,7 @@ def main() -> None:
         "1 run, history": (1, True),
     }
     for mode, (runs, apart) in modes.items():
-        outcomes = score(recordings, runs, apart)
+        outcomes = score(stored(), runs, apart)
         print(
             f"{mode:15}",
             ", ".join(f"{k} {sum(v)}/{len(v)}" for k, v in outcomes.items()),
