@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from phasewatch.readers.nsys.tool import Nsys
 
-_WORK = "start end deviceId correlationId globalPid"
+_WORK = "start end deviceId streamId correlationId globalPid"
 _CALL = "start end globalTid correlationId nameId"
 _COLUMNS = {
     "NVTX_EVENTS": "start end eventType text globalTid textId domainId",

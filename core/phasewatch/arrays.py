@@ -1,4 +1,4 @@
-"""Names for the NumPy arrays that core passes around."""
+"""Names for the NumPy arrays that core passes around, and their median."""
 
 from typing import Any
 
@@ -8,3 +8,18 @@ from numpy.typing import NDArray
 Ints = NDArray[np.integer[Any]]  # narrow where ten million of them are kept
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+
+
+def median_of_known(values: Floats, axis: int = 0) -> Floats:
+    """The median of what is not NaN, or else NaN. Many times faster than `np.nanmedian`."""
+    if not (count := values.shape[axis]):
+        return np.full(np.delete(values.shape, axis), np.nan)
+    ordered = np.sort(values, axis=axis)
+    if not np.isnan(ordered.take(-1, axis)).any():
+        low, high = ordered.take((count - 1) // 2, axis), ordered.take(count // 2, axis)
+    else:
+        known = (~np.isnan(ordered)).sum(axis=axis, keepdims=True)
+        places = (known - 1) // 2, known // 2
+        low, high = (np.take_along_axis(ordered, at, axis).squeeze(axis) for at in places)
+    middle: Floats = (low + high) / 2
+    return middle

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from phasewatch import words
 from phasewatch.arrays import Floats, Ints
-from phasewatch.model.figures import median_of_runs, plain
+from phasewatch.arrays import median_of_known, plain
 
 MOST_POINTS = 1000
 MOST_LINES = 5  # the style sheet has a look for each
@@ -62,7 +62,7 @@ def level(values: Floats) -> Floats:
     levels, known = np.full(len(values), np.nan), ~np.isnan(values)
     if known.any():
         padded = np.pad(values[known], _LEVEL_WINDOW // 2, constant_values=np.nan)
-        levels[known] = median_of_runs(sliding_window_view(padded, _LEVEL_WINDOW).T)
+        levels[known] = median_of_known(sliding_window_view(padded, _LEVEL_WINDOW).T)
     return levels
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phasewatch.arrays import median_of_known
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
@@ -95,7 +96,7 @@ def _alike(old: _Traits, new: _Traits) -> bool:
 def _traits(case: Case) -> dict[PhasePath, _Traits]:
     paths = case.phases.paths
     calls, wall = (
-        np.nan_to_num(figures.median_of_runs(figures.column(case, name))).tolist()
+        np.nan_to_num(median_of_known(figures.column(case, name))).tolist()
         for name in ("calls", "wall_ns")
     )
     children: dict[PhasePath, list[PhasePath]] = defaultdict(list)

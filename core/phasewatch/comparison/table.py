@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.arrays import Flags, Floats, Ints, median_of_known
 from phasewatch.comparison.noise import Design
 from phasewatch.comparison.renames import new_paths
 from phasewatch.model import figures
@@ -97,7 +97,7 @@ class Table:
 
     def medians(self, values: Floats) -> tuple[Floats, Floats]:
         base, head = self.design.sides(values)
-        return figures.median_of_runs(base), figures.median_of_runs(head)
+        return median_of_known(base), median_of_known(head)
 
     def both(self, name: str, row: int) -> tuple[float, float]:
         """A figure's median in the baseline and the head; 0 where it was not measured."""

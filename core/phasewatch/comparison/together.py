@@ -6,11 +6,10 @@ from statistics import median
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, median_of_known
 from phasewatch.comparison.estimate import Estimate
 from phasewatch.comparison.noise import Design
 from phasewatch.comparison.series import Series
-from phasewatch.model import figures
 from phasewatch.model.run import Part
 
 _FEWEST_PHASES = 3
@@ -42,7 +41,7 @@ def shared_change(
     levels -= design.sides(levels)[0].mean(axis=0)
     shifts, machine = design.sides(levels)[1].mean(axis=0), 0.0
     # A run's middle phase, rather than the mean, so that a few real changes do not count.
-    estimate = design.difference(figures.median_of_runs(levels.T), main[0].bound)
+    estimate = design.difference(median_of_known(levels.T), main[0].bound)
     if not design.same_job and (split := _apart_from_the_machine(design, levels, shifts)):
         estimate, machine, shifts = split
     slack = median(float(s.table.rounding[s.row]) / min(s.base_ns, s.head_ns) for s in main)
@@ -57,7 +56,7 @@ def shared_change(
 
 def _per_call(series: Series) -> Floats:
     if series.windows is not None:
-        return figures.median_of_runs(series.windows.T)
+        return median_of_known(series.windows.T)
     level: Floats = np.log(
         np.where(series.ns > 0, series.ns, np.nan) / np.nan_to_num(series.calls, nan=1)
     )

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, median_of_known
 from phasewatch.comparison.blend import Blend
 from phasewatch.comparison.noise import HEAD, Design
 from phasewatch.comparison.series import Series
-from phasewatch.model import figures
 from phasewatch.model.run import WORK
 
 _POOL = 16
@@ -45,7 +44,7 @@ class Witnesses:
         """The whole time, against the middle one of the other series."""
         others = [s for s in self._steady_totals if s.row != series.row][:_POOL]
         if (key := tuple(others)) not in self._levels:
-            level = figures.median_of_runs(np.array([self._steady_totals[s] for s in others]))
+            level = median_of_known(np.array([self._steady_totals[s] for s in others]))
             enough = len(others) >= _FEWEST_FOR_A_LEVEL
             self._levels[key] = level[:, None, None] if enough else np.zeros((len(series.ns), 1, 0))
         return Blend(self._design, self._logs(series)[:, None], self._levels[key], series.bound)

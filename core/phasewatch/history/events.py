@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, median_of_known
 from phasewatch.history.noise import LASTING
 from phasewatch.history.panel import Move
-from phasewatch.model.figures import median_of_runs
 
 _FEWEST_STAIRS = 3
 _VAGUE = 2  # commits between the first suspect and the last
@@ -48,7 +47,7 @@ class Event:
         return series[..., before].T, series[..., after].T
 
     def medians(self, series: Floats) -> tuple[Floats, Floats]:
-        before, after = map(median_of_runs, self.sides(series))
+        before, after = map(median_of_known, self.sides(series))
         return before, after
 
     def levels(self, series: Floats) -> Levels:
@@ -56,7 +55,7 @@ class Event:
         before, after = self.medians(series)
         sides = zip(self.sides(series), (before, after), strict=True)
         # 1.86 times the median deviation, over the root of the count, is a median's error.
-        errors = (1.86 * median_of_runs(np.abs(s - m)) / math.sqrt(len(s)) for s, m in sides)
+        errors = (1.86 * median_of_known(np.abs(s - m)) / math.sqrt(len(s)) for s, m in sides)
         return Levels(float(before), float(after), math.hypot(*errors))
 
     def may_echo(self, move: Move) -> bool:

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.arrays import Flags, Floats, Ints, median_of_known
 from phasewatch.history.changes import FEWEST_COMMITS, Change, fit, fit_one, restless
 from phasewatch.history.noise import despiked
-from phasewatch.model.figures import median_of_runs
 from phasewatch.model.run import Part
 
 _FEWEST_TO_SHARE, _FEWEST_TO_CANCEL, _MOST_MEMBERS = 3, 5, 200
@@ -87,8 +86,8 @@ def moves_of_total(total: Floats, alpha: float) -> list[Move]:
 def _middle(logs: Floats, present: Flags) -> Floats:
     """The middle phase of each commit, which a few changed phases do not move."""
     known = np.where(present, logs, np.nan)
-    centred = known - median_of_runs(known.T)[:, None]
-    middle: Floats = np.nan_to_num(median_of_runs(centred))
+    centred = known - median_of_known(known.T)[:, None]
+    middle: Floats = np.nan_to_num(median_of_known(centred))
     return middle
 
 

@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, median_of_known
 from phasewatch.model.case import Case
 from phasewatch.model.run import WINDOWS, Metric, Run
 
@@ -51,7 +51,7 @@ def depth_first(parents: Sequence[int]) -> list[int]:
 
 def total_of(case: Case) -> float | None:
     """The median run's total, start-up included."""
-    return plain(float(median_of_runs(np.array([run.total_ns for run in case.runs], float))))
+    return plain(float(median_of_known(np.array([run.total_ns for run in case.runs], float))))
 
 
 def steady_totals(runs: Sequence[Run]) -> Floats:
@@ -78,16 +78,6 @@ def shown(case: Case) -> dict[str, Floats]:
     if any(run.columns.projected_ns for run in case.runs):
         gpu["projected_ns"] = column(case, "projected_ns")
     return {name: column(case, name) for name in _AS_STORED} | gpu | summed
-
-
-def median_of_runs(values: Floats) -> Floats:
-    """The median along the first axis of what was measured; NaN where nothing was."""
-    if not len(values):
-        return np.full(values.shape[1:], np.nan)
-    ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0, keepdims=True)
-    low, high = (np.take_along_axis(ordered, at, axis=0) for at in ((known - 1) // 2, known // 2))
-    middle: Floats = (low[0] + high[0]) / 2
-    return middle
 
 
 def plain(value: float) -> float | None:

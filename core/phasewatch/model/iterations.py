@@ -20,6 +20,7 @@ def per_iteration(case: Case, iterations: int, total_ns: int) -> Case:
     columns = {
         name: values if name in _OF_ONE_CALL else [value and each(value) for value in values]
         for name, values in run.columns.measured().items()
+        if not name.startswith("gap_")  # they include the pauses between the rounds
     }
     gpu = run.gpu and run.gpu.model_copy(
         update={name: each(ns) for name, ns in run.gpu if name.endswith("_ns")}
@@ -34,6 +35,8 @@ def per_iteration(case: Case, iterations: int, total_ns: int) -> Case:
         "total_ns": each(total_ns),
         "startup_ns": each(run.startup_ns),
         "outside_ns": 0,
+        "overlapped_ns": None,
+        "lost_launches": run.lost_launches and each(run.lost_launches),
         "gpu": gpu,
         "columns": Columns.model_validate(columns),
         "details": [d.model_copy(update={"kernels": kernels(d.kernels)}) for d in run.details],

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, median_of_known
 from phasewatch.errors import PhasewatchError
 from phasewatch.model import figures
 from phasewatch.model.case import Case
@@ -43,13 +43,16 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
     own = steady_times(case)
     work = np.nansum([own[part] for part in WORK], axis=0)
     weight = np.nansum(list(own.values()), axis=(0, 1))
-    totals = [rank.total_ns for rank in ranks if rank.total_ns is not None]
     run = Run(
         id=run_id(*(rank.id for rank in ranks)),
-        total_ns=max(totals, default=None),
+        total_ns=max(_known(rank.total_ns for rank in ranks), default=None),
         rounding_ns=max(filter(None, (rank.rounding_ns for rank in ranks)), default=None),
         startup_ns=max(rank.startup_ns for rank in ranks),
         outside_ns=max(rank.outside_ns for rank in ranks),
+        overlapped_ns=sum(_known(rank.overlapped_ns for rank in ranks)) / len(ranks) or None,
+        span_ns=max((r.total_ns + r.outside_ns for r in ranks if r.total_ns), default=None),
+        lifetime_ns=max(_known(rank.lifetime_ns for rank in ranks), default=None),
+        lost_launches=sum(_known(rank.lost_launches for rank in ranks)) or None,
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
         columns=_columns(case, work, np.array(numbers or range(len(ranks)))),
         details=_details(ranks, set(np.argsort(-weight)[:DETAILED_PHASES].tolist())),
@@ -58,14 +61,16 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
     return case.model_copy(update={"runs": [run], "ranks": len(ranks)})
 
 
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
 def _columns(case: Case, work: Floats, numbers: Floats) -> Columns:
     names = dict.fromkeys(name for rank in case.runs for name in rank.columns.measured())
     joined = {}
     for name in names:
         values = figures.column(case, name)
-        joined[name] = (
-            figures.median_of_runs(values) if name in _AVERAGED else figures.added(list(values))
-        )
+        joined[name] = median_of_known(values) if name in _AVERAGED else figures.added(list(values))
     wall = figures.column(case, "wall_ns")
     entered = ~np.isnan(wall) & (figures.column(case, "calls") != 0)
     wall = np.where(entered, wall, np.nan)

@@ -71,6 +71,10 @@ class Columns(Model):
     startup_wait_ns: Column = None
     startup_communication_ns: Column = None
 
+    # Of the run's `outside_ns`: what lies just before this phase's calls, and just after them.
+    gap_before_ns: Column = None
+    gap_after_ns: Column = None
+
     rank_count: Column = None
     rank_min_ns: Column = None
     rank_mean_ns: Column = None  # where it is not `wall_ns` over `rank_count`
@@ -146,6 +150,11 @@ class Run(Model):
     rounding_ns: Amount | None = None  # of the total, and of the GPU time of no phase
     startup_ns: Amount = 0
     outside_ns: Amount = 0  # between the first event and the last, yet not part of the total
+    # Host time that no range covers, while the GPU works. It is part of the total.
+    overlapped_ns: Amount | None = None
+    span_ns: Amount | None = None  # of several ranks: the longest from first event to last
+    lifetime_ns: Amount | None = None  # of the traced process, or of the capture range
+    lost_launches: Amount | None = None  # kernel launches for which the trace holds no GPU work
     gpu: GpuTotals | None = None
     columns: Columns
     details: list[Detail] = []

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, median_of_known
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
@@ -52,9 +52,9 @@ def summarise(case: Case) -> Records:
         first = np.array(whole.get(figure, [None] * len(case.runs)), float)
         records[figure] = _extent(np.column_stack([first, shown[figure]]))
     for part, times in steady_times(case).items():
-        records[part.value][1:] = figures.median_of_runs(times)
+        records[part.value][1:] = median_of_known(times)
     stray = np.array([run.gpu and run.gpu.unattributed_ns for run in case.runs], float)
-    records[Part.KERNEL.value][0] = figures.median_of_runs(stray)
+    records[Part.KERNEL.value][0] = median_of_known(stray)
     return records
 
 
@@ -64,7 +64,7 @@ def combine(jobs: Records) -> Records:
         return jobs[0]  # type: ignore[no-any-return]
     records = unmeasured(*jobs.shape[1:])
     for name in RECORD.names or ():
-        records[name] = figures.median_of_runs(jobs[name])
+        records[name] = median_of_known(jobs[name])
     for figure in FIGURES:
         records[figure][..., 0] = np.fmin.reduce(jobs[figure][..., 0])
         records[figure][..., 2] = np.fmax.reduce(jobs[figure][..., 2])
@@ -72,5 +72,5 @@ def combine(jobs: Records) -> Records:
 
 
 def _extent(values: Floats) -> Floats:
-    ends = np.fmin.reduce(values), figures.median_of_runs(values), np.fmax.reduce(values)
+    ends = np.fmin.reduce(values), median_of_known(values), np.fmax.reduce(values)
     return np.stack(ends, axis=-1)

@@ -8,6 +8,7 @@ from statistics import median, mode
 from typing import Any
 
 from phasewatch import words
+from phasewatch.arrays import median_of_known
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
@@ -55,7 +56,7 @@ def case_overview(case: Case) -> Data:
 
 
 def _phases(case: Case, kernel_names: list[str]) -> list[Data]:
-    shown = {name: figures.median_of_runs(values) for name, values in figures.shown(case).items()}
+    shown = {name: median_of_known(values) for name, values in figures.shown(case).items()}
     uses = defaultdict(list)
     for run in case.runs:
         for detail in run.details:
@@ -76,7 +77,7 @@ def _phases(case: Case, kernel_names: list[str]) -> list[Data]:
 
 def _ranks(case: Case, wall: Iterable[float]) -> list[Data | None]:
     count, low, mean, high = (
-        figures.median_of_runs(figures.column(case, name))
+        median_of_known(figures.column(case, name))
         for name in ("rank_count", "rank_min_ns", "rank_mean_ns", "rank_max_ns")
     )
     slowest = figures.column(case, "slowest_rank")

@@ -10,7 +10,6 @@ from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.kernel_names import family
 from phasewatch.model.run import RANGE_COST_NS
 from phasewatch.timeline import groups
-from phasewatch.timeline.attribution import launches_without_work
 from phasewatch.timeline.events import Timeline, WorkKind
 from phasewatch.timeline.tree import PhaseTree
 
@@ -18,7 +17,7 @@ _MANY_CALLS = 100
 
 
 def doubts(
-    timeline: Timeline, tree: PhaseTree, owner: Ints, columns: dict[str, Ints]
+    timeline: Timeline, tree: PhaseTree, owner: Ints, columns: dict[str, Ints], lost: int
 ) -> Iterator[Caveat]:
     calls, unclosed = columns["calls"], columns["unclosed"]
     if unclosed.any():
@@ -44,10 +43,10 @@ def doubts(
             "domains, or calls with no kernel in common). A change in one is diluted by the other. "
             "Give each its own name.",
         )
-    if missing := launches_without_work(timeline):
+    if lost:
         yield Caveat(
             code=Code.MISSING_KERNELS if len(timeline.work) else Code.NO_GPU_DATA,
-            message=f"The trace holds no GPU work for {words.plural(missing, 'launch')}, so GPU "
+            message=f"The trace holds no GPU work for {words.plural(lost, 'launch')}, so GPU "
             "time is missing. Synchronise before the program ends, and use an nsys that is as new "
             "as the driver.",
         )

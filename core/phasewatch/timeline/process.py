@@ -19,8 +19,8 @@ from phasewatch.model.run import (
     Spread,
     run_id,
 )
-from phasewatch.timeline import attribution, checks, groups, kernels
-from phasewatch.timeline.events import CallKind, Ending, GpuWork, Intervals, Timeline, WorkKind
+from phasewatch.timeline import attribution, checks, groups, kernels, unmarked
+from phasewatch.timeline.events import CallKind, Ending, GpuWork, Timeline, WorkKind
 from phasewatch.timeline.intervals import Coverage
 from phasewatch.timeline.nesting import span_of
 from phasewatch.timeline.spreads import CallOrder
@@ -61,14 +61,18 @@ def summarise(timeline: Timeline, name: str) -> Case:
                 spreads[part] = order.spreads(values - startup, heaviest)
 
     uses, kernel_names = kernels.main_kernels(timeline, work_phase, [-1, *heaviest])
-    stored, total, (first, last) = _stored(columns), _total(tree, work), span_of(tree.ranges, work)
+    stored, (first, last) = _stored(columns), span_of(tree.ranges, work)
+    marked = unmarked.Marked(tree, work)
+    lost = attribution.launches_without_work(timeline)
     run = Run(
         id=run_id(list(tree.domains), stored, first, last, timeline.process),
-        total_ns=total,
-        outside_ns=last - first - total if total else 0,
+        total_ns=marked.total_ns,
+        outside_ns=last - first - marked.total_ns if marked.total_ns else 0,
+        overlapped_ns=marked.overlapped_ns(timeline.calls) or None,
+        lost_launches=lost or None,
         startup_ns=_startup(tree, order),
         gpu=_gpu_totals(tree, work, work_phase, uses[-1]) if len(work) else None,
-        columns=Columns.model_validate(stored),
+        columns=Columns.model_validate(stored | marked.gaps()),
         details=[
             Detail(
                 phase=phase,
@@ -77,7 +81,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
             )
             for phase in heaviest
         ],
-        warnings=list(checks.doubts(timeline, tree, owner, columns)),
+        warnings=list(checks.doubts(timeline, tree, owner, columns, lost)),
     )
     return Case(name=name, phases=PhaseTable.of(tree.domains), kernels=kernel_names, runs=[run])
 
@@ -138,13 +142,6 @@ def _stored(columns: dict[str, Ints]) -> dict[str, list[int | None]]:
         for name in ("wall_ns", "self_ns", "first_ns", "median_ns", "p95_ns"):
             stored[name][phase] = None
     return stored
-
-
-def _total(tree: PhaseTree, work: GpuWork) -> int | None:
-    """The time in which a phase was open or the GPU was at work."""
-    outermost = tree.timed & ((tree.parent < 0) | ~tree.timed[tree.parent])
-    ranges = Intervals(tree.ranges.start[outermost], tree.ranges.end[outermost])
-    return Coverage(ranges, work).total if len(ranges) or len(work) else None
 
 
 def _startup(tree: PhaseTree, order: CallOrder) -> int:

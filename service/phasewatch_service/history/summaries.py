@@ -7,6 +7,7 @@ import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from phasewatch.arrays import median_of_known
 from phasewatch.model import figures, summary
 from phasewatch.model.case import Case
 from phasewatch_service.history.tables import Layout, Summary, TrackedCase
@@ -17,7 +18,7 @@ from phasewatch_service.storage.tables import StoredResult
 def store(db: Session, result: StoredResult, cases: Sequence[Case], dirty: bool) -> None:
     ids = _case_ids(db, result, cases)
     for case, layout_id in zip(cases, _layout_ids(db, cases, ids), strict=True):
-        steady = figures.median_of_runs(figures.steady_totals(case.runs))
+        steady = median_of_known(figures.steady_totals(case.runs))
         db.add(
             Summary(
                 result_id=result.id,

@@ -87,13 +87,20 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
         raise EmptyTrace(_why_empty(annotated, backward, warnings))
 
     warnings = [*_flaws(annotated, backward, strings), *warnings]
-    environment = facts.environment(database, strings)
-    return [_with_facts(case, warnings, environment) for case in cases]
+    environment, lifetime = facts.environment(database, strings), facts.lifetime_ns(database)
+    return [_with_facts(case, warnings, environment, lifetime) for case in cases]
 
 
-def _with_facts(case: Case, warnings: list[Caveat], environment: dict[str, str]) -> Case:
+def _with_facts(
+    case: Case, warnings: list[Caveat], environment: dict[str, str], lifetime_ns: int | None
+) -> Case:
     runs = [
-        run.model_copy(update={"warnings": one_of_each([*run.warnings, *warnings])})
+        run.model_copy(
+            update={
+                "warnings": one_of_each([*run.warnings, *warnings]),
+                "lifetime_ns": None if run.iterations else lifetime_ns,
+            }
+        )
         for run in case.runs
     ]
     return case.model_copy(update={"runs": runs, "environment": environment})

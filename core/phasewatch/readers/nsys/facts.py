@@ -31,6 +31,12 @@ def environment(database: Database, strings: Strings) -> dict[str, str]:
     return {"driver": driver} if driver else {}
 
 
+def lifetime_ns(database: Database) -> int | None:
+    """How long nsys recorded: the life of the process, or the capture range."""
+    found = database.select("ANALYSIS_DETAILS", "duration", where="duration > 0")
+    return next((ns for (ns,) in found if isinstance(ns, int)), None)
+
+
 def rank_numbers(database: Database) -> dict[int, int]:
     if not database.has("MPI_RANKS", "globalTid", "rank"):
         return {}
