@@ -11,12 +11,12 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import Engine, select, update
 from sqlalchemy.orm import Session
 
-from phasewatch.comparison.compare import compare
 from phasewatch.comparison.outcome import Verdict
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.result import Commit, Result, Testbed
 from phasewatch.model.upload import Placement
 from phasewatch.readers import result_file
+from phasewatch.verdicts import compare
 from phasewatch_service.projects import registry, tokens
 from phasewatch_service.projects.scopes import Scope
 from phasewatch_service.results import indexing, judging

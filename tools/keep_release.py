@@ -12,9 +12,9 @@ from typing import Any
 import httpx
 
 import phasewatch
-from phasewatch.comparison.compare import with_own_base
 from phasewatch.model.result import Against, Commit
 from phasewatch.reports.overview import overview
+from phasewatch.verdicts import with_own_base
 from tools.fake_github import FakeGitHub
 from tools.local_service import LocalService
 

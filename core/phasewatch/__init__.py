@@ -12,12 +12,12 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.version import __version__
 
 if TYPE_CHECKING:
-    from phasewatch.comparison.compare import compare
     from phasewatch.comparison.outcome import Comparison
     from phasewatch.model.merge import merge
     from phasewatch.model.policy import Policy
     from phasewatch.model.result import Result
     from phasewatch.readers import read
+    from phasewatch.verdicts import compare
 
 __all__ = [
     "Comparison",
@@ -35,7 +35,7 @@ _HOMES = {
     "Comparison": "comparison.outcome",
     "Policy": "model.policy",
     "Result": "model.result",
-    "compare": "comparison.compare",
+    "compare": "verdicts",
     "merge": "model.merge",
     "read": "readers",
 }

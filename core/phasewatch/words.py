@@ -16,12 +16,14 @@ def number(value: float) -> str:
 
 def _scaled(values: Sequence[float], units: Sequence[tuple[float, str]]) -> str:
     smallest = min((abs(value) for value in values if value), default=0)
+    if len(values) > 1 and max(map(abs, values)) >= 1000 * smallest > 0:
+        return " → ".join(_scaled([value], units) for value in values)
     factor, unit = next((pair for pair in units if smallest >= pair[0]), units[-1])
     return " → ".join(number(value / factor) for value in values) + f" {unit}"
 
 
 def duration(*ns: float) -> str:
-    """`549 ms`, or for two values `549 → 615 ms`."""
+    """`549 ms`, or for two values `549 → 615 ms`. Values far apart get a unit each."""
     return _scaled(ns, _TIME_UNITS)
 
 

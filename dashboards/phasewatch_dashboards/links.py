@@ -29,7 +29,9 @@ def figure_showing(path: Sequence[str], part: Part | None) -> str:
     """The figure in which a change of this part is plainest."""
     if part in (Part.KERNEL, Part.COPY):
         return "gpu_ns"
-    return "self_ns" if path and part == Part.HOST else part.value if path and part else "wall_ns"
+    if part is None:
+        return "wall_ns"
+    return "self_ns" if path and part == Part.HOST else part.value
 
 
 @dataclass(frozen=True)

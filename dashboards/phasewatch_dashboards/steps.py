@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from phasewatch.comparison.outcome import Finding, Kind
+from phasewatch.comparison.outcome import Cause, Finding, Kind
 from phasewatch.history.model import Origin
 from phasewatch.model.base import PhasePath
 from phasewatch.model.run import Part
@@ -23,6 +23,7 @@ def gist(case: str, origin: Origin) -> str:
         path=origin.path,
         kind=Kind(tone(origin)),
         part=origin.part,
+        cause=Cause.UNMARKED if (origin.path, origin.part) == ((), Part.HOST) else None,
         base_ns=origin.before_ns,
         head_ns=origin.after_ns,
         change=origin.change,
@@ -36,11 +37,11 @@ def tone(origin: Origin) -> str:
 
 
 def within(origins: Sequence[Origin], path: PhasePath, figure: str) -> Origin | None:
-    """The first that bears on this figure of this phase. One with no path bears on all phases."""
+    """The first that bears on this figure of this phase. One with no part bears on all phases."""
 
     def bears(origin: Origin) -> bool:
         below = figure in ("wall_ns", "gpu_ns") and origin.path[: len(path)] == path
-        here = below or origin.path in ((), path)
+        here = below or origin.path == path or origin.part is None
         return here and bool(parts) and origin.part in (None, *parts)
 
     parts = _PARTS.get(figure, ())

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phasewatch import words
-from phasewatch.arrays import Floats, Ints
-from phasewatch.arrays import median_of_known, plain
+from phasewatch.arrays import Floats, Ints, median_of_known
+from phasewatch.model.figures import plain
 
 MOST_POINTS = 1000
 MOST_LINES = 5  # the style sheet has a look for each

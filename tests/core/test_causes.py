@@ -56,7 +56,7 @@ def base():
         ({"calls": 3}, "step/rhs/surface", "calls", "80 → 120 calls"),
         ({"steps": 50}, "step", "calls", "40 → 50 calls"),
         ({"tenth": 5}, "step/rhs/volume", "tail", "slowest 7% of calls"),
-        ({"extra": 400 * US}, "step/rhs/filter", "launches", "new phase"),
+        ({"extra": 400 * US}, "step/rhs/filter", "kernel", "new phase: filter_kernel is new"),
     ],
 )
 def test_each_cause_is_named_once_at_its_origin(base, change, path, cause, evidence):

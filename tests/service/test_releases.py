@@ -14,8 +14,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, create_engine, insert, select, text
 
 import phasewatch
-from phasewatch.comparison.compare import with_own_base
 from phasewatch.reports.overview import overview
+from phasewatch.verdicts import with_own_base
 from phasewatch_migrations import upgrade
 from phasewatch_service.storage.schema import METADATA
 from tests.conftest import ROOT

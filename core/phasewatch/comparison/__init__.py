@@ -1,1 +1,13 @@
-"""Comparing results. docs/verdict.md explains the method; `compare.py` is the way in."""
+"""Two results go in, and the facts of a `Comparison` come out. `reports` puts them into words.
+
+`compare` decides which cases can be compared, and passes each through these stages, once:
+
+1. `align` lines up the runs of both sides and of history over one list of phases.
+2. `series` takes from them a series for each part of each phase's own time.
+3. `effects` tests all series at once, with `stats`, and fills in a ledger.
+4. `attribution.origins` traces the effects to their origins, and balances the books.
+5. `findings` explains each origin, with a cause from `causes`. `figures` tests what is not a time.
+6. `verdict` asks whether the evidence allows an all-clear, given the `doubts`.
+
+`outcome` has the models of what comes out. docs/method.md gives the formulas.
+"""

@@ -1,145 +1,157 @@
-"""Why a phase moved. Each cause is a function that offers its evidence; the first one wins."""
+"""Why a series moved. Each cause is a function that offers its facts; the first with any wins."""
 
-import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from phasewatch import words
-from phasewatch.comparison import imbalance, kernel_changes
-from phasewatch.comparison.moves import Move
-from phasewatch.comparison.outcome import WALL_TIME, Cause
-from phasewatch.model.run import QUANTILES, WORK, Part
+from phasewatch.attribution.ledger import ROOT, Effect
+from phasewatch.attribution.origins import follows
+from phasewatch.comparison import kernels, ranks
+from phasewatch.comparison.align import Table
+from phasewatch.comparison.outcome import Cause, Fact, KernelChange
+from phasewatch.comparison.trial import Trial
+from phasewatch.model.run import WORK, Part
+from phasewatch.stats import tuning
 
-_DIRECTIONS = {
-    "h2d_bytes": "host to device",
-    "d2h_bytes": "device to host",
-    "d2d_bytes": "device to device",
-}
-
-
-def explain(move: Move) -> tuple[Cause, str]:
-    return next((cause, said) for cause, evidence in _CAUSES if (said := evidence(move)))
+_DIRECTIONS = ("h2d_bytes", "d2h_bytes", "d2d_bytes")
 
 
-def _both(move: Move, column: str) -> tuple[float, float]:
-    return move.series.table.both(column, move.row)
+@dataclass(frozen=True)
+class Clues:
+    """An effect, and what else the runs say of its phase."""
+
+    table: Table
+    effect: Effect
+
+    def explained(self) -> tuple[Cause, list[Fact]]:
+        return next(
+            (cause, facts)
+            for cause, parts, offer in _CAUSES
+            if self.effect.part in parts and (facts := offer(self))
+        )
+
+    @cached_property
+    def kernels(self) -> list[KernelChange]:
+        return kernels.kernel_changes(self.table, self.effect.row)
+
+    def both(self, column: str) -> tuple[float, float]:
+        return self.table.both(column, self.effect.row)
+
+    def growth(self, column: str) -> float:
+        base, head = self.both(column)
+        return head - base
+
+    def is_most(self, ns: float) -> bool:
+        return ns / self.effect.delta >= tuning.MOST
+
+    def follows(self, column: str) -> bool:
+        return follows(self.both(column), self.effect.before, self.effect.delta)
+
+    def timed(self, kind: str) -> list[Fact]:
+        """With the times, and the calls that they are the sum of."""
+        return [Fact.of(kind, self.effect.before, max(self.effect.after, 0), *self.both("calls"))]
+
+    def if_most(self, kind: str, column: str) -> list[Fact]:
+        return [Fact.of(kind, *self.both(column))] if self.is_most(self.growth(column)) else []
 
 
-def _times(move: Move) -> tuple[float, float]:
-    return move.series.base_ns, move.series.base_ns + move.delta_ns
+def _uneven_ranks(clues: Clues) -> list[Fact]:
+    return [ranks.imbalance(clues.table, clues.effect.row)] if clues.effect.uneven else []
 
 
-def _a_call(move: Move) -> str:
-    (base, head), (base_calls, head_calls) = _times(move), _both(move, "calls")
-    if min(base_calls, head_calls) <= 1:
-        return words.duration(base, head)
-    return f"{words.duration(base / base_calls, head / head_calls)} a call"
+def _unmarked(clues: Clues) -> list[Fact]:
+    """With the phases that it lies after and before, if most of the change is in one gap."""
+    if clues.effect.row != ROOT:
+        return []
+    table, facts = (
+        clues.table,
+        [Fact.of("unmarked" if clues.table.head.phases.name else "no phases")],
+    )
+    for kind, column in (("after", "gap_after_ns"), ("before", "gap_before_ns")):
+        base, head = table.medians(table.column(column))
+        share = np.nan_to_num((head - base) / clues.effect.delta)
+        if share.max() > tuning.MOST:
+            facts.append(Fact.of(kind, paths=[table.paths[share.argmax()]]))
+    return facts
 
 
-def _accounts_for_half(counts: tuple[float, float], times: tuple[float, float]) -> bool:
-    if min(*counts, *times) <= 0 or times[0] == times[1]:
-        return False
-    return math.log(counts[1] / counts[0]) / math.log(times[1] / times[0]) >= 0.5
+def _calls(clues: Clues) -> list[Fact]:
+    return [Fact.of("calls", *clues.both("calls"))] if clues.follows("calls") else []
 
 
-def _uneven_ranks(move: Move) -> str | None:
-    return imbalance.describe(move.series.table, move.row) if move.measure == "busiest" else None
+def _launching(clues: Clues) -> list[Fact]:
+    costly = clues.is_most(clues.growth("launches") * tuning.LAUNCH_COST_NS)
+    return [Fact.of("launches", *clues.both("launches"))] if costly else []
 
 
-def _calls(move: Move) -> str | None:
-    calls = _both(move, "calls")
-    if move.part in WORK and _accounts_for_half(calls, _times(move)):
-        return f"{words.count(*calls)} calls a run"
-    return None
+def _launches(clues: Clues) -> list[Fact]:
+    """More launches of kernels that were there before. A new kernel says more than a count."""
+    changes, counts, way = clues.kernels, clues.both("launches"), np.sign(clues.effect.delta)
+    if clues.growth("launches") * way <= 0:
+        return []
+    if not changes:
+        return [Fact.of("launches", *counts)] if clues.follows("launches") else []
+    lasting = [change for change in changes if change.base_launches and change.head_launches]
+    if not clues.is_most(sum(map(kernels.from_more_launches, lasting))):
+        return []
+    most = max(lasting, key=lambda change: (change.head_launches - change.base_launches) * way)
+    return [Fact.of("launches", *counts, names=[most.name])]
 
 
-def _tail(move: Move) -> str | None:
-    if move.measure != "tail" or move.series.quantiles is None or _copied(move):
-        return None
-    base, head = move.series.table.medians(move.series.quantiles)
+def _tail(clues: Clues) -> list[Fact]:
+    tail = Trial.of(clues.effect).tail
+    return [tail] if tail and not _bytes(clues) else []
+
+
+def _kernel(clues: Clues) -> list[Fact]:
+    if clues.is_most(clues.growth("graph_ns")):
+        return clues.timed("graphs")
+    if not clues.kernels:
+        return clues.timed("GPU")
+    main = kernels.main_change(clues.kernels, clues.effect.delta)
+    counted = main.kind != "kernel" and clues.growth("launches") and all(clues.both("launches"))
+    return [main, Fact.of("launches", *clues.both("launches"))] if counted else [main]
+
+
+def _bytes(clues: Clues) -> list[Fact]:
+    moved = filter(clues.growth, _DIRECTIONS if clues.effect.part == Part.COPY else ())
+    return [Fact.of(column, *clues.both(column)) for column in moved]
+
+
+def _memcpy(clues: Clues) -> list[Fact]:
+    up, down, across = map(clues.growth, _DIRECTIONS)
+    rerouted = across and min(-up / across, -down / across) > tuning.MOST
+    route = [Fact.of("through the host" if across < 0 else "direct")] if rerouted else []
     return (
-        f"the slowest {1 - QUANTILES[move.quantile]:.0%} of calls take "
-        f"{words.duration(base[move.quantile], head[move.quantile])} or more; "
-        f"a typical one {words.duration(base[0], head[0])}"
+        clues.if_most("memsets", "memset_ns") or route + _bytes(clues) or clues.timed("same bytes")
     )
 
 
-def _launches(move: Move) -> str | None:
-    base, head = _both(move, "launches")
-    if move.part not in (Part.HOST, Part.KERNEL) or (head - base) / move.delta_ns <= 0:
-        return None
-    said = f"{words.count(base, head)} launches a run"
-    changes = kernel_changes.kernel_changes(move.series.table, move.row)
-    if move.part == Part.HOST:
-        # Up to 50 µs is what a launch may cost the host, through a framework.
-        return said if abs(head - base) * 50_000 >= abs(move.delta_ns) / 2 else None
-    replaced = not all(c.base_launches for c in changes) and not all(
-        c.head_launches for c in changes
+def _communication(clues: Clues) -> list[Fact]:
+    return clues.timed(
+        "MPI" if abs(clues.growth("mpi_ns")) >= abs(clues.growth("nccl_ns")) else "NCCL"
     )
-    if replaced or not changes:
-        return said if _accounts_for_half((base, head), _times(move)) else None
-    if sum(map(kernel_changes.from_more_launches, changes)) / move.delta_ns < 0.5:
-        return None
-    most = max(changes, key=lambda c: (c.head_launches - c.base_launches) * move.delta_ns)
-    return f"{said}, most of the difference from {most.name}"
 
 
-def _kernel(move: Move) -> str | None:
-    if move.part != Part.KERNEL:
-        return None
-    graphs = _both(move, "graph_ns")
-    if (graphs[1] - graphs[0]) / move.delta_ns > 0.5:
-        return f"CUDA graphs: {_a_call(move)}; trace with --cuda-graph-trace=node to see kernels"
-    changes = kernel_changes.kernel_changes(move.series.table, move.row)
-    return kernel_changes.describe(changes, move.delta_ns) if changes else f"GPU {_a_call(move)}"
+def _host(clues: Clues) -> list[Fact]:
+    known = not np.isnan(clues.table.column("self_ns")[clues.effect.row, 0])
+    return clues.if_most("allocation", "alloc_ns") or clues.timed(
+        "own time" if known else "wall time"
+    )
 
 
-def _copied(move: Move) -> list[str]:
-    sizes = {
-        said: _both(move, name) for name, said in _DIRECTIONS.items() if move.part == Part.COPY
-    }
-    return [f"{said} {words.size(*size)}" for said, size in sizes.items() if size[0] != size[1]]
-
-
-def _memcpy(move: Move) -> str | None:
-    if move.part != Part.COPY:
-        return None
-    memsets = _both(move, "memset_ns")
-    if (memsets[1] - memsets[0]) / move.delta_ns > 0.5:
-        return f"memsets take {words.duration(*memsets)}"
-    return "; ".join(_copied(move)) or f"the same bytes take {_a_call(move)}"
-
-
-def _sync(move: Move) -> str | None:
-    if move.part != Part.WAIT:
-        return None
-    return f"waiting for the GPU {_a_call(move)}, which no change in GPU work explains"
-
-
-def _communication(move: Move) -> str | None:
-    if move.part != Part.COMMUNICATION:
-        return None
-    mpi, nccl = (abs(head - base) for base, head in (_both(move, "mpi_ns"), _both(move, "nccl_ns")))
-    return f"{'MPI' if mpi >= nccl else 'NCCL'} {_a_call(move)}"
-
-
-def _host(move: Move) -> str:
-    allocating = _both(move, "alloc_ns")
-    if (allocating[1] - allocating[0]) / move.delta_ns > 0.5:
-        return f"CUDA allocation takes {words.duration(*allocating)}"
-    has_own = not np.isnan(move.series.table.column("self_ns")[0, move.row])
-    return f"{'own time' if has_own else WALL_TIME} {_a_call(move)}"
-
-
-_CAUSES: list[tuple[Cause, Callable[[Move], str | None]]] = [
-    (Cause.COMMUNICATION, _uneven_ranks),
-    (Cause.CALLS, _calls),
-    (Cause.LAUNCHES, _launches),
-    (Cause.TAIL, _tail),
-    (Cause.KERNEL, _kernel),
-    (Cause.MEMCPY, _memcpy),
-    (Cause.SYNC, _sync),
-    (Cause.COMMUNICATION, _communication),
-    (Cause.HOST, _host),
+_CAUSES: list[tuple[Cause, tuple[Part, ...], Callable[[Clues], list[Fact]]]] = [
+    (Cause.COMMUNICATION, WORK, _uneven_ranks),
+    (Cause.UNMARKED, (Part.HOST,), _unmarked),
+    (Cause.CALLS, WORK, _calls),
+    (Cause.LAUNCHES, (Part.HOST,), _launching),
+    (Cause.LAUNCHES, (Part.KERNEL,), _launches),
+    (Cause.TAIL, tuple(Part), _tail),
+    (Cause.KERNEL, (Part.KERNEL,), _kernel),
+    (Cause.MEMCPY, (Part.COPY,), _memcpy),
+    (Cause.SYNC, (Part.WAIT,), lambda clues: clues.timed("waiting")),
+    (Cause.COMMUNICATION, (Part.COMMUNICATION,), _communication),
+    (Cause.HOST, (Part.HOST,), _host),
 ]

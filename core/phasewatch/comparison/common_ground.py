@@ -22,6 +22,11 @@ def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Ca
             cases = [case if case.flat else _flattened(case) for case in cases]
         reduced = _reducer([*cases[0].runs, *cases[1].runs])
         cases = [_with_runs(case, list(map(reduced, case.runs))) for case in cases]
+    # Older releases did not record these, and counted their time elsewhere.
+    for name in ("span_ns", "overlapped_ns"):
+        if len({getattr(run, name) is None for case in cases[:2] for run in case.runs}) > 1:
+            blank = {name: None}
+            cases = [_with_runs(c, [run.model_copy(update=blank) for run in c.runs]) for c in cases]
     if unknown := without_self_time(cases[:2]):
         cases = [_by_wall_time(case, unknown) for case in cases]
     return cases
@@ -48,7 +53,8 @@ def _with_runs(case: Case, runs: list[Run]) -> Case:
 def _reducer(runs: Sequence[Run]) -> Callable[[Run], Run]:
     """Leaves of a run what all of these have."""
     shared = set.intersection(*(set(run.columns.measured()) for run in runs)) | {"rounding_ns"}
-    dropped: dict[str, object] = {"details": [], "startup_ns": 0}
+    dropped: dict[str, object] = {"details": [], "startup_ns": 0, "outside_ns": 0}
+    dropped |= dict.fromkeys(("span_ns", "overlapped_ns", "lifetime_ns"))
     if any(run.total_ns is None for run in runs):
         dropped["total_ns"] = None
     # GPU time of no phase means the same only if both sides, or neither, know that of phases.

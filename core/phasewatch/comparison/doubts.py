@@ -1,65 +1,113 @@
-"""The warnings about a case's runs and history, as against those about one finding."""
+"""What a reader should know before believing a verdict. Each fact's kind is a warning's code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from phasewatch import words
-from phasewatch.comparison.noise import FEW_RUNS
-from phasewatch.comparison.series import PLAUSIBLE
-from phasewatch.comparison.table import Table
-from phasewatch.model.caveats import Caveat, Code
-from phasewatch.model.run import Part
+from phasewatch.attribution.ledger import ROOT
+from phasewatch.comparison.align import Table
+from phasewatch.comparison.outcome import Baseline, Fact
+from phasewatch.comparison.series import Series
+from phasewatch.model.case import Case
+from phasewatch.model.caveats import Code
+from phasewatch.model.merge import changed_entries
+from phasewatch.model.policy import Policy
+from phasewatch.model.result import Result
+from phasewatch.model.run import WORK
+from phasewatch.stats import tuning
+from phasewatch.stats.jobs import Jobs
 
-_ODD = 2  # times the next slowest run
+_SIDES = ("baseline", "head")
 
 
-def of_case(table: Table, vetoed_rows: Sequence[int]) -> Iterator[Caveat]:
-    def names(rows: Sequence[int]) -> str:
-        return words.some(words.path(table.paths[row]) for row in rows)
+def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
+    def entries(policy: Policy) -> dict[str, str]:
+        values = policy.model_dump(mode="json", exclude={"aliases"}, exclude_defaults=True)
+        return {key: str(value) for key, value in values.items()}
 
-    yield from _odd_run(table)
-    if vetoed_rows:
-        yield Caveat(
-            code=Code.BASELINE_OUTLIER,
-            message=f"For {names(vetoed_rows)} the baseline differs from the commits before it and "
-            "the head does not, so this is no finding. If the baseline was a real gain, measure it "
-            "again.",
-        )
-    if rows := list(gaps(table)):
-        yield Caveat(
-            code=Code.NOT_COMPARED,
-            message=f"Not compared, as some runs have no time for it: {names(rows)}. Leave out "
-            "those runs, or repeat them.",
-        )
+    if own_policy and (changed := changed_entries(entries(base.policy), entries(head.policy))):
+        yield Fact.of(Code.POLICY_CHANGED, names=changed)
+    # Only of suites that were run: any other case may just not have been selected.
+    suites, names = {case.suite for case in head.cases if case.suite}, {c.name for c in head.cases}
+    if gone := [c.name for c in base.cases if c.suite in suites and c.name not in names]:
+        yield Fact.of(Code.CASES_GONE, names=gone)
+
+
+def of_baseline(origin: Baseline | None) -> list[Fact]:
+    return [Fact.of(Code.STAND_IN)] if origin and origin.stands_in else []
+
+
+def of_sides(base: Case, head: Case, unlike: list[str]) -> Iterator[Fact]:
+    """The sides differ in more than the change."""
+    if unlike:
+        yield Fact.of(Code.OVERRIDDEN, names=unlike)
+    if base.source != head.source:
+        yield Fact.of(Code.OTHER_SOURCE, names=[base.source, head.source])
+    if changed := changed_entries(base.environment, head.environment):
+        yield Fact.of(Code.ENVIRONMENT_CHANGED, names=changed)
+
+
+def of_runs(series: Series) -> Iterator[Fact]:
+    table = series.table
+    yield from _startup(table)
+    yield from _jobs_disagree(series)
+    # An odd run is not left out: it may be the very thing that changed.
+    for side, ns in zip(_SIDES, table.design.sides(table.total), strict=True):
+        if len(ns) >= tuning.FEW_RUNS and ns.max() > tuning.ODD_RUN * np.sort(ns)[-2] > 0:
+            yield Fact.of(Code.ODD_RUN, int(ns.argmax()) + 1, ns.max(), np.median(ns), names=[side])
+    if gaps := partly_missing(table):
+        yield Fact.of(Code.NOT_COMPARED, paths=[table.paths[row] for row in gaps])
     if table.design.noise == "bound":
-        yield Caveat(
-            code=Code.UNTESTED,
-            message="With one run a side and no history, a finding needs an exact count "
-            "(calls, launches, bytes) or a change beyond any plausible noise: a factor of "
-            f"{PLAUSIBLE[Part.KERNEL]} for kernels, {PLAUSIBLE[Part.COPY]} for copies and "
-            f"{PLAUSIBLE[Part.HOST]} for other time.",
-        )
+        factors = tuning.PLAUSIBLE_KERNEL, tuning.PLAUSIBLE_COPY, tuning.PLAUSIBLE_OTHER
+        yield Fact.of(Code.UNTESTED, *factors)
 
 
-def gaps(table: Table) -> dict[int, float]:
+def partly_missing(table: Table) -> dict[int, float]:
     """The longest time of each phase that only some runs have, as when a table was cut off."""
-    wall, unclosed = (table.column(name)[: table.design.runs] for name in ("wall_ns", "unclosed"))
-    partly = np.isnan(wall).any(axis=0) & ~(unclosed > 0).any(axis=0) & ~table.added
-    longest = np.fmax.reduce(wall)
+    wall = table.column("wall_ns")[:, : table.design.runs]
+    partly = np.isnan(wall).any(axis=1) & ~table.tree.added
+    partly[[ROOT, *table.unclosed]] = False
+    longest = np.fmax.reduce(wall, axis=1)
     return {row: float(longest[row]) for row in np.flatnonzero(partly & (longest > 0)).tolist()}
 
 
-def _odd_run(table: Table) -> Iterator[Caveat]:
-    """It is not left out: a slow run may be the very thing that changed."""
-    for name, ns in zip(("baseline", "head"), table.design.sides(table.total), strict=True):
-        if len(ns) >= FEW_RUNS and ns.max() > _ODD * np.sort(ns)[-2] > 0:
-            remedy = (
-                "Set `warmup = 1` for the case." if not ns.argmax() else "Is the machine shared?"
-            )
-            yield Caveat(
-                code=Code.ODD_RUN,
-                message=f"Run {ns.argmax() + 1} of the {name} took {words.duration(ns.max())}, and "
-                f"the others about {words.duration(float(np.median(ns)))}, which blurs the total. "
-                + remedy,
-            )
+def lost_launches(case: Case) -> float:
+    """The largest share of a run's launches for which the trace holds no GPU work."""
+    shares = [0.0]
+    for run in case.runs:
+        kept = sum(filter(None, run.columns.launches or ()))
+        kept += sum(use.launches for use in run.gpu.unattributed_kernels) if run.gpu else 0
+        if run.lost_launches:
+            shares.append(run.lost_launches / (run.lost_launches + kept))
+        elif not kept:  # older results have only the warning
+            shares.append(any(w.code == Code.MISSING_KERNELS for w in run.warnings))
+    return max(shares)
+
+
+def _startup(table: Table) -> Iterator[Fact]:
+    ns = table.of_runs(lambda run: run.startup_ns)
+    base, head = map(float, table.medians(ns))
+    if abs(head - base) >= tuning.NOTABLE_STARTUP * table.size / table.base.ranks:
+        estimate = table.design.difference(ns[None] / max(base, head), tuning.MOST)
+        if estimate.significant(tuning.LIKELY).all():
+            yield Fact.of(Code.STARTUP_CHANGED, base, head)
+
+
+def _jobs_disagree(series: Series) -> Iterator[Fact]:
+    """Jobs of one commit are further apart than an all-clear allows, and than their runs explain."""
+    table, design = series.table, series.table.design
+    if design.same_job or not (design.base_job.any() or design.head_job.any()):
+        return
+    main = series.of(*WORK) & (series.weight >= tuning.MAIN_PHASE * table.size)
+    ns = np.vstack([table.total, series.ns[main]])
+    rows, logs = [ROOT, *series.row[main]], np.log(np.where(ns > 0, ns, np.nan))
+    for side, own, job in zip(
+        _SIDES, design.sides(logs), (design.base_job, design.head_job), strict=True
+    ):
+        jobs = Jobs(own, job)
+        noise = tuning.BALANCED * np.sqrt(2 * jobs.run_variance.value / np.bincount(job).min())
+        apart = np.ptp(jobs.means, axis=1) > np.log1p(tuning.RULED_OUT) + noise
+        if job.any() and apart.any():
+            means = np.exp(jobs.means[k := int(apart.argmax())])
+            figures = len(means), means.min(), means.max()
+            yield Fact.of(Code.JOBS_DISAGREE, *figures, names=[side], paths=[table.paths[rows[k]]])

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from phasewatch import words
+from phasewatch.comparison.align import Table
 from phasewatch.comparison.common_ground import without_self_time
-from phasewatch.comparison.outcome import Finding, Kind
-from phasewatch.comparison.table import Table
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.comparison.outcome import Fact, Finding, Kind
+from phasewatch.model.caveats import Code
 
 _MOST_SUSPECTS = 200
 _LEEWAY = 1.25  # a long phase adds its own noise to what it inherits
@@ -25,7 +24,7 @@ def noting_inheritance(table: Table, findings: Sequence[Finding]) -> list[Findin
         if not finding.path or not (table.head.flat or finding.path in with_children):
             return finding
         inner = [
-            words.path(other.path)
+            other.path
             for other in suspects
             if other.kind == finding.kind
             and (table.head.flat or other.path[: len(finding.path)] == finding.path)
@@ -34,19 +33,15 @@ def noting_inheritance(table: Table, findings: Sequence[Finding]) -> list[Findin
         ]
         if not inner:
             return finding
-        message = (
-            f"The timer does not tell the own time of {words.some([words.path(finding.path)])} "
-            f"from that of phases inside it, so its change may be inherited from "
-            f"{words.some(inner)}."
-        )
-        caveat = Caveat(code=Code.MAYBE_INHERITED, message=message)
-        return finding.model_copy(update={"warnings": [*finding.warnings, caveat]})
+        doubt = Fact.of(Code.MAYBE_INHERITED, paths=[finding.path, *inner])
+        return finding.model_copy(update={"doubts": [*finding.doubts, doubt]})
 
     return list(map(noted, findings))
 
 
 def _may_inherit(finding: Finding) -> bool:
-    return any(caveat.code == Code.MAYBE_INHERITED for caveat in finding.warnings)
+    codes = [doubt.kind for doubt in finding.doubts] + [each.code for each in finding.warnings]
+    return Code.MAYBE_INHERITED in codes
 
 
 def precedence(finding: Finding) -> tuple[int, bool, float]:

@@ -1,16 +1,20 @@
 """What a comparison says. Every report, and the service's database, is fed by these models."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from enum import StrEnum
 from typing import Any, Literal, Self
+
+from pydantic import Field
 
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import Part
+from phasewatch.stats.design import Noise
 
-RULED_OUT = 0.10  # "unchanged" promises that the total is not this much slower
-WALL_TIME = "wall time"  # opens the detail of a finding whose timer knows nothing finer
+Method = Literal[
+    "typical call", "whole time", "slow calls", "busiest rank", "common mode", "total", "figure"
+]
 
 
 class Verdict(StrEnum):
@@ -51,6 +55,39 @@ class Cause(StrEnum):
     HOST = "host"
     CALLS = "calls"
     TAIL = "tail"
+    UNMARKED = "unmarked"
+
+
+class Fact(Model):
+    """Something that was found, for `reports.wording` to make a sentence of.
+
+    Where two values follow each other, they are the baseline's and the head's.
+    """
+
+    kind: str
+    values: list[float] = []
+    names: list[str] = []
+    paths: list[PhasePath] = []
+
+    @classmethod
+    def of(
+        cls, kind: str, *values: float, names: Iterable[str] = (), paths: Iterable[PhasePath] = ()
+    ) -> Self:
+        return cls(kind=kind, values=list(values), names=list(names), paths=list(paths))
+
+
+class Evidence(Model):
+    """The statistical test behind a figure. Its estimate is a shift of natural logarithms."""
+
+    method: Method
+    estimate: float
+    se: float | None  # None where nothing is known of the noise
+    df: float
+    p: float | None  # one-sided
+    threshold: float  # the share of the false-alarm budget that `p` is held against
+    bound: float | None = None  # with few runs, a larger estimate is believed whatever its `p`
+    exact: bool = False  # an exact count changed with it, or only one side has the time at all
+    controls: list[tuple[PhasePath, float]] = []  # and their weights; () is the median phase
 
 
 class Change(Model):
@@ -68,7 +105,8 @@ class KernelChange(Model):
     head_launches: float
     base_ns: float
     head_ns: float
-    launch: str = ""  # what changed in its shape
+    shape: dict[str, tuple[str, str]] = {}  # what changed of its grid, block and resources
+    launch: str = ""  # the same in words
 
 
 class MetricChange(Model):
@@ -93,16 +131,22 @@ class Finding(Change):
     path: PhasePath
     kind: Kind
     cause: Cause | None = None
-    detail: str = ""
+    facts: list[Fact] = []
+    detail: str = ""  # the facts in words
     part: Part | None = None  # which of the phase's time the figures are of
     # A phase that took no time before has no change of its own to state.
     relative_to: Literal["phase", "case"] = "phase"
+    # The change as measured, where `change` and `head_ns` are adjusted by a point or more.
+    measured: float | None = None
+    also_ns: dict[Part, float] = {}  # what the same cause adds to the phase's other parts
+    evidence: Evidence | None = None
     metric: MetricChange | None = None  # for a figure that is not a time
     old_path: PhasePath | None = None
     base_runs_ns: list[float] = []
     head_runs_ns: list[float] = []
     kernels: list[KernelChange] = []
     ranks: RankSpread | None = None
+    doubts: list[Fact] = Field([], exclude=True)  # until they are worded as `warnings`
     warnings: list[Caveat] = []
 
     @property
@@ -112,7 +156,7 @@ class Finding(Change):
     @property
     def cause_is_unknown(self) -> bool:
         """Wall time alone may as well be spent waiting, or in a child."""
-        return self.cause == Cause.HOST and self.detail.removeprefix("the ").startswith(WALL_TIME)
+        return any(fact.kind == "wall time" for fact in self.facts)
 
 
 class PhaseRow(Model):
@@ -123,9 +167,6 @@ class PhaseRow(Model):
     head_ns: float | None
     base_gpu_ns: float | None = None
     head_gpu_ns: float | None = None
-
-
-Noise = Literal["runs", "paired", "prior", "history", "bound"]
 
 
 class Baseline(Model):
@@ -145,19 +186,29 @@ class CaseComparison(Model):
     name: str
     suite: str | None = None
     verdict: Verdict
-    reason: str = ""  # why there is no answer, and what would give one
+    reasons: list[Fact] = []  # why there is no answer, and what would give one
+    reason: str = ""  # the same in words
     base_runs: int = 0
     head_runs: int = 0
     history: int = 0
     ranks: int = 1  # phases are summed over them, and the total is not
     noise: Noise | None = None
-    total: Change = Change()
+    total: Change = Change()  # from the first event to the last, less start-up
+    evidence: Evidence | None = None  # of the total
+    # The total's change is that of the findings for one rank, less `overlap_ns`, and a remainder.
+    overlap_ns: float = 0  # of the findings' change: it runs beside other work, and costs no time
+    unexplained_ns: float | None = None
+    silenced_ns: float = 0  # of the remainder: what the policy's rules keep quiet
+    newly_marked_ns: float = 0  # old code that only the head's ranges reach; in both totals
+    near_misses: list[Finding] = []  # they look changed, with too little evidence
+    cleared: float | None = None  # no other main phase moved by more, at 95%
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases
     runs_needed: int | None = None
     phases: list[PhaseRow] = []
     metrics: list[MetricChange] = []
+    doubts: list[Fact] = Field([], exclude=True)
     warnings: list[Caveat] = []
     baseline: Baseline | None = None
 
@@ -174,6 +225,7 @@ class Comparison(Model):
     testbed: Testbed = Testbed()
     cases: list[CaseComparison]
     findings: list[Finding]
+    doubts: list[Fact] = Field([], exclude=True)
     warnings: list[Caveat] = []
 
     def only(self, names: Container[str]) -> Self:

@@ -1,6 +1,6 @@
 """Finding the baseline's phases in the head, under their new names and places."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,8 +11,9 @@ from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Alias, matches, parse_path
+from phasewatch.stats import tuning
 
-_TIME_FACTOR = 2  # with no kernels or children to go by, the time must be alike
+_MOST_CANDIDATES = 8  # a clue that fits more phases tells nothing, and would take quadratic time
 
 
 @dataclass(frozen=True)
@@ -22,35 +23,44 @@ class _Traits:
     kernels: frozenset[str]
     children: frozenset[str]
     after: PhasePath | None  # the sibling before it
+    crowd: int  # the names that only its side has, between the same two lasting siblings
+
+    def clues(self, parent: PhasePath) -> list[object]:
+        """Keys that it shares with a sibling that may be the same phase."""
+        return [(parent, self.kernels)] if self.kernels else [(parent, c) for c in self.children]
 
 
 def new_paths(old: Case, new: Case, aliases: Sequence[Alias]) -> dict[PhasePath, PhasePath]:
     """For each phase of `old`, its path in `new`, or where it would be if it were still there."""
-    before, after = _traits(old), _traits(new)
+    if set(new.phases.paths).issuperset(old.phases.paths):
+        return {path: path for path in [(), *old.phases.paths]}
+    before, after = _traits(old, new), _traits(new, old)
     aliases = [alias for alias in aliases if matches(alias.case, new.name)]
     free = {path: traits for path, traits in after.items() if path not in before}
-    by_parent, by_name, by_kernels = defaultdict(list), defaultdict(list), defaultdict(list)
+    index: dict[object, list[PhasePath]] = defaultdict(list)
     for path, traits in free.items():
-        by_parent[path[:-1]].append(path)
-        by_name[path[-1]].append(path)
-        by_kernels[traits.kernels].append(path)
+        for key in (path[-1], traits.kernels, (path[:-1], traits.after), *traits.clues(path[:-1])):
+            index[key].append(path)
     mapped: dict[PhasePath, PhasePath] = {(): ()}
     names_gone = {path[-1] for path in before if path not in after}
 
-    def recognised(path: PhasePath, expected: PhasePath) -> PhasePath | None:
+    def recognised(path: PhasePath, parent: PhasePath) -> PhasePath | None:
+        """By its name elsewhere, its place, its content among siblings, or its kernels anywhere."""
         was = before[path]
-
-        def alike(candidates: list[PhasePath]) -> list[PhasePath]:
-            return [c for c in candidates if c in free and _alike(was, free[c])]
-
-        if len(moved := alike(by_name[path[-1]])) == 1:
-            return moved[0]
-        # A name that another phase of the baseline has is that phase, moved.
-        siblings = [c for c in alike(by_parent[expected[:-1]]) if c[-1] not in names_gone]
-        in_place = [c for c in siblings if free[c].after == (was.after and mapped[was.after])]
-        telling = siblings if was.kernels or was.children else []
-        anywhere = alike(by_kernels[was.kernels]) if was.kernels else []
-        return next((found[0] for found in (in_place, telling, anywhere) if len(found) == 1), None)
+        place = parent, was.after and mapped[was.after]
+        for keys in ([path[-1]], [place], was.clues(parent), [was.kernels] if was.kernels else []):
+            found = {
+                other
+                for key in keys
+                if len(index[key]) <= _MOST_CANDIDATES
+                for other in index[key]
+                if other in free and _alike(was, free[other])
+                # A name that another phase of the baseline has is that phase, moved.
+                if other[-1] == path[-1] or other[-1] not in names_gone
+            }
+            if len(found) == 1:
+                return found.pop()
+        return None
 
     taken = set(before.keys() & after.keys())
     for path in before:
@@ -61,7 +71,7 @@ def new_paths(old: Case, new: Case, aliases: Sequence[Alias]) -> dict[PhasePath,
         elif declared or expected in free:
             found = declared or expected
         else:
-            found = recognised(path, expected) or (path if expected in taken else expected)
+            found = recognised(path, expected[:-1]) or (path if expected in taken else expected)
         mapped[path] = found
         taken.add(found)
         free.pop(found, None)
@@ -85,15 +95,19 @@ def _aliased(path: PhasePath, expected: PhasePath, aliases: Sequence[Alias]) -> 
 
 
 def _alike(old: _Traits, new: _Traits) -> bool:
-    if abs(old.calls - new.calls) > 0.05 * old.calls or old.kernels != new.kernels:
+    if not _within(old.calls, new.calls, tuning.RENAMED_CALLS) or old.kernels != new.kernels:
         return False
-    if old.kernels or old.children & new.children:
+    if old.children & new.children or (old.kernels and old.crowd == new.crowd):
         return True
-    same_shape = len(old.children) == len(new.children)
-    return same_shape and old.wall_ns / _TIME_FACTOR <= new.wall_ns <= old.wall_ns * _TIME_FACTOR
+    factor = tuning.RENAMED_TIME if old.crowd == new.crowd else tuning.RENAMED_TIME_AMONG_OTHERS
+    return len(old.children) == len(new.children) and _within(old.wall_ns, new.wall_ns, factor)
 
 
-def _traits(case: Case) -> dict[PhasePath, _Traits]:
+def _within(a: float, b: float, factor: float) -> bool:
+    return max(a, b) <= factor * min(a, b)
+
+
+def _traits(case: Case, other: Case) -> dict[PhasePath, _Traits]:
     paths = case.phases.paths
     calls, wall = (
         np.nan_to_num(median_of_known(figures.column(case, name))).tolist()
@@ -103,10 +117,15 @@ def _traits(case: Case) -> dict[PhasePath, _Traits]:
     kernels, after = defaultdict(set), {}
     for detail in case.runs[0].details:
         kernels[detail.phase] = {case.kernels[use.kernel] for use in detail.kernels}
+    lasting, anchor = set(other.phases.name), dict[PhasePath, PhasePath]()
     for path in paths:
         siblings = children[path[:-1]]
         after[path] = siblings[-1] if siblings else None
+        anchor[path] = (
+            path if path[-1] in lasting else anchor.get(after[path] or (), (*path[:-1], ""))
+        )
         siblings.append(path)
+    crowds = Counter(anchor[path] for path in paths if path[-1] not in lasting)
     return {
         path: _Traits(
             calls[row],
@@ -114,6 +133,7 @@ def _traits(case: Case) -> dict[PhasePath, _Traits]:
             frozenset(kernels[row]),
             frozenset(child[-1] for child in children[path]),
             after[path],
+            crowds[anchor[path]] if path[-1] not in lasting else 0,
         )
         for row, path in enumerate(paths)
     }

@@ -1,98 +1,122 @@
-"""A series: one part of one phase's own time, run by run."""
+"""A series is one part of one phase's own time, run by run. All of a case's stand in one table."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from phasewatch.arrays import Floats
-from phasewatch.comparison.table import Table
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.comparison.align import Table
 from phasewatch.model import figures
-from phasewatch.model.run import QUANTILES, WINDOWS, Part, Spread
+from phasewatch.model.policy import Limits
+from phasewatch.model.run import QUANTILES, WINDOWS, Part
+from phasewatch.stats import tuning
 
-_FEWEST_CALLS = 10
-# With no way to know the noise, only a change by more than this factor is believed.
-PLAUSIBLE = {Part.HOST: 3, Part.KERNEL: 1.25, Part.COPY: 2, Part.WAIT: 3, Part.COMMUNICATION: 3}
+SHARING = (Part.HOST, Part.KERNEL)  # the parts that have a common mode
+_PLAUSIBLE = {Part.KERNEL: tuning.PLAUSIBLE_KERNEL, Part.COPY: tuning.PLAUSIBLE_COPY}
+_NO_SPREAD = [0.0] * (WINDOWS + len(QUANTILES))
 
 
-@dataclass(frozen=True, eq=False)
+def bound_of(part: Part | None) -> float:
+    """The largest shift of logarithms that noise could plausibly make in a single run."""
+    return math.log(_PLAUSIBLE.get(part or Part.HOST, tuning.PLAUSIBLE_OTHER))
+
+
+@dataclass(frozen=True)
 class Series:
+    """The first axis of every array is the series, the heaviest first; the second, the runs."""
+
     table: Table
-    row: int
-    part: Part
+    row: Ints
+    part: list[Part]
     ns: Floats
-    base_ns: float
-    head_ns: float
+    base_ns: Floats  # the medians
+    head_ns: Floats
 
-    @property
-    def weight(self) -> float:
-        return max(self.base_ns, self.head_ns)
+    def __len__(self) -> int:
+        return len(self.row)
 
-    @property
-    def bound(self) -> float:
-        return math.log(PLAUSIBLE[self.part])
+    def of(self, *parts: Part) -> Flags:
+        return np.array([part in parts for part in self.part], bool)
 
     @cached_property
-    def logs(self) -> Floats | None:
-        """None if a run of either side spent no time here."""
-        if not (self.ns[: self.table.design.runs] > 0).all():
-            return None
-        return np.log(np.where(self.ns > 0, self.ns, np.nan))
+    def weight(self) -> Floats:
+        return np.maximum(self.base_ns, self.head_ns)
+
+    @cached_property
+    def always(self) -> Flags:
+        """Whether every run of both sides spent time in it."""
+        return np.asarray(self.ns[:, : self.table.design.runs].all(axis=1))
+
+    @cached_property
+    def bound(self) -> Floats:
+        return np.array(list(map(bound_of, self.part)))
 
     @cached_property
     def calls(self) -> Floats:
-        calls = self.table.column("calls")[:, self.row]
+        calls = self.table.column("calls")[self.row]
         return np.where(calls > 0, calls, np.nan)
 
     @cached_property
-    def samples(self) -> float:
+    def samples(self) -> Floats:
         """The fewest calls that a run of either side has seen, over all its iterations."""
-        runs = self.table.runs[: self.table.design.runs]
-        return float(np.min(self.calls[: len(runs)] * [run.iterations or 1 for run in runs]))
+        seen = self.calls * self.table.of_runs(lambda run: run.iterations or 1)
+        fewest: Floats = seen[:, : self.table.design.runs].min(axis=1)
+        return fewest
 
     @cached_property
-    def _spreads(self) -> list[Spread | None] | None:
-        runs = self.table.design.runs
-        if not self.samples >= _FEWEST_CALLS:
-            return None
-        details = (of_run.get(self.row) for of_run in self.table.details)
-        spreads = [detail.spreads.get(self.part) if detail else None for detail in details]
-        spreads = [s if s and min(*s.windows, *s.quantiles) > 0 else None for s in spreads]
-        return spreads if all(spreads[:runs]) else None
+    def spread(self) -> Ints:
+        """The series that have `windows` and `quantiles`, which count only these."""
+        return self._spreads[0]
 
     @cached_property
-    def windows(self) -> Floats | None:
-        """Runs × windows: the logarithm of a typical call, less the shape that all runs share."""
-        if not self._spreads:
-            return None
-        missing = [math.nan] * WINDOWS
-        logs = np.log([figures.stretched(s.windows) if s else missing for s in self._spreads])
-        own = logs[: self.table.design.runs]
-        relative = own - own.mean(axis=1, keepdims=True)
-        shape = relative.mean(axis=0)
+    def quantiles(self) -> Floats:
+        """Series × runs × quantiles of the time of a call."""
+        return self._spreads[1][..., WINDOWS:]
+
+    @cached_property
+    def windows(self) -> Floats:
+        """Series × runs × windows: a typical call's logarithm, less the shape that all runs share."""
+        logs = np.log(self._spreads[1][..., :WINDOWS])
+        own = logs[:, : self.table.design.runs]
+        levels = own.mean(axis=2, keepdims=True)
+        shape, spread = (own - levels).mean(1, keepdims=True), (own - levels).std(1, keepdims=True)
         # Only a clear shape: taking out one that is noise would spread a bad run over the others.
-        flat: Floats = logs - np.where(np.abs(shape) > relative.std(axis=0), shape, 0) - own.mean()
+        flat: Floats = logs - shape * (np.abs(shape) > spread) - levels.mean(1, keepdims=True)
         return flat
 
     @cached_property
-    def quantiles(self) -> Floats | None:
-        """Runs × quantiles, in nanoseconds."""
-        if not self._spreads:
-            return None
-        return np.array(
-            [s.quantiles if s else [np.nan] * len(QUANTILES) for s in self._spreads], float
+    def _spreads(self) -> tuple[Ints, Floats]:
+        runs, details = self.table.design.runs, self.table.details
+        enough = np.flatnonzero((self.samples >= tuning.FEWEST_CALLS) & self.always)
+        spreads = (
+            (detail := of_run.get(row)) and detail.spreads.get(self.part[k])
+            for k, row in zip(enough.tolist(), self.row[enough].tolist(), strict=True)
+            for of_run in details
         )
+        rows = ([*figures.stretched(s.windows), *s.quantiles] if s else _NO_SPREAD for s in spreads)
+        values = np.fromiter(chain.from_iterable(rows), float)
+        values = values.reshape(len(enough), len(details), len(_NO_SPREAD))
+        known = np.asarray(values.all(axis=2))
+        values[~known] = np.nan
+        whole = known[:, :runs].all(axis=1)
+        return enough[whole], values[whole]
 
 
-def all_series(table: Table) -> list[Series]:
-    """Every series that both sides measured and either spent time in, heaviest first."""
-    found = []
-    for part, times in table.times.items():
-        base, head = table.medians(times)
-        measured = ~np.isnan(times[: table.design.runs]).any(axis=0) & (base + head > 0)
-        found += [
-            Series(table, row, part, times[:, row], float(base[row]), float(head[row]))
-            for row in np.flatnonzero(measured).tolist()
-        ]
-    return sorted(found, key=lambda series: -series.weight)
+def series_of(table: Table, limits: Limits) -> Series:
+    """Those of lasting phases that both sides measured, and that are large enough to matter."""
+    parts, count = list(table.times), len(table.paths)
+    ns = np.concatenate([np.zeros((0, len(table.runs))), *table.times.values()])
+    base, head = table.medians(ns)
+    weight, row = np.maximum(base, head), np.arange(len(ns)) % count
+    measured = ~np.isnan(ns[:, : table.design.runs]).any(axis=1) & ~table.tree.changed[row]
+    large = [
+        k
+        for k in np.flatnonzero(measured & (weight > 0)).tolist()
+        if weight[k] >= limits.followed(k % count, parts[k // count]).min_share * table.size
+    ]
+    kept = np.array(sorted(large, key=lambda k: -weight[k]), np.int64)
+    part = [parts[k] for k in (kept // count).tolist()]
+    return Series(table, row[kept], part, ns[kept], base[kept], head[kept])

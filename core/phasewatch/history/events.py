@@ -4,27 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
-
-import numpy as np
 
 from phasewatch.arrays import Floats, median_of_known
-from phasewatch.history.noise import LASTING
 from phasewatch.history.panel import Move
-
-_FEWEST_STAIRS = 3
-_VAGUE = 2  # commits between the first suspect and the last
-_LONGEST_SIDE = 40  # commits from which a level is read
-
-
-class Levels(NamedTuple):
-    before: float
-    after: float
-    error: float  # of their difference
-
-    @property
-    def delta(self) -> float:
-        return self.after - self.before
+from phasewatch.stats import tuning
+from phasewatch.stats.tuning import LASTING
 
 
 @dataclass(eq=False)
@@ -50,18 +34,10 @@ class Event:
         before, after = map(median_of_known, self.sides(series))
         return before, after
 
-    def levels(self, series: Floats) -> Levels:
-        """NaN if a side was not measured."""
-        before, after = self.medians(series)
-        sides = zip(self.sides(series), (before, after), strict=True)
-        # 1.86 times the median deviation, over the root of the count, is a median's error.
-        errors = (1.86 * median_of_known(np.abs(s - m)) / math.sqrt(len(s)) for s, m in sides)
-        return Levels(float(before), float(after), math.hypot(*errors))
-
     def may_echo(self, move: Move) -> bool:
         """A noisy series misplaces a step a little, and takes creep for a step of vague place."""
         change = move.change
-        if change.creep and not self.creep and self.last - self.first < _VAGUE:
+        if change.creep and not self.creep and self.last - self.first < tuning.VAGUE:
             return False
         return change.first - LASTING <= self.last and change.last + LASTING >= self.first
 
@@ -80,7 +56,7 @@ def with_stairs_joined(moves: Sequence[Move], large: Callable[[Move], bool]) -> 
             else:
                 yield move
         for flight in _flights(stairs):
-            if len(flight) < _FEWEST_STAIRS and not any(move.change.creep for move in flight):
+            if len(flight) < tuning.FEWEST_STAIRS and not any(move.change.creep for move in flight):
                 yield from flight
                 continue
             head, last = flight[0].change, max(move.change.last for move in flight)
@@ -117,7 +93,7 @@ def events_of(moves: Sequence[Move], commits: int) -> list[Event]:
             event.first, event.last = extent(event.moves)
     steps = [event for event in events if not event.creep]
     for event in events:
-        side = LASTING if event.creep else _LONGEST_SIDE
+        side = LASTING if event.creep else tuning.LONGEST_SIDE
         start = max([event.first - side, *(e.last for e in steps if e.last < event.first)])
         stop = min([event.last + side, *(e.first for e in steps if e.first > event.last)])
         event.start = max(min(start, event.first - LASTING), 0)

@@ -18,10 +18,18 @@ class CaseHistory:
     parts: dict[Part, Floats]  # commits × paths: own time; NaN if not measured, or absent
     settings: list[int]  # changes value where the environment or the fingerprint changes
     flat: bool = False  # the source does not say which phase lies in which
+    ranks: int | None = None  # that own times are summed over; None if that is not known
+    # For each commit, as in `model.parts`: host time that no range covers while the GPU works,
+    # and the lifetime before the first event and after the last.
+    overlapped: Floats | None = None
+    margins: Floats | None = None
 
 
 class Origin(Model):
-    """The path is () and the part None where everything moved together."""
+    """The path is () and the part None where everything moved together.
+
+    With the path (), the part is time of no phase: its host time is the unmarked time.
+    """
 
     path: PhasePath
     part: Part | None

@@ -5,14 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints, median_of_known
-from phasewatch.history.changes import FEWEST_COMMITS, Change, fit, fit_one, restless
-from phasewatch.history.noise import despiked
 from phasewatch.model.run import Part
-
-_FEWEST_TO_SHARE, _FEWEST_TO_CANCEL, _MOST_MEMBERS = 3, 5, 200
-_NEARLY_ALWAYS = 0.9
-_OFFSET = 1e-3  # of a series' mean, so that a phase that is absent has a logarithm
-_SHARED_BUDGET = 0.2
+from phasewatch.stats import tuning
+from phasewatch.stats.change_points import FEWEST_COMMITS, Change, fit, fit_one, restless
+from phasewatch.stats.despiking import despiked
 
 
 @dataclass(frozen=True)
@@ -48,15 +44,17 @@ def panel_of(part: Part, times: Floats, least_ns: Floats, alpha: float) -> Panel
     rows = np.flatnonzero(ns.any(axis=1))
     rows = rows[np.argsort(-ns[rows].mean(axis=1), kind="stable")]
     own = ns[rows]
-    present, offset = own > 0, _OFFSET * own.mean(axis=1, keepdims=True)
+    present, offset = own > 0, tuning.ABSENT * own.mean(axis=1, keepdims=True)
     logs = np.log(own + offset)
-    members = np.flatnonzero(present.mean(axis=1) >= _NEARLY_ALWAYS)[:_MOST_MEMBERS]
+    members = np.flatnonzero(present.mean(axis=1) >= tuning.NEARLY_ALWAYS)[
+        : tuning.MOST_FOR_COMMON_MODE
+    ]
     moves, shared = [], np.zeros(len(measured))
-    if len(members) >= _FEWEST_TO_SHARE:
+    if len(members) >= tuning.FEWEST_FOR_COMMON_MODE:
         middle = _middle(logs[members], present[members])
-        found = fit_one(middle, alpha * _SHARED_BUDGET)
+        found = fit_one(middle, alpha * tuning.BUDGET_OF_COMMON_MODE)
         moves = [Move(part, None, _in_ns(change, measured, 0)) for change in found.changes]
-        if len(members) >= _FEWEST_TO_CANCEL:
+        if len(members) >= tuning.FEWEST_TO_CANCEL:
             shared = middle - found.levels
     logs -= _felt(logs, present, shared) * shared * present
     ns[rows] = np.maximum(np.exp(logs) - offset, 0) * present
@@ -64,7 +62,7 @@ def panel_of(part: Part, times: Floats, least_ns: Floats, alpha: float) -> Panel
     tested = np.flatnonzero(np.ptp(ns[rows], axis=1) >= least_ns[rows])
     if len(tested):
         series = despiked(logs[tested], present[tested])
-        each = alpha * (1 - _SHARED_BUDGET) / len(tested)
+        each = alpha * (1 - tuning.BUDGET_OF_COMMON_MODE) / len(tested)
         reach = np.ptp(np.exp(series.trend), axis=1) >= least_ns[rows[tested]]
         for k in np.flatnonzero(reach & restless(series, each)).tolist():
             row, base = int(rows[tested[k]]), float(offset[tested[k], 0])

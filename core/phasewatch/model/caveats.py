@@ -31,6 +31,7 @@ class Code(StrEnum):
     TRACING_COST = "tracing_cost"
     STARTUP_CHANGED = "startup_changed"
     BASELINE_OUTLIER = "baseline_outlier"
+    JOBS_DISAGREE = "jobs_disagree"
     ODD_RUN = "odd_run"
     UNTESTED = "untested"
     ENVIRONMENT_CHANGED = "environment_changed"

@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats, median_of_known
 from phasewatch.model.case import Case
-from phasewatch.model.run import WINDOWS, Metric, Run
+from phasewatch.model.run import WINDOWS, Metric
 
 GPU_COLUMNS = ("kernel_ns", "graph_ns", "copy_ns", "memset_ns")
 _WITH_CHILDREN = (
@@ -52,11 +52,6 @@ def depth_first(parents: Sequence[int]) -> list[int]:
 def total_of(case: Case) -> float | None:
     """The median run's total, start-up included."""
     return plain(float(median_of_known(np.array([run.total_ns for run in case.runs], float))))
-
-
-def steady_totals(runs: Sequence[Run]) -> Floats:
-    """Each run's total, without start-up."""
-    return np.array([run.total_ns and max(run.total_ns - run.startup_ns, 0) for run in runs], float)
 
 
 def metrics_of(case: Case) -> dict[str, Metric]:

@@ -1,11 +1,15 @@
 """A phase's own time, split by what it was spent on."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from phasewatch.arrays import Floats
 from phasewatch.model.case import Case
 from phasewatch.model.figures import added, column
-from phasewatch.model.run import Part
+from phasewatch.model.run import Part, Run
+
+_TRACES = ("nsys", "chrome_trace")
 
 
 def own_times(case: Case) -> dict[Part, Floats]:
@@ -33,3 +37,60 @@ def steady_times(case: Case) -> dict[Part, Floats]:
         part: np.maximum(time - np.nan_to_num(column(case, f"startup_{part}_ns")), 0)
         for part, time in own_times(case).items()
     }
+
+
+def series_times(case: Case) -> dict[Part, Floats]:
+    """What verdicts, trends and steps follow: the steady times, as runs × (the case, its phases).
+
+    The case's own column has the time of no phase. Its host time is the unmarked time, in which no
+    range is open and the GPU idles. Like all the others, it is summed over ranks.
+    """
+    runs, unknown = case.runs, np.full(len(case.runs), np.nan)
+    total = np.array([run.total_ns for run in runs], float) * case.ranks
+    # The part of the total in which no range was open, and the host did no work that is known.
+    rest = total - np.nansum(column(case, "self_ns"), axis=1)
+    rest = np.maximum(rest - [(run.overlapped_ns or 0) * case.ranks for run in runs], 0)
+    own = dict.fromkeys(Part, unknown) | {
+        Part.HOST: np.where(np.isnan(total), np.nan, _unmarked(runs) * case.ranks),
+        Part.KERNEL: np.array(list(map(_gpu_time_of_no_phase, runs)), float),
+    }
+    if all(run.gpu and run.gpu.available_ns for run in runs):
+        own[Part.WAIT] = rest
+    elif all(run.iterations and run.columns.self_ns for run in runs):
+        own[Part.HOST] = rest  # a harness's total is that of its rounds, marked or not
+    return {part: np.column_stack([own[part], ns]) for part, ns in steady_times(case).items()}
+
+
+def judged_totals(runs: Sequence[Run]) -> Floats:
+    """Each run's time from its first event to its last, less start-up."""
+    steady = np.array(
+        [run.total_ns and max(run.total_ns - run.startup_ns, 0) for run in runs], float
+    )
+    return np.asarray(steady + _unmarked(runs))
+
+
+def margins(case: Case) -> Floats:
+    """Each run's lifetime before its first event and after its last; NaN where it is not known.
+
+    The total of a table or of a harness does not depend on what is marked, so these have none.
+    """
+    if case.source not in _TRACES or all(run.iterations for run in case.runs):
+        return np.zeros(len(case.runs))
+    lifetime, total = np.array([(run.lifetime_ns, run.total_ns) for run in case.runs], float).T
+    return np.asarray(np.maximum(lifetime - total - _unmarked(case.runs), 0))
+
+
+def _unmarked(runs: Sequence[Run]) -> Floats:
+    return np.array(
+        [
+            max(r.span_ns - r.total_ns, 0) if r.span_ns and r.total_ns else r.outside_ns
+            for r in runs
+        ],
+        float,
+    )
+
+
+def _gpu_time_of_no_phase(run: Run) -> float | None:
+    if run.gpu and run.gpu.unattributed_ns is None and run.columns.kernel_ns is None:
+        return run.gpu.total_ns  # the source gives no kernel a phase
+    return run.gpu.unattributed_ns if run.gpu else None

@@ -1,12 +1,16 @@
 """The policy: how ranges are named, and which changes matter."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
 
 from phasewatch import words
 from phasewatch.model.base import Model, Name, PhasePath
+from phasewatch.model.run import Part
+
+UNMARKED = "(unmarked)"  # what a rule calls the host time that no range covers
 
 
 def _compiles(pattern: str) -> str:
@@ -97,6 +101,10 @@ class Thresholds(Model):
     min_share: float
     mute: bool = False
 
+    def passed_by(self, delta: float, before: float, size: float) -> bool:
+        """Whether a change is large enough: as a share of what was before, and of the case."""
+        return abs(delta) >= max(self.min_change * before, self.min_share * size, 1)
+
 
 class Policy(Settings):
     false_alarms: Annotated[float, Field(gt=0, le=0.5)] = 0.01
@@ -107,10 +115,34 @@ class Policy(Settings):
     aliases: Annotated[list[Alias], Field(max_length=200)] = []
     names: NameRules = NameRules()
 
-    def thresholds(self, case: str, path: PhasePath) -> Thresholds:
-        """Later rules win."""
+    def thresholds(self, case: str, *paths: PhasePath) -> Thresholds:
+        """By the rules that cover any of the paths. Later rules win."""
         values = {"min_change": self.min_change, "min_share": self.min_share}
         for rule in self.rules:
-            if rule.covers(case, path):
+            if any(rule.covers(case, path) for path in paths):
                 values |= rule.model_dump(exclude={"case", "phase"}, exclude_none=True)
         return Thresholds.model_validate(values)
+
+
+class Limits:
+    """A policy's thresholds for the phases of one case, by row. The first path is the case's, ()."""
+
+    def __init__(self, policy: Policy, case: str, paths: Sequence[PhasePath]) -> None:
+        self._policy, self._case, self._paths = policy, case, paths
+        self.general = Thresholds(min_change=policy.min_change, min_share=policy.min_share)
+        self._known: dict[tuple[PhasePath, ...], Thresholds] = {}
+
+    def of(self, row: int, part: Part | None = None) -> Thresholds:
+        if not self._policy.rules:
+            return self.general
+        paths = ((), (UNMARKED,)) if (row, part) == (0, Part.HOST) else (self._paths[row],)
+        if paths not in self._known:
+            self._known[paths] = self._policy.thresholds(self._case, *paths)
+        return self._known[paths]
+
+    def followed(self, row: int, part: Part | None = None) -> Thresholds:
+        """A muted or lenient phase is still followed, as it may explain a wait or the total."""
+        if (own := self.of(row, part)) is (general := self.general):
+            return own
+        least = min(own.min_change, general.min_change), min(own.min_share, general.min_share)
+        return Thresholds(min_change=least[0], min_share=least[1])

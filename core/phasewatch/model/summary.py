@@ -12,7 +12,7 @@ from phasewatch.arrays import Floats, median_of_known
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
-from phasewatch.model.parts import steady_times
+from phasewatch.model.parts import series_times
 from phasewatch.model.run import Part
 
 Figure = Literal["wall_ns", "self_ns", "gpu_ns", "calls"]
@@ -51,10 +51,8 @@ def summarise(case: Case) -> Records:
     for figure in FIGURES:
         first = np.array(whole.get(figure, [None] * len(case.runs)), float)
         records[figure] = _extent(np.column_stack([first, shown[figure]]))
-    for part, times in steady_times(case).items():
-        records[part.value][1:] = median_of_known(times)
-    stray = np.array([run.gpu and run.gpu.unattributed_ns for run in case.runs], float)
-    records[Part.KERNEL.value][0] = median_of_known(stray)
+    for part, times in series_times(case).items():
+        records[part.value] = median_of_known(times)
     return records
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from phasewatch import words
 from phasewatch.comparison.outcome import (
-    RULED_OUT,
     CaseComparison,
     Cause,
     Change,
@@ -16,6 +15,7 @@ from phasewatch.comparison.outcome import (
 )
 from phasewatch.model.result import Commit
 from phasewatch.model.run import Part
+from phasewatch.stats.tuning import RULED_OUT
 
 Quote = Callable[[str], str]
 
@@ -37,6 +37,7 @@ _CAUSES = {
     Cause.HOST: ("Host code", "Host code"),
     Cause.CALLS: ("More calls", "Fewer calls"),
     Cause.TAIL: ("Slower tail", "Faster tail"),
+    Cause.UNMARKED: ("Unmarked code", "Unmarked code"),
 }
 _DOING: dict[Part | None, str] = {
     Part.COPY: "copying",

@@ -68,7 +68,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
         id=run_id(list(tree.domains), stored, first, last, timeline.process),
         total_ns=marked.total_ns,
         outside_ns=last - first - marked.total_ns if marked.total_ns else 0,
-        overlapped_ns=marked.overlapped_ns(timeline.calls) or None,
+        overlapped_ns=marked.overlapped_ns(timeline.calls) if len(work) else None,
         lost_launches=lost or None,
         startup_ns=_startup(tree, order),
         gpu=_gpu_totals(tree, work, work_phase, uses[-1]) if len(work) else None,

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
-from phasewatch.comparison.compare import compare
 from phasewatch.comparison.outcome import Comparison, Verdict
 from phasewatch.model.base import MAX_RUNS
+from phasewatch.verdicts import compare
 from phasewatch_runner.job import Job
 
 # At each look: how many times the case's own number of runs, and the share of the budget.

@@ -9,7 +9,6 @@ from tempfile import mkdtemp
 from rich.text import Text
 
 from phasewatch import words
-from phasewatch.comparison.compare import compare
 from phasewatch.comparison.outcome import Verdict
 from phasewatch.errors import PhasewatchError
 from phasewatch.github.client import GitHub
@@ -20,6 +19,7 @@ from phasewatch.model.upload import JobNote, Placement
 from phasewatch.reports import markdown, text, tree_text
 from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import prose
+from phasewatch.verdicts import compare
 from phasewatch_runner import git, sessions
 from phasewatch_runner.against.looks import settle
 from phasewatch_runner.capture import secrets

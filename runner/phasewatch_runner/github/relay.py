@@ -10,7 +10,6 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from phasewatch import words
-from phasewatch.comparison.compare import with_own_base
 from phasewatch.errors import PhasewatchError
 from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.model.base import MAX_LABEL, MAX_NAME
@@ -18,6 +17,7 @@ from phasewatch.model.policy import Policy
 from phasewatch.model.result import Commit, Result
 from phasewatch.model.upload import UNTIL_CLOSED, JobNote, Placement
 from phasewatch.reports.markdown import Section
+from phasewatch.verdicts import with_own_base
 from phasewatch_runner import ancestry
 from phasewatch_runner.github import artifact, step
 from phasewatch_runner.github.access import patiently

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from phasewatch.arrays import median_of_known
-from phasewatch.model import figures, summary
+from phasewatch.model import figures, parts, summary
 from phasewatch.model.case import Case
 from phasewatch_service.history.tables import Layout, Summary, TrackedCase
 from phasewatch_service.storage.packing import pack
@@ -18,7 +18,6 @@ from phasewatch_service.storage.tables import StoredResult
 def store(db: Session, result: StoredResult, cases: Sequence[Case], dirty: bool) -> None:
     ids = _case_ids(db, result, cases)
     for case, layout_id in zip(cases, _layout_ids(db, cases, ids), strict=True):
-        steady = median_of_known(figures.steady_totals(case.runs))
         db.add(
             Summary(
                 result_id=result.id,
@@ -29,16 +28,36 @@ def store(db: Session, result: StoredResult, cases: Sequence[Case], dirty: bool)
                 dirty=dirty,
                 runs=len(case.runs),
                 total_ns=figures.total_of(case),
-                steady_ns=figures.plain(float(steady)),
                 setting={
                     "environment": {"source": case.source} | case.environment,
                     "fingerprint": case.fingerprint,
                 },
                 metrics={name: m.model_dump() for name, m in figures.metrics_of(case).items()},
-                records=summary.summarise(case).tobytes(),
+                **_series(case),
             )
         )
     db.flush()
+
+
+def refresh(db: Session, result: StoredResult, cases: Sequence[Case]) -> bool:
+    """Makes the figures of a result's summaries again. False if it has no summaries."""
+    by_name = {case.name: case for case in cases}
+    stored = select(Summary, TrackedCase.name).join(TrackedCase, TrackedCase.id == Summary.case_id)
+    rows = db.execute(stored.where(Summary.result_id == result.id)).all()
+    for row, name in rows:
+        for column, value in _series(by_name[name]).items():
+            setattr(row, column, value)
+    return bool(rows)
+
+
+def _series(case: Case) -> dict[str, object]:
+    of_runs = {
+        "steady_ns": parts.judged_totals(case.runs),
+        "overlapped_ns": np.array([run.overlapped_ns for run in case.runs], float),
+        "margins_ns": parts.margins(case),
+    }
+    medians = {name: figures.plain(float(median_of_known(ns))) for name, ns in of_runs.items()}
+    return {"records": summary.summarise(case).tobytes(), **medians}
 
 
 def _case_ids(db: Session, result: StoredResult, cases: Sequence[Case]) -> dict[str, int]:

@@ -80,7 +80,9 @@ class Summary(Base):
     dirty: Mapped[bool]
     runs: Mapped[int]
     total_ns: Mapped[float | None]
-    steady_ns: Mapped[float | None]  # without start-up
+    steady_ns: Mapped[float | None]  # the judged time: first event to last, less start-up
+    overlapped_ns: Mapped[float | None]  # see `CaseHistory` for these two
+    margins_ns: Mapped[float | None]
     setting: Mapped[dict[str, Any]]  # its environment and fingerprint
     metrics: Mapped[dict[str, Any]]
     # A `RECORD` for each path of the layout. Last, so that SQLite reads the rest without it.

@@ -47,9 +47,8 @@ class Point:
         """`environment` and `fingerprint`."""
         return dict(self.jobs[-1].setting)
 
-    @property
-    def steady_ns(self) -> float | None:
-        known = [job.steady_ns for job in self.jobs if job.steady_ns is not None]
+    def median_of(self, column: str) -> float | None:
+        known = [value for job in self.jobs if (value := getattr(job, column)) is not None]
         return median(known) if known else None
 
     @property
@@ -87,7 +86,8 @@ class Trend:
         rows = db.execute(
             select(stretch, KnownCommit.subject, KnownCommit.committed_at)
             .add_columns(Summary.result_id, Summary.layout_id, Summary.dirty, Summary.runs)
-            .add_columns(Summary.steady_ns, Summary.setting, Summary.metrics)
+            .add_columns(Summary.steady_ns, Summary.overlapped_ns, Summary.margins_ns)
+            .add_columns(Summary.setting, Summary.metrics)
             .select_from(stretch)
             .join(Summary, (Summary.case_id == tracked.id) & (Summary.commit_sha == stretch.c.sha))
             .join(KnownCommit, commit)

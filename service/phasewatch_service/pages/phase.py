@@ -22,8 +22,9 @@ from phasewatch_service.projects.access import not_found
 
 router = APIRouter(prefix=OF_PROJECT)
 
-_OF_CASE = {"wall_ns": "Wall time", "gpu_ns": "GPU time"}
-_OF_PHASE = _OF_CASE | {"self_ns": "Self time", "calls": "Calls"}
+_TIMES = {"wall_ns": "Wall time", "gpu_ns": "GPU time"}
+_OF_CASE = _TIMES | {Part.HOST.value: "Unmarked time", Part.WAIT.value: "Waiting outside any phase"}
+_OF_PHASE = _TIMES | {"self_ns": "Self time", "calls": "Calls"}
 _OF_PHASE |= {Part.HOST.value: "Own host time", Part.KERNEL.value: "Own kernel time"}
 _OF_PHASE |= {Part.COPY.value: "Own copy time", Part.WAIT.value: "Own waiting"}
 _OF_PHASE |= {Part.COMMUNICATION.value: "Own communication"}
@@ -123,7 +124,7 @@ def _figures(
     on_gpu = bool(newest and newest["gpu_total_ns"])
     needs_gpu = ("gpu_ns", Part.KERNEL, Part.COPY, Part.WAIT)
     figures = {
-        name: (label, "" if name == "calls" else "ns")
+        name: (label if path else _OF_CASE.get(name, label), "" if name == "calls" else "ns")
         for name, label in _OF_PHASE.items()
         if name == chosen or ((path or name in _OF_CASE) and (on_gpu or name not in needs_gpu))
     }

@@ -5,8 +5,8 @@ from sqlalchemy.orm import Session
 
 from phasewatch import words
 from phasewatch.comparison.outcome import Verdict
-from phasewatch.history.changes import FEWEST_COMMITS
 from phasewatch.model.base import Name
+from phasewatch.stats.change_points import FEWEST_COMMITS
 from phasewatch_service.dependencies import Database
 from phasewatch_service.history import cases
 from phasewatch_service.pages import recent

@@ -6,11 +6,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from phasewatch import words
-from phasewatch.comparison.compare import compare
 from phasewatch.comparison.outcome import Comparison
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.result import Result, Testbed
 from phasewatch.reports.markdown import Section
+from phasewatch.verdicts import compare
 from phasewatch_service.results import baselines
 from phasewatch_service.results.shelf import MOST_POOLED, Shelf, commit_of, is_dirty, pooled
 from phasewatch_service.storage.packing import unpack

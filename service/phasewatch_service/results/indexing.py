@@ -49,6 +49,9 @@ def catch_up(db: Session) -> None:
 def _index_stored(db: Session, project: Project, row: StoredResult) -> None:
     shelf, placement = Shelf(db), placement_of(row)
     result = shelf.open(row.id)
+    if summaries.refresh(db, row, result.cases):
+        tracking.look_again_near(db, project, row)
+        return
     db.add_all(Awaited(result_id=row.id, sha=sha) for sha in placement.lineage[:1])
     if placement.is_history:
         base = baselines.find(db, shelf, project, placement, result, with_history=False).base

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
-from phasewatch.comparison.compare import compare, with_own_base
 from phasewatch.comparison.outcome import Comparison
 from phasewatch.model.result import Result
 from phasewatch.reports import phrases
+from phasewatch.verdicts import compare, with_own_base
 from phasewatch_service.github import outbox
 from phasewatch_service.projects import registry
 from phasewatch_service.results import baselines, renaming

@@ -88,13 +88,20 @@ def _around(db: Session, tracked: TrackedCase, branch: str, start: int) -> tuple
 def _history(trend: Trend, flat: bool) -> CaseHistory:
     paths, records = trend.everything()
     changed = (old.setting != new.setting for old, new in pairwise(trend.points))
+    total, overlapped, margins = (
+        np.array([point.median_of(column) for point in trend.points], float)
+        for column in ("steady_ns", "overlapped_ns", "margins_ns")
+    )
     return CaseHistory(
         case=trend.case.name,
         paths=paths,
-        total=np.array([point.steady_ns for point in trend.points], float),
+        total=total,
         parts={part: records[part.value].astype(float) for part in Part},
         settings=list(accumulate(changed, initial=0)),
         flat=flat,
+        ranks=trend.case.ranks,
+        overlapped=overlapped,
+        margins=margins,
     )
 
 

@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.history.noise import LASTING
+from phasewatch.stats import tuning
+from phasewatch.stats.tuning import LASTING
 
-SHORTEST_CREEP = 12  # commits
-# In units of noise, how much better than a step a ramp must fit. Short ones are often lucky.
-_SHORT_RAMP_COST, _CREEP_COST = 10, 4
-_MOST_RAMPS = 30
 _NUDGES = np.mgrid[-6:7, -6:7].reshape(2, -1)
 
 
@@ -24,7 +21,7 @@ class Ramp(NamedTuple):
 
     @property
     def slow(self) -> bool:
-        return self.last - self.first + 1 >= SHORTEST_CREEP
+        return self.last - self.first + 1 >= tuning.SHORTEST_CREEP
 
 
 def design(ramps: Sequence[Ramp], commits: int) -> Floats:
@@ -47,7 +44,7 @@ def proposed(values: Floats, noise: float, least_gain: float) -> list[Ramp]:
     """Adds ramps while they explain `least_gain` units of noise; two at once for a short level."""
     ramps: list[Ramp] = []
     cost = _cost(values, ramps, noise, least_gain)
-    while len(ramps) < _MOST_RAMPS:
+    while len(ramps) < tuning.MOST_RAMPS:
         best, gain = _best(values, ramps, noise)
         added = [best]
         if gain < least_gain * noise:
@@ -89,7 +86,9 @@ def _cost(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: float
 
 
 def _price(length: Ints) -> Ints:
-    return np.where(length < SHORTEST_CREEP, _SHORT_RAMP_COST * (length > 1), _CREEP_COST)
+    return np.where(
+        length < tuning.SHORTEST_CREEP, tuning.SHORT_RAMP_COST * (length > 1), tuning.CREEP_COST
+    )
 
 
 def _residuals(values: Floats, ramps: Sequence[Ramp]) -> tuple[Floats, Floats]:
@@ -123,7 +122,7 @@ def _best(
 
 def _free(first: Ints, last: Ints, others: Sequence[Ramp], commits: int) -> Ints:
     """Which ramps may join the others: levels last, and a step may lie in a creep."""
-    slow = last - first + 1 >= SHORTEST_CREEP
+    slow = last - first + 1 >= tuning.SHORTEST_CREEP
     margin = np.where(slow, 1, LASTING)
     free = (first <= last) & (first >= margin) & (last <= commits - margin)
     for other in others:

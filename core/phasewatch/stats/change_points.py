@@ -7,15 +7,12 @@ import numpy as np
 from scipy import special
 
 from phasewatch.arrays import Flags, Floats
-from phasewatch.history.noise import LASTING, Despiked, despiked, persistence
-from phasewatch.history.ramps import Ramp, design, proposed, refined, stretches
+from phasewatch.stats import tuning
+from phasewatch.stats.despiking import Despiked, despiked, persistence
+from phasewatch.stats.ramps import Ramp, design, proposed, refined, stretches
+from phasewatch.stats.tuning import LASTING
 
 FEWEST_COMMITS = 2 * LASTING
-_PROPOSED = 0.6  # of the evidence that a change needs in the end
-_SUSPECTS = (0.01, 0.5, 0.99)  # the quantiles of a step's place: first, at, last
-# Bounds on what wander may explain, or a curved creep of any size would pass for it.
-_LEAST_FREEDOM, _MOST_MISFIT = 20, 10
-_SPIKES, _SPIKE_REACH = 0.03, 15  # the share of commits, and the standard deviations they span
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ def fit(series: Despiked, alpha: float) -> Fit:
 
 
 def _least_gain(alpha: float, commits: int) -> float:
-    return _PROPOSED * float(special.ndtri(alpha / commits / 2)) ** 2
+    return tuning.PROPOSED * float(special.ndtri(alpha / commits / 2)) ** 2
 
 
 def _chance_of_noise(series: Despiked, levels: Floats, weights: Floats) -> Floats:
@@ -87,11 +84,11 @@ def _chance_of_noise(series: Despiked, levels: Floats, weights: Floats) -> Float
     residuals, ramps = series.values - levels, len(weights)
     commits, memory = len(residuals), persistence(residuals, ramps)
     overall = residuals @ residuals / max(commits - 2 * ramps - 1, 1)
-    local = series.variance * np.clip(overall / series.variance.mean(), 1, _MOST_MISFIT)
+    local = series.variance * np.clip(overall / series.variance.mean(), 1, tuning.MOST_MISFIT)
     # However alike its commits are, a mean varies no more than one of them.
     worst = np.abs(weights) @ np.sqrt(local) / np.sqrt(2)
     error = np.minimum(np.sqrt(weights**2 @ local * memory), worst)
-    freedom = max(commits / memory / 2, min(commits / 2, _LEAST_FREEDOM))
+    freedom = max(commits / memory / 2, min(commits / 2, tuning.LEAST_FREEDOM))
     chance: Floats = 2 * special.stdtr(freedom, -np.abs(weights @ series.values) / error)
     return chance
 
@@ -132,7 +129,7 @@ def _placed(series: Despiked, levels: Floats, ramps: Sequence[Ramp], k: int, siz
     variance = max(series.variance[ramp.first], np.mean(residuals**2))
     alike = max(float(residuals[1:] @ residuals[:-1] / commits / variance), 0)
     chances = _chances(old / np.sqrt(variance), size / np.sqrt(variance), alike)
-    first, at, last = (start + 1 + np.searchsorted(chances.cumsum(), _SUSPECTS)).tolist()
+    first, at, last = (start + 1 + np.searchsorted(chances.cumsum(), tuning.SUSPECTS)).tolist()
     if ramp.last > ramp.first:
         first, last = min(first, ramp.first), max(last, ramp.last)
     return Change(False, at, first, last, before, before + size)
@@ -149,7 +146,7 @@ def _chances(old: Floats, size: float, alike: float) -> Floats:
     def surprise(value: Floats, previous: Floats) -> Floats:
         news = (value - alike * previous * (np.abs(previous) < 3)) / spread
         usual = np.exp(-(news**2) / 2) / (spread * np.sqrt(2 * np.pi))
-        found: Floats = -np.log(usual + _SPIKES / (_SPIKE_REACH + abs(size)))
+        found: Floats = -np.log(usual + tuning.SPIKES / (tuning.SPIKE_REACH + abs(size)))
         return found
 
     new = old - size

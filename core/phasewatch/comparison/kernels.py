@@ -3,8 +3,8 @@
 from statistics import median
 
 from phasewatch import words
-from phasewatch.comparison.outcome import KernelChange
-from phasewatch.comparison.table import Table
+from phasewatch.comparison.align import Table
+from phasewatch.comparison.outcome import Fact, KernelChange
 from phasewatch.model.kernel_names import short_names
 from phasewatch.model.run import KernelUse
 
@@ -24,13 +24,13 @@ def kernel_changes(table: Table, row: int) -> list[KernelChange]:
                 head_launches=median([use.launches for use in head] or [0]),
                 base_ns=median([use.ns for use in base] or [0]),
                 head_ns=median([use.ns for use in head] or [0]),
-                launch=_launch_change(base[0], head[0]) if base and head else "",
+                shape=_shape_change(base[0], head[0]) if base and head else {},
             )
         )
     return sorted(changes, key=lambda change: -abs(change.head_ns - change.base_ns))
 
 
-def _launch_change(base: KernelUse, head: KernelUse) -> str:
+def _shape_change(base: KernelUse, head: KernelUse) -> dict[str, tuple[str, str]]:
     def facts(use: KernelUse) -> dict[str, str | None]:
         return {
             "grid": use.grid and words.shape(use.grid),
@@ -40,9 +40,7 @@ def _launch_change(base: KernelUse, head: KernelUse) -> str:
         }
 
     old, new = facts(base), facts(head)
-    return "; ".join(
-        f"{k} {old[k]} → {new[k]}" for k in old if old[k] and new[k] and old[k] != new[k]
-    )
+    return {key: (a, b) for key in old if (a := old[key]) and (b := new[key]) and a != b}
 
 
 def from_more_launches(change: KernelChange) -> float:
@@ -52,19 +50,14 @@ def from_more_launches(change: KernelChange) -> float:
     return (change.head_launches - change.base_launches) * change.base_ns / change.base_launches
 
 
-def describe(changes: list[KernelChange], direction: float) -> str:
+def main_change(changes: list[KernelChange], direction: float) -> Fact:
     """The kernel that did most to move its phase in this direction."""
     main = max(changes, key=lambda change: (change.head_ns - change.base_ns) * direction)
     if main.base_launches and main.head_launches:
-        each = words.duration(main.base_ns / main.base_launches, main.head_ns / main.head_launches)
-        facts = [f"{each} a launch", main.launch]
-        if main.base_launches != main.head_launches:
-            facts.append(f"{words.count(main.base_launches, main.head_launches)} launches")
-        return f"{main.name}: {'; '.join(filter(None, facts))}"
+        return Fact.of("kernel", changes.index(main))
     gone = next((change for change in changes if not change.head_launches), None)
     new = next((change for change in changes if not change.base_launches), None)
     if gone and new:
-        return f"{new.name} replaces {gone.name}: {words.duration(gone.base_ns, new.head_ns)}"
-    return (
-        f"{main.name} is {'new' if new else 'gone'}: {words.duration(main.base_ns + main.head_ns)}"
-    )
+        return Fact.of("kernel replaced", gone.base_ns, new.head_ns, names=[gone.name, new.name])
+    kind = "new kernel" if new else "kernel gone"
+    return Fact.of(kind, main.base_ns + main.head_ns, names=[main.name])

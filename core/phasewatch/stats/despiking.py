@@ -6,15 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from phasewatch.arrays import Flags, Floats
+from phasewatch.stats import tuning
+from phasewatch.stats.tuning import LASTING
 
-LASTING = 5  # commits: a level that holds for fewer is a spike
-LEAST_NOISE = 1e-4  # so that an exact series has a scale
 _WINDOW = 2 * LASTING - 1
-_NEARBY = 31  # commits over which the noise is taken to be the same
-_CLIP, _SPIKE = 2.5, 4.0  # standard deviations
-_RARE = 0.25
-_MOST_WANDER = 4  # commits further apart that differ by more than this variance show changes
-_MOST_CORRELATION = 0.95
 
 
 @dataclass(frozen=True)
@@ -36,13 +31,13 @@ def despiked(raw: Floats, present: Flags) -> Despiked:
     trend = running_median(raw)
     near, squares = _half_squares(raw, present, 1)
     far, _ = _half_squares(raw, present, min(LASTING, raw.shape[1] // 10))
-    far = far.clip(near, _MOST_WANDER * near)
-    variance = np.maximum(near, ndimage.uniform_filter1d(squares, _NEARBY))
+    far = far.clip(near, tuning.MOST_WANDER * near)
+    variance = np.maximum(near, ndimage.uniform_filter1d(squares, tuning.NEARBY))
     deviation, off = np.sqrt(variance * far / near), raw - trend
-    kept = np.where(np.abs(off) > _SPIKE * deviation, 0, off)
-    values = trend + np.clip(kept, -_CLIP * deviation, _CLIP * deviation)
+    kept = np.where(np.abs(off) > tuning.SPIKE * deviation, 0, off)
+    values = trend + np.clip(kept, -tuning.CLIP * deviation, tuning.CLIP * deviation)
     calm = np.diff(values - trend, prepend=0) ** 2 / 2
-    variance = np.maximum(near, ndimage.uniform_filter1d(calm, _NEARBY))
+    variance = np.maximum(near, ndimage.uniform_filter1d(calm, tuning.NEARBY))
     long_run = far * _inflation(1 - near / far)
     return Despiked(raw, trend, values, variance, long_run[:, 0])
 
@@ -63,7 +58,7 @@ def persistence(residuals: Floats, fitted: int) -> float:
     Blocks of commits reveal slow wander that the noise of single commits would hide.
     """
     variance, found = float(np.mean(residuals**2)), 1.0
-    if variance < LEAST_NOISE**2:
+    if variance < tuning.LEAST_NOISE**2:
         return found
     for block in (1, 4):
         if (count := len(residuals) / block) < 8:
@@ -78,7 +73,7 @@ def persistence(residuals: Floats, fitted: int) -> float:
 
 
 def _inflation(correlation: Floats) -> Floats:
-    bounded = np.clip(correlation, 0, _MOST_CORRELATION)
+    bounded = np.clip(correlation, 0, tuning.MOST_CORRELATION)
     return (1 + bounded) / (1 - bounded)
 
 
@@ -90,10 +85,10 @@ def _half_squares(raw: Floats, present: Flags, lag: int) -> tuple[Floats, Floats
     middle = np.maximum(counted.sum(axis=1, keepdims=True) - 1, 0) // 2
     median = np.take_along_axis(np.sort(np.where(counted, squares, np.inf)), middle, axis=1)
     rough = np.nan_to_num(median, posinf=0) / 0.455  # the median of a squared normal value
-    jumps = counted & (squares > _SPIKE**2 * rough)
+    jumps = counted & (squares > tuning.SPIKE**2 * rough)
     # A series that jumps all the time has that for its noise.
-    counted &= ~jumps | (jumps.sum(axis=1) > _RARE * counted.sum(axis=1))[:, None]
+    counted &= ~jumps | (jumps.sum(axis=1) > tuning.RARE * counted.sum(axis=1))[:, None]
     mean = (squares * counted).sum(axis=1, keepdims=True) / counted.sum(axis=1).clip(1)[:, None]
-    variance = np.maximum(mean, LEAST_NOISE**2)
-    each = np.where(squares > (2 * _SPIKE) ** 2 * variance, variance, squares)
-    return variance, np.pad(each.clip(max=_SPIKE**2 * variance), ((0, 0), (lag, 0)), "edge")
+    variance = np.maximum(mean, tuning.LEAST_NOISE**2)
+    each = np.where(squares > (2 * tuning.SPIKE) ** 2 * variance, variance, squares)
+    return variance, np.pad(each.clip(max=tuning.SPIKE**2 * variance), ((0, 0), (lag, 0)), "edge")

@@ -1,0 +1,145 @@
+"""What attribution is given, and what it gives back. All times are summed over ranks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats
+from phasewatch.model.policy import Limits
+from phasewatch.model.run import Part
+
+ROOT = 0  # the row of the case itself, which holds the time of no phase
+
+
+class Support(IntEnum):
+    """How far beyond the noise a change is."""
+
+    NONE = 0
+    LIKELY = 1  # a near miss
+    CERTAIN = 2  # within the budget of false alarms
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How one series changed, or a sum of several."""
+
+    row: int
+    part: Part | None  # None for the total
+    before: float
+    delta: float
+    se: float
+    support: Support
+    uneven: bool = False  # the ranks no longer share it evenly: as if each took the longest's time
+    test: object = None  # the caller's own record of how it was measured
+
+    @property
+    def after(self) -> float:
+        return self.before + self.delta
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The phases of both sides. A parent stands before its children, and siblings in order."""
+
+    parent: Sequence[int]
+    added: Flags
+    removed: Flags
+    calls: Floats  # 2 × rows: before and after; 0 where that is not known
+    flat: bool = False  # any phase may lie in any other
+
+    @cached_property
+    def changed(self) -> Flags:
+        return self.added | self.removed
+
+    @cached_property
+    def branch(self) -> list[int]:
+        """For a row that came or went, the topmost that did so with it. Any other is its own."""
+        found = list(range(len(self.parent)))
+        for row in np.flatnonzero(self.changed).tolist():
+            if self.changed[self.parent[row]]:
+                found[row] = found[self.parent[row]]
+        return found
+
+    def line(self, row: int) -> list[int]:
+        """The row and all above it."""
+        return [row, *self.line(self.parent[row])] if row != ROOT else [ROOT]
+
+    def distance(self, a: int, b: int) -> int:
+        return len(set(self.line(a)) ^ set(self.line(b)))
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One case, before and after. An observation is a run, or a commit."""
+
+    tree: Tree
+    times: Mapping[Part, Floats]  # rows × observations: own time; 0 where there is none
+    total: Floats  # of each observation; NaN if the source has none
+    effects: Sequence[Effect]  # of each series that moved or is new or gone, and of the total
+    # The effect of any sum of series of a part, or with None, of times as they were measured.
+    # Its second and third arguments are the row and the part that the effect gets.
+    measure: Callable[[Floats, int, Part | None], Effect]
+    limits: Limits
+    size: float  # what a phase's share is taken of
+    ranks: int | None = 1
+    # The changes that all phases of a part share. Effects and measures leave out the certain.
+    shared: Sequence[Effect] = ()
+    # Host time in no series, which a range may come to cover: under GPU work, and before the first
+    # event or after the last. None where that is not known.
+    overlapped: Floats | None = None
+    margins: Floats | None = None
+
+    def whole(self, *parts: Part) -> Floats:
+        """The time of all phases in these parts."""
+        return sum((self.times[p].sum(axis=0) for p in parts if p in self.times), self._nothing)
+
+    @cached_property
+    def _nothing(self) -> Floats:
+        return np.zeros(len(self.total))
+
+    @cached_property
+    def has_total(self) -> bool:
+        return any(effect.part is None for effect in self.effects)
+
+    @cached_property
+    def clock(self) -> Floats:
+        """The total, or without one, the time that the host spent in phases."""
+        return (
+            self.total if self.has_total else self.whole(Part.HOST, Part.WAIT, Part.COMMUNICATION)
+        )
+
+    def matters(self, effect: Effect) -> bool:
+        """By the stricter of the policy's general thresholds and those of its phase."""
+        limits = self.limits.followed(effect.row, effect.part)
+        return limits.passed_by(effect.delta, effect.before, self.size)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A change, at the phase where it began."""
+
+    row: int
+    effects: Sequence[Effect]  # all of one part, the largest first; they add up to the change
+    kind: Literal["change", "shift", "shared", "diffuse", "untold"] = "change"
+    # For a shift, the rows that the time came from. For a change, those that it is net of.
+    sources: Sequence[int] = field(default=())
+
+    @property
+    def part(self) -> Part | None:
+        return self.effects[0].part
+
+    @property
+    def before(self) -> float:
+        return sum(effect.before for effect in self.effects)
+
+    @property
+    def delta(self) -> float:
+        return sum(effect.delta for effect in self.effects)
+
+    @property
+    def certain(self) -> bool:
+        return self.kind != "untold" and self.effects[0].support == Support.CERTAIN

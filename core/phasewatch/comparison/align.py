@@ -1,0 +1,171 @@
+"""The runs of the baseline, the head and history, lined up over one list of phases."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from phasewatch.arrays import Floats, Ints, median_of_known
+from phasewatch.attribution.ledger import ROOT, Tree
+from phasewatch.comparison.renames import new_paths
+from phasewatch.model import figures, parts
+from phasewatch.model.base import PhasePath
+from phasewatch.model.case import Case
+from phasewatch.model.policy import Alias
+from phasewatch.model.run import WORK, Detail, KernelUse, Part, Run
+from phasewatch.stats.design import Design
+
+
+class Table:
+    """Arrays are rows × runs. A phase that a side lacks is 0 there; in history it is NaN."""
+
+    def __init__(
+        self, base: Case, head: Case, history: Sequence[Case], aliases: Sequence[Alias]
+    ) -> None:
+        paired = _are_paired(base, head)
+        self.base, self.head = map(_by_round, (base, head)) if paired else (base, head)
+        self.cases = [self.base, self.head, *history]
+        self.runs: list[Run] = [run for case in self.cases for run in case.runs]
+        self.design = _design(self.base, self.head, history, paired)
+        self.renamed = new_paths(base, head, aliases)
+        self.rows: dict[PhasePath, int] = {(): ROOT}
+        for path in (*head.phases.paths, *self.renamed.values()):
+            self.rows.setdefault(path, len(self.rows))
+        self.paths = list(self.rows)
+        known = {tuple(base.phases.paths): self._placed(base, self.renamed)}
+        for case in history:
+            if (paths := tuple(case.phases.paths)) not in known:
+                known[paths] = self._placed(case, new_paths(case, head, aliases))
+        self._places = [known[tuple(case.phases.paths)] for case in (base, *history)]
+        self._places.insert(1, np.arange(len(head.phases.name) + 1))
+        self._columns: dict[str, Floats] = {}
+
+    def _placed(self, case: Case, mapped: dict[PhasePath, PhasePath]) -> Ints:
+        """The rows of the case itself and of each of its phases; -1 where there is none."""
+        return np.array([self.rows.get(mapped[path], -1) for path in [(), *case.phases.paths]])
+
+    def _stacked(self, of_cases: Sequence[Floats]) -> Floats:
+        """Each array is runs × (the case, its phases)."""
+        blocks = []
+        for number, (values, rows) in enumerate(zip(of_cases, self._places, strict=True)):
+            measured = number < 2 and not np.isnan(values).all()
+            block = np.full((len(self.paths), len(values)), 0.0 if measured else np.nan)
+            block[rows[rows >= 0]] = values.T[rows >= 0]
+            blocks.append(block)
+        return np.hstack(blocks)
+
+    def column(self, name: str) -> Floats:
+        """A stored column. The case's own row has none, and is NaN."""
+        if name not in self._columns:
+            stored = (figures.column(case, name) for case in self.cases)
+            padded = [np.column_stack([np.full(len(v), np.nan), v]) for v in stored]
+            self._columns[name] = self._stacked(padded)
+        return self._columns[name]
+
+    def of_runs(self, figure: Callable[[Run], float | None]) -> Floats:
+        return np.array(list(map(figure, self.runs)), float)
+
+    @cached_property
+    def times(self) -> dict[Part, Floats]:
+        """Own time without start-up. One side may lack a part that the other has, such as MPI."""
+        of_cases = [parts.series_times(case) for case in self.cases]
+        times = {
+            part: self._stacked([each[part] for each in of_cases])
+            for part in Part
+            if not any(np.isnan(each[part]).all() for each in of_cases[:2])
+        }
+        # A range that never ended lasts as long as nsys took to stop.
+        for part in times.keys() & {Part.HOST, Part.WAIT}:
+            times[part][self.unclosed] = np.nan
+        return times
+
+    @cached_property
+    def work(self) -> Floats:
+        """Own time in all parts that are not standing still."""
+        parts = (np.nan_to_num(ns) for part, ns in self.times.items() if part in WORK)
+        return sum(parts, np.zeros((len(self.paths), len(self.runs))))
+
+    @cached_property
+    def unclosed(self) -> Ints:
+        return np.flatnonzero((self.column("unclosed")[:, : self.design.runs] > 0).any(axis=1))
+
+    @cached_property
+    def total(self) -> Floats:
+        return parts.judged_totals(self.runs)
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """For each row, the difference between the sides that rounding alone could make."""
+        errors = self.column("rounding_ns").copy()
+        errors[ROOT] = self.of_runs(lambda run: run.rounding_ns)
+        base, head = self.medians(np.nan_to_num(errors))
+        return base + head
+
+    @cached_property
+    def size(self) -> float:
+        """The time against which a phase's share is taken: the baseline's, on all ranks."""
+        if (total := self.medians(self.total)[0] * self.base.ranks) > 0:
+            return float(total)
+        return max(
+            [1, *(np.fmax.reduce(self.medians(t)[0], initial=0) for t in self.times.values())]
+        )
+
+    @cached_property
+    def tree(self) -> Tree:
+        in_base, in_head = (np.isin(np.arange(len(self.paths)), rows) for rows in self._places[:2])
+        return Tree(
+            parent=[-1, *(self.rows.get(path[:-1], ROOT) for path in self.paths[1:])],
+            added=~in_base,
+            removed=~in_head,
+            calls=np.nan_to_num(self.medians(self.column("calls"))),
+            flat=bool(self.head.flat),
+        )
+
+    def medians(self, values: Floats) -> tuple[Floats, Floats]:
+        base, head = self.design.sides(values)
+        return median_of_known(base, -1), median_of_known(head, -1)
+
+    def both(self, name: str, row: int) -> tuple[float, float]:
+        """A figure's median in the baseline and the head; 0 where it was not measured."""
+        base, head = np.nan_to_num(self.medians(self.column(name)[row]))
+        return float(base), float(head)
+
+    @cached_property
+    def details(self) -> list[dict[int, Detail]]:
+        """For each run, by row."""
+        return [
+            {rows[detail.phase]: detail for detail in run.details}
+            for case, rows in zip(self.cases, (p[1:].tolist() for p in self._places), strict=True)
+            for run in case.runs
+        ]
+
+    def kernel_uses(self, row: int, run: int) -> dict[str, KernelUse]:
+        """By name, for a run of the baseline or the head."""
+        gpu, detail = self.runs[run].gpu, self.details[run].get(row)
+        uses = gpu.unattributed_kernels if gpu and row == ROOT else detail.kernels if detail else []
+        case = self.base if run < self.design.base_runs else self.head
+        return {case.kernels[use.kernel]: use for use in uses}
+
+
+def _are_paired(base: Case, head: Case) -> bool:
+    ours, theirs = (
+        sorted((run.job, run.round) for run in case.runs if run.job and run.round is not None)
+        for case in (base, head)
+    )
+    return ours == theirs and len(set(ours)) == len(base.runs) == len(head.runs)
+
+
+def _by_round(case: Case) -> Case:
+    return case.model_copy(update={"runs": sorted(case.runs, key=lambda r: (r.job, r.round))})
+
+
+def _design(base: Case, head: Case, history: Sequence[Case], paired: bool) -> Design:
+    """Runs that name no job count as one job, of both sides unless there is history."""
+    ours, theirs = ([run.job or "" for run in case.runs] for case in (base, head))
+    return Design(
+        base_job=np.unique(ours, return_inverse=True)[1],
+        head_job=np.unique(theirs, return_inverse=True)[1],
+        history_job=np.repeat(np.arange(len(history)), [len(case.runs) for case in history]),
+        same_job=set(ours) == set(theirs) and not ("" in ours and history),
+        paired=paired,
+    )

@@ -1,0 +1,144 @@
+"""One case, from its aligned runs to its verdict. Read from top to bottom."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from phasewatch.arrays import Floats
+from phasewatch.attribution.ledger import ROOT, Origin
+from phasewatch.attribution.origins import attribute
+from phasewatch.comparison import doubts, figures, findings, verdict
+from phasewatch.comparison.align import Table
+from phasewatch.comparison.effects import Effects, of_total
+from phasewatch.comparison.inheritance import noting_inheritance
+from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow
+from phasewatch.comparison.series import series_of
+from phasewatch.comparison.trial import Trial
+from phasewatch.model.caveats import Code
+from phasewatch.model.figures import GPU_COLUMNS, added, depth_first, plain, with_children
+from phasewatch.model.policy import Limits, Policy
+from phasewatch.model.run import WORK
+from phasewatch.stats import tuning
+from phasewatch.stats.estimates import ratio
+
+
+def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, list[Finding]]:
+    """`alpha` is the chance of a false alarm that this case may spend."""
+    design, ranks = table.design, table.head.ranks
+    of_figures = alpha * tuning.BUDGET_OF_FIGURES if figures.measured_throughout(table) else 0
+    limits = Limits(policy, table.head.name, table.paths)
+
+    series = series_of(table, limits)
+    effects = Effects(series, limits, alpha - of_figures)
+    books = attribute(effects.ledger())
+    # Both totals must span the same code, whatever each side has marked of it.
+    marked = sum(effect.delta for effect in books.newly_marked) / ranks
+    totals = table.total + np.where(design.group == 1, max(-marked, 0), max(marked, 0))
+    if marked and effects.total:
+        effects.total = of_total(table, totals, Trial.of(effects.total).alpha)
+    total, trial = _change(table, totals), effects.total and Trial.of(effects.total)
+    unexplained = (effects.total.delta - books.explained_ns) / ranks if effects.total else None
+
+    found = findings.of_origins(table, books.origins)
+    found += [
+        f
+        for f in findings.of_structure(table, books.origins)
+        if not limits.of(table.rows[f.path]).mute
+    ]
+    found = noting_inheritance(table, found)
+    drift = 0 if design.same_job else _drift(total, unexplained)
+    metrics = list(figures.compared(table, policy, of_figures, drift))
+    found += [finding for _, finding, _ in metrics if finding]
+
+    doubted = list(doubts.of_runs(series))
+    odd = [table.paths[effect.row] for effect in effects.in_doubt]
+    if odd := odd + [(metric.name,) for metric, _, in_doubt in metrics if in_doubt]:
+        doubted.append(Fact.of(Code.BASELINE_OUTLIER, paths=odd))
+    answer, reasons = verdict.decide(effects, books, found, doubted)
+
+    cleared, detectable = _reach(effects, [*books.origins, *books.near_misses])
+    startup = table.of_runs(lambda run: run.startup_ns)
+    notable = np.max(table.medians(startup)) >= tuning.NOTABLE_STARTUP * table.size / ranks
+    return CaseComparison(
+        name=table.head.name,
+        verdict=answer,
+        reasons=reasons,
+        base_runs=design.base_runs,
+        head_runs=design.head_runs,
+        history=len(table.cases) - 2,
+        ranks=ranks,
+        noise=design.noise,
+        total=total,
+        evidence=trial and trial.evidence(),
+        overlap_ns=round(books.overlap_ns / ranks),
+        unexplained_ns=unexplained and round(unexplained),
+        silenced_ns=round(books.silenced_ns / ranks),
+        newly_marked_ns=round(marked),
+        near_misses=findings.of_origins(table, books.near_misses[: tuning.MOST_NEAR_MISSES]),
+        cleared=cleared,
+        startup=_change(table, startup) if notable else None,
+        detectable=trial and float(ratio(trial.estimate.detectable(trial.alpha))),
+        detectable_in_phase=detectable,
+        runs_needed=next(
+            (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None
+        ),
+        phases=list(_phase_rows(table)),
+        metrics=[metric for metric, _, _ in metrics],
+        doubts=doubted,
+    ), found
+
+
+def _change(table: Table, ns: Floats) -> Change:
+    """Of one rank's time, between geometric means, which is what the test compares."""
+    if not (effect := of_total(table, ns, 0)):
+        base, head = table.medians(ns)
+        return Change(base_ns=plain(float(base)), head_ns=plain(float(head)))
+    below, above = Trial.of(effect).reach
+    return Change(
+        base_ns=round(effect.before / table.head.ranks),
+        head_ns=round(effect.after / table.head.ranks),
+        change=effect.delta / effect.before,
+        ci=((effect.delta - below) / effect.before, (effect.delta + above) / effect.before),
+    )
+
+
+def _drift(total: Change, unexplained: float | None) -> float:
+    """The shift of the total that no finding explains, which may be the machine's."""
+    return (
+        math.log(max(1 + unexplained / total.base_ns, tuning.FINEST))
+        if unexplained and total.base_ns
+        else 0
+    )
+
+
+def _reach(effects: Effects, named: Sequence[Origin]) -> tuple[float | None, float | None]:
+    """Of the main phases: the most that any other than these moved, and what would be detected."""
+    series = effects.series
+    main = series.of(*WORK) & (series.weight >= tuning.MAIN_PHASE * series.table.size)
+    if not main.any():
+        return None, None
+    detectable = float(np.median(ratio(effects.estimates[main].detectable(effects.alpha[main]))))
+    rows = [row for origin in named for row in (*origin.sources, *(e.row for e in origin.effects))]
+    others = effects.estimates[main & ~np.isin(series.row, rows)]
+    known = len(others.df) and others.df.all()
+    return float(ratio(np.abs(others.shift) + others.margin()).max()) if known else None, detectable
+
+
+def _phase_rows(table: Table) -> Iterator[PhaseRow]:
+    """In reading order."""
+    tree, on_gpu = table.tree, added([table.column(name) for name in GPU_COLUMNS])
+    gpu = with_children(on_gpu.T, tree.parent).T
+    medians = np.array([*table.medians(table.column("wall_ns")), *table.medians(gpu)])
+    medians[np.array([tree.added, tree.removed] * 2)] = np.nan
+    rows = medians.T.tolist()
+    for row in depth_first(tree.parent):
+        if row != ROOT:
+            base, head, base_gpu, head_gpu = map(plain, rows[row])
+            yield PhaseRow(
+                path=table.paths[row],
+                base_ns=base,
+                head_ns=head,
+                base_gpu_ns=base_gpu,
+                head_gpu_ns=head_gpu,
+            )

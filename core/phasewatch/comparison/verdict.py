@@ -1,0 +1,108 @@
+"""An all-clear is a claim. These are the objections that it must answer."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from phasewatch.attribution.ledger import ROOT
+from phasewatch.attribution.origins import Books
+from phasewatch.comparison import doubts
+from phasewatch.comparison.effects import Effects
+from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
+from phasewatch.comparison.trial import Trial
+from phasewatch.model.caveats import Code
+from phasewatch.model.policy import Thresholds
+from phasewatch.stats import tuning
+from phasewatch.stats.design import Design
+from phasewatch.stats.estimates import Estimates, Values
+
+_FORBID = (Code.BASELINE_OUTLIER, Code.JOBS_DISAGREE)
+
+
+def decide(
+    effects: Effects, books: Books, findings: Sequence[Finding], doubted: Sequence[Fact]
+) -> tuple[Verdict, list[Fact]]:
+    """The verdict, and for an inconclusive one its reasons, followed by what to do about them."""
+    kinds = {finding.kind for finding in findings}
+    if Kind.REGRESSION in kinds:
+        return Verdict.REGRESSION, []
+    reasons = [fact for fact in doubted if fact.kind in _FORBID]
+    reasons += _missing_data(effects, books)
+    if not effects.limits.of(ROOT).mute:
+        reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
+    if reasons:
+        return Verdict.INCONCLUSIVE, reasons
+    return Verdict.IMPROVEMENT if Kind.IMPROVEMENT in kinds else Verdict.UNCHANGED, []
+
+
+def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
+    table = effects.series.table
+    gaps = doubts.partly_missing(table).items()
+    if main := [table.paths[row] for row, ns in gaps if ns >= tuning.MAIN_PHASE * table.size]:
+        yield Fact.of("times missing", paths=main)
+    base, head = ({w.code for w in case.warnings} for case in (table.base, table.head))
+    if Code.LOST_EVENTS in head - base or doubts.lost_launches(table.head) > tuning.LOST_LAUNCHES:
+        yield Fact.of("events lost")
+    if not effects.total and not len(effects.series):
+        yield Fact.of("nothing in common")
+    untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]
+    if sum(origin.delta for origin in untold) > effects.limits.general.min_change * table.size:
+        kind = "maybe inside" if table.tree.flat else "maybe old code"
+        yield Fact.of(
+            kind, sum(o.delta for o in untold), paths=[table.paths[o.row] for o in untold]
+        )
+
+
+def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iterator[Fact]:
+    table, limits = effects.series.table, effects.limits.of(ROOT)
+    if effects.total:
+        trial = Trial.of(effects.total)
+        excused = max(1 - max(books.silenced_ns, 0) / effects.total.after, tuning.FINEST)
+        total, alpha = (
+            replace(trial.estimate, shift=trial.estimate.shift + math.log(excused)),
+            trial.alpha,
+        )
+    elif len(effects.series):  # a source with no total is judged by its heaviest phase
+        total, alpha = effects.estimates[0], float(effects.alpha[0])
+        limits = effects.limits.of(int(effects.series.row[0]))
+    else:
+        return
+    suspects = [
+        Trial.of(origin.effects[0])
+        for origin in books.near_misses
+        if origin.kind in ("change", "shared") and origin.delta > 0
+        if origin.before + origin.delta >= tuning.MAIN_PHASE * table.size
+    ]
+    slower = total.shift >= math.log1p(tuning.LOOKS_LARGE * limits.min_change) and not limits.mute
+    if not total.df:
+        if suspects or not (improved and total.shift < 0):
+            yield Fact.of("one run", tuning.FEW_DF)
+    elif slower and total.p < tuning.LOOKS_SLOWER:
+        by_machine = effects.machine > tuning.MOST * total.shift
+        yield Fact.of("machine slower" if by_machine else "total looks slower")
+        yield _remedy(table.design, total, 0 if by_machine else abs(total.shift), alpha)
+    elif suspects:
+        estimate = suspects[0].estimate
+        yield Fact.of("phase looks slower")
+        yield _remedy(table.design, estimate, abs(estimate.shift), suspects[0].alpha)
+    elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
+        yield Fact.of("not ruled out", math.expm1(limit))
+        yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)
+
+
+def _ruled_out(limits: Thresholds) -> float:
+    return math.log1p(max(tuning.RULED_OUT, limits.min_change))
+
+
+def _remedy(design: Design, estimate: Estimates, gap: Values, alpha: float) -> Fact:
+    """More runs, if a number that can be afforded would show such a gap four times in five."""
+    more = np.arange(1, tuning.MOST_RUNS_ADVISED + 1)
+    now, then = (1 / (design.base_runs + n) + 1 / (design.head_runs + n) for n in (0, more))
+    future = replace(estimate, within=estimate.within * then / now, df=estimate.df + more)
+    if (enough := future.detectable(alpha) <= gap).any():
+        return Fact.of("more runs", more[enough.argmax()])
+    if estimate.slack > estimate.se:
+        return Fact.of("more digits")
+    return Fact.of("quieter machine" if design.same_job else "one job")

@@ -1,0 +1,184 @@
+"""Why a case has no answer and what would give one; and the warnings of a comparison."""
+
+from phasewatch import words
+from phasewatch.comparison.outcome import Baseline, CaseComparison, Fact
+from phasewatch.model.caveats import Caveat, Code
+
+_NAMED_COMMITS, _LONGEST_LIST = 5, 2000
+_ANYWAY = "To compare them anyway, use --compare-unlike."
+_PLAIN = {
+    "baseline failed": "It failed in the baseline.",
+    "no baseline": "The baseline has no result for it.",
+    "nothing in common": "No phase has a time on both sides.",
+    "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
+    "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
+    "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
+    "machine slower": "The total is slower, in the way that a busier machine would make it.",
+    "more digits": "The timer's rounding hides it: print more digits, or time a longer run.",
+    "quieter machine": "The runs vary too much for a few more to settle it. Use a quieter machine, "
+    "or reserve cores for the benchmark.",
+    "one job": "More runs would not settle it: measure both sides in one job, with "
+    "`phasewatch run --against` or the Action's `interleave`.",
+}
+
+
+def reason(case: CaseComparison) -> str:
+    return " ".join(_sentence(fact, case) for fact in case.reasons)
+
+
+def warning(doubt: Fact, case: CaseComparison | None = None) -> Caveat:
+    return Caveat(code=doubt.kind, message=_message(doubt, case.baseline if case else None))
+
+
+def _paths(fact: Fact, first: int = 0) -> str:
+    return words.some(map(words.path, fact.paths[first:]))
+
+
+def _listed(fact: Fact) -> str:
+    return "; ".join(fact.names)[:_LONGEST_LIST]
+
+
+def _against(origin: Baseline | None) -> str:
+    base = f" {words.commit(origin.wanted)}" if origin else ""
+    return f"`phasewatch run --against{base}`"
+
+
+def _sentence(fact: Fact, case: CaseComparison) -> str:
+    match fact.kind, fact.values:
+        case "failed", _:
+            return fact.names[0]
+        case "unlike", _:
+            return f"The sides differ in {'; '.join(fact.names)}. {_ANYWAY}"
+        case "kernels lost", [share]:
+            return (
+                f"The {fact.names[0]}'s trace holds no GPU work for {share:.0%} of its launches, so "
+                "its kernel times are not whole. Synchronise before the program ends, and use an "
+                f"nsys that is as new as the driver. {_ANYWAY}"
+            )
+        case "times missing", _:
+            return f"Some runs have no time for {_paths(fact)}."
+        case "maybe old code", [ns]:
+            return (
+                f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are new "
+                "work or old code that is newly marked, as the process's lifetime does not show it. "
+                "Mark that code in the baseline too, and compare again."
+            )
+        case "maybe inside", [ns]:
+            return (
+                f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are new "
+                "work or a part of another phase, as the timer gives no total. Time the whole run too."
+            )
+        case "one run", [runs]:
+            return f"One run a side says nothing of the noise; {runs:.0f} more runs a side would."
+        case "not ruled out", [limit]:
+            return f"A {limit:.0%} slowdown of the total is not ruled out."
+        case "more runs", [runs]:
+            return f"If the noise stays as it is, about {words.plural(int(runs), 'more run')} a side should settle it."
+        case Code.BASELINE_OUTLIER, _:
+            return (
+                f"The baseline is in doubt for {_paths(fact)}: it differs from the commits before it. "
+                f"Measure it in another job, or both sides in one, with {_against(case.baseline)}."
+            )
+        case Code.JOBS_DISAGREE, _:
+            return (
+                f"The jobs that measured the {fact.names[0]} disagree. Measure both sides in one "
+                f"job, with {_against(case.baseline)}."
+            )
+    return _PLAIN[fact.kind]
+
+
+def _message(fact: Fact, origin: Baseline | None) -> str:
+    match fact.kind, fact.values:
+        case Code.STAND_IN, _ if origin:
+            return f"{_stand_in(origin)} To measure the true base, run {_against(origin)}."
+        case Code.CASES_GONE, _:
+            return (
+                f"Measured in the baseline, and no longer: {words.some(fact.names, 10)}. A "
+                "benchmark that is renamed starts a new history."
+            )
+        case Code.POLICY_CHANGED, _:
+            return (
+                f"This change edits the policy ({_listed(fact).replace('(none)', 'default')}). "
+                "The baseline's thresholds judged it; the new ones apply once it is merged."
+            )
+        case Code.OVERRIDDEN, _:
+            return f"Compared on request, although the sides differ in {_listed(fact)}."
+        case Code.OTHER_SOURCE, _:
+            return (
+                f"The baseline is from {fact.names[0]} and the head from {fact.names[1]}. Their "
+                "overheads differ, and so may what they count in the total, which may be the cause of "
+                "any finding. Only what both measure is compared. To know, use one timer for both."
+            )
+        case Code.ENVIRONMENT_CHANGED, _:
+            return (
+                f"The environment changed ({_listed(fact)}), which may be the cause of any finding. "
+                f"To know, measure both commits in one job with {_against(origin)}."
+            )
+        case Code.STARTUP_CHANGED, times:
+            return (
+                f"Start-up went {words.duration(*times)}. That is the extra time of first calls, such "
+                "as compilation, and is no part of the verdict. To have it judged, give it its own range."
+            )
+        case Code.ODD_RUN, [number, odd, usual]:
+            remedy = "Set `warmup = 1` for the case." if number == 1 else "Is the machine shared?"
+            return (
+                f"Run {number:.0f} of the {fact.names[0]} took {words.duration(odd)}, and the others "
+                f"about {words.duration(usual)}, which blurs the total. {remedy}"
+            )
+        case Code.JOBS_DISAGREE, [jobs, low, high]:
+            return (
+                f"The {jobs:.0f} jobs that measured the {fact.names[0]} disagree: {_paths(fact)} took "
+                f"{words.duration(low)} in one and {words.duration(high)} in another. They are "
+                "pooled, which blurs the comparison."
+            )
+        case Code.BASELINE_OUTLIER, _:
+            return (
+                f"For {_paths(fact)} the baseline differs from the commits before it, and the head "
+                "lies on their side of it. Either the baseline is a real change that the head undoes, "
+                "or its job was disturbed. A second job of the baseline would tell."
+            )
+        case Code.NOT_COMPARED, _:
+            return (
+                f"Not compared, as some runs have no time for it: {_paths(fact)}. Leave out "
+                "those runs, or repeat them."
+            )
+        case Code.UNTESTED, [kernel, copy, other]:
+            return (
+                "With one run a side and no history, a finding needs an exact count (calls, "
+                f"launches, bytes) or a change beyond any plausible noise: a factor of {kernel:g} for "
+                f"kernels, {copy:g} for copies and {other:g} for other time."
+            )
+        case Code.TRACING_COST, [ranges, cost]:
+            return (
+                f"{words.path(fact.paths[0])} has {ranges:,.0f} more ranges, which cost about "
+                f"{words.duration(cost)} to trace. That may be the whole change; exclude or remove "
+                "them to be sure."
+            )
+        case Code.OTHER_PACE, [pace]:
+            return (
+                f"The other phases took about {abs(pace):.0%} {'more' if pace > 0 else 'less'} time "
+                "than in the baseline. Findings are sized against them, and so differ from the "
+                "times as measured."
+            )
+        case Code.MAYBE_INHERITED, _:
+            return (
+                f"The timer does not tell the own time of {words.some([words.path(fact.paths[0])])} "
+                f"from that of phases inside it, so its change may be inherited from {_paths(fact, 1)}."
+            )
+    raise ValueError(f"no words for {fact.kind}")
+
+
+def _stand_in(origin: Baseline) -> str:
+    wanted, used = words.commit(origin.wanted), words.commit(origin.commit)
+    if not (between := origin.between):
+        return (
+            f"The base {wanted} was measured only as {used}, merged with commits that this "
+            "change lacks. A finding may come from those."
+        )
+    named = ", ".join(map(words.commit, between[:_NAMED_COMMITS]))
+    if len(between) > _NAMED_COMMITS:
+        named += f" and {len(between) - _NAMED_COMMITS} more"
+    return (
+        f"The base {wanted} has no result, so its ancestor {used} stands in. A finding may "
+        f"come from the {words.plural(len(between), 'commit')} between: {named}."
+    )

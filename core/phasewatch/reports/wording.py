@@ -1,0 +1,38 @@
+"""Puts a comparison's facts into words: each finding's detail, each case's reason, all warnings."""
+
+from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding
+from phasewatch.reports.details import detail, launch
+from phasewatch.reports.reasons import reason, warning
+
+
+def worded(comparison: Comparison) -> Comparison:
+    return comparison.model_copy(
+        update={
+            "cases": list(map(_case, comparison.cases)),
+            "findings": list(map(_finding, comparison.findings)),
+            "doubts": [],
+            "warnings": [warning(doubt) for doubt in comparison.doubts],
+        }
+    )
+
+
+def _case(case: CaseComparison) -> CaseComparison:
+    return case.model_copy(
+        update={
+            "reason": reason(case),
+            "near_misses": list(map(_finding, case.near_misses)),
+            "doubts": [],
+            "warnings": [*(warning(doubt, case) for doubt in case.doubts), *case.warnings],
+        }
+    )
+
+
+def _finding(finding: Finding) -> Finding:
+    return finding.model_copy(
+        update={
+            "detail": detail(finding),
+            "kernels": [k.model_copy(update={"launch": launch(k)}) for k in finding.kernels],
+            "doubts": [],
+            "warnings": [warning(doubt) for doubt in finding.doubts],
+        }
+    )
