@@ -4,6 +4,7 @@ Effects of one part that add up to nothing pay for each other, and are then spen
 groups are tried first, so that a real slowdown is not paid for with what a refactoring gave up.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -109,7 +110,10 @@ class Transfers:
         """If the falls pay for most of the rises, and what is left would be no finding."""
         rises = [entry for entry in group if entry.effect.delta > 0]
         rise, net = (sum(entry.effect.delta for entry in some) for some in (rises, group))
-        if abs(net) >= tuning.MOST * rise:
+        # Noise may excuse what is left over, but only among effects that are beyond doubt.
+        sure = all(entry.effect.support == Support.CERTAIN for entry in group)
+        noise = tuning.PAID * math.hypot(*(entry.effect.se for entry in group)) if sure else 0
+        if abs(net) >= np.clip(noise, (1 - tuning.NEARLY_ALL) * rise, tuning.MOST * rise):
             return False
         left = self._measure(
             sum((entry.ns for entry in group), 0 * group[0].ns), group[0].effect.row

@@ -18,7 +18,6 @@ from phasewatch.comparison.trial import Trial
 from phasewatch.model.caveats import Code
 from phasewatch.model.figures import GPU_COLUMNS, added, depth_first, plain, with_children
 from phasewatch.model.policy import Limits, Policy
-from phasewatch.model.run import WORK
 from phasewatch.stats import tuning
 from phasewatch.stats.estimates import ratio
 
@@ -114,8 +113,7 @@ def _drift(total: Change, unexplained: float | None) -> float:
 
 def _reach(effects: Effects, named: Sequence[Origin]) -> tuple[float | None, float | None]:
     """Of the main phases: the most that any other than these moved, and what would be detected."""
-    series = effects.series
-    main = series.of(*WORK) & (series.weight >= tuning.MAIN_PHASE * series.table.size)
+    series, main = effects.series, effects.series.main
     if not main.any():
         return None, None
     detectable = float(np.median(ratio(effects.estimates[main].detectable(effects.alpha[main]))))

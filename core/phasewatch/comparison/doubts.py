@@ -13,7 +13,6 @@ from phasewatch.model.caveats import Code
 from phasewatch.model.merge import changed_entries
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
-from phasewatch.model.run import WORK
 from phasewatch.stats import tuning
 from phasewatch.stats.jobs import Jobs
 
@@ -98,9 +97,8 @@ def _jobs_disagree(series: Series) -> Iterator[Fact]:
     table, design = series.table, series.table.design
     if design.same_job or not (design.base_job.any() or design.head_job.any()):
         return
-    main = series.of(*WORK) & (series.weight >= tuning.MAIN_PHASE * table.size)
-    ns = np.vstack([table.total, series.ns[main]])
-    rows, logs = [ROOT, *series.row[main]], np.log(np.where(ns > 0, ns, np.nan))
+    ns = np.vstack([table.total, series.ns[series.main]])
+    rows, logs = [ROOT, *series.row[series.main]], np.log(np.where(ns > 0, ns, np.nan))
     for side, own, job in zip(
         _SIDES, design.sides(logs), (design.base_job, design.head_job), strict=True
     ):

@@ -20,6 +20,7 @@ from phasewatch.model.policy import Limits
 from phasewatch.model.run import Part
 from phasewatch.stats import tuning
 from phasewatch.stats.common_mode import common_mode
+from phasewatch.stats.estimates import ratio
 
 
 class Effects:
@@ -96,12 +97,17 @@ class Effects:
         found = tails.slower_or_faster(series, whole, of_tail, unsure) | uneven
         yield from found.values()
         notable = (self.estimates.p < tuning.CONFIRMED) | (self.estimates.df < tuning.FEW_DF)
+        # A main phase is a near miss sooner, if it may be as much slower as an all-clear denies.
+        suspect = series.main & (self.estimates.p < tuning.CONFIRMED)
+        suspect &= ratio(self.estimates.shift + self.estimates.margin()) >= tuning.RULED_OUT
         for k in np.flatnonzero(notable | ~series.always).tolist():
             if k not in found:
                 controls = adjuster.controls_of(k, bool(by_typical[k]))
                 trial = Trial("whole time", self.estimates[k], float(self.alpha[k]), controls)
                 trial = replace(trial, name="typical call") if by_typical[k] else trial
                 effect = trial.effect(self._table, int(series.row[k]), series.part[k], series.ns[k])
+                if suspect[k] and not effect.support:
+                    effect = replace(effect, support=Support.LIKELY)
                 yield counts.backed(self._table, effect)
 
     def _measure(self, ns: Floats, row: int, part: Part | None) -> Effect:

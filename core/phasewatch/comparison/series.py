@@ -11,7 +11,7 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.comparison.align import Table
 from phasewatch.model import figures
 from phasewatch.model.policy import Limits
-from phasewatch.model.run import QUANTILES, WINDOWS, Part
+from phasewatch.model.run import QUANTILES, WINDOWS, WORK, Part
 from phasewatch.stats import tuning
 
 SHARING = (Part.HOST, Part.KERNEL)  # the parts that have a common mode
@@ -44,6 +44,11 @@ class Series:
     @cached_property
     def weight(self) -> Floats:
         return np.maximum(self.base_ns, self.head_ns)
+
+    @cached_property
+    def main(self) -> Flags:
+        """The work that is a large part of the case."""
+        return self.of(*WORK) & (self.weight >= tuning.MAIN_PHASE * self.table.size)
 
     @cached_property
     def always(self) -> Flags:

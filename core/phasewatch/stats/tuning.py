@@ -79,6 +79,7 @@ ODD_RUN = 2  # times the next slowest run
 # Attribution.
 MOST = 0.5  # a cause, or a fall, must account for this much of a change to be its explanation
 BALANCED = 4  # standard errors within which a sum is worth testing as nil
+PAID = 2.5  # and within which it is nil, though the falls leave over a fifth of the rises
 # The most series from which groups of two, three and four are tried: a few thousand groups each.
 MOST_CANDIDATES = {2: 100, 3: 24, 4: 14}
 MOST_RANKS = 64  # that are taken to wait for one, where their number is not known
