@@ -126,8 +126,11 @@ class Transfers:
             self._close(entry.rows[:1])
             if entry.ns is self._ledger.margins:
                 self.newly_marked.append(replace(entry.effect, delta=-entry.effect.delta))
+        # A rise that only a doubtful fall pays for is in doubt itself.
         self._shifts += [
             Origin(e.row, [e], "shift", sources)
+            if sure
+            else Origin(e.row, [replace(e, support=Support.LIKELY)])
             for e in (entry.effect for entry in rises if entry.rows)
             if not self._tree.added[e.row] and e.support == Support.CERTAIN
             if self._ledger.matters(e) and not self._tree.removed[sources].all()

@@ -97,6 +97,8 @@ class Effects:
         found = tails.slower_or_faster(series, whole, of_tail, unsure) | uneven
         yield from found.values()
         notable = (self.estimates.p < tuning.CONFIRMED) | (self.estimates.df < tuning.FEW_DF)
+        # Then the typical call may still prove a change, and the whole time gives its size.
+        confirmed = sure_typical & (whole.p < tuning.CONFIRMED) & (whole.shift * typical.shift > 0)
         # A main phase is a near miss sooner, if it may be as much slower as an all-clear denies.
         suspect = series.main & (self.estimates.p < tuning.CONFIRMED)
         suspect &= ratio(self.estimates.shift + self.estimates.margin()) >= tuning.RULED_OUT
@@ -106,7 +108,16 @@ class Effects:
                 trial = Trial("whole time", self.estimates[k], float(self.alpha[k]), controls)
                 trial = replace(trial, name="typical call") if by_typical[k] else trial
                 effect = trial.effect(self._table, int(series.row[k]), series.part[k], series.ns[k])
-                if suspect[k] and not effect.support:
+                if confirmed[k] and effect.support < Support.CERTAIN:
+                    test = replace(
+                        Trial.of(effect),
+                        name="typical call",
+                        estimate=typical[k],
+                        alpha=float(of_typical[k]),
+                        controls=adjuster.controls_of(k, True),
+                    )
+                    effect = replace(effect, support=Support.CERTAIN, test=test)
+                elif suspect[k] and not effect.support:
                     effect = replace(effect, support=Support.LIKELY)
                 yield counts.backed(self._table, effect)
 

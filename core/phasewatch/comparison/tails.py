@@ -37,6 +37,14 @@ def slower_or_faster(
     for n in np.flatnonzero(sure).tolist():
         k, place, rung = int(chosen[n]), places[n], int(rungs[n])
         slow = (base[place, rung] + head[place, rung]) / 2
+        # A disturbed machine stalls calls of all phases, and long ones the most.
+        others = (head - base)[series.main[spread] & (series.row[spread] != series.row[k]), rung]
+        if (
+            len(others)
+            and np.median(others[: tuning.FEWEST_FOR_COMMON_MODE]) / (head - base)[place, rung]
+            > tuning.MOST
+        ):
+            continue
         if k not in found and _more_than_chance(series, k, logs[place], slow, alpha[k]):
             slower, usual = np.transpose(table.medians(series.quantiles[place].T))[[rung, 0]]
             tail = Fact.of("tail", _BEYOND[rung], *slower, *usual)

@@ -78,7 +78,7 @@ class Controls:
         return (x[:, None] * x).reshape(-1, x.shape[1]).T
 
     def _fit(self, targets: Floats, known: Flags, allowed: Flags) -> tuple[Floats, Floats]:
-        """Robust ridge regression, drawn towards the best single control taken at face value.
+        """Robust ridge regression, drawn towards the best single control.
 
         Returns the weights, and nearly those that a fit without each run would give.
         """
@@ -123,12 +123,17 @@ class Controls:
 
 
 def _best_single(y: Floats, x: Floats, known: Flags, allowed: Flags) -> Floats:
-    """Weights of 1 for the control that leaves the least variance between runs, if any helps."""
-    candidates = np.concatenate([x, 0 * x[:1]])
-    apart = median_of_known(y, 2)[:, None] - median_of_known(candidates, 2)
-    left = (apart**2 * known[:, None]).sum(axis=2)
-    left[:, :-1][~allowed] = np.inf
-    chosen: Floats = np.eye(len(candidates))[left.argmin(axis=1), :-1]
+    """Weights for the one control that leaves the least variance between runs, if any helps.
+
+    Its weight is drawn towards 1, at which it would be taken at face value.
+    """
+    ours, theirs = median_of_known(y, 2) * known, median_of_known(x, 2)
+    yy, xy, xx = (ours**2).sum(axis=1, keepdims=True), ours @ theirs.T, known @ theirs.T**2
+    ridge = (yy - 2 * xy + xx) / known.sum(axis=1, keepdims=True) / tuning.WEIGHT_SPREAD**2 + _TINY
+    slope = (xy + ridge) / (xx + ridge)
+    left = np.where(allowed, yy - 2 * slope * xy + slope**2 * xx + ridge * (slope - 1) ** 2, np.inf)
+    best = np.column_stack([left, yy]).argmin(axis=1)
+    chosen: Floats = slope * (best[:, None] == np.arange(len(x)))
     return chosen
 
 

@@ -65,7 +65,7 @@ MACHINE_ERROR = 0.25  # how far off the machine's part may be
 
 # Other tests.
 SLOWER_TAIL = math.log(1.3)  # upper quantiles move by less with the machine's load
-TRIMMED = 0.4  # of the runs, the slowest, are set aside in the test of a tail
+TRIMMED = 0.2  # of the runs, the slowest, are set aside in the test of a tail
 MORE_UNEVEN = math.log(1.02)  # ranks differ by this much from placement alone
 LEAST_COUNT_CHANGE = 0.02
 LEAST_MEMORY_CHANGE, LEAST_BYTES = 0.05, 64e6  # memory moves in whole pools and libraries
