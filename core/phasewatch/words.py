@@ -27,6 +27,11 @@ def duration(*ns: float) -> str:
     return _scaled(ns, _TIME_UNITS)
 
 
+def difference(ns: float) -> str:
+    """A signed duration: `+66.0 ms`."""
+    return f"{'−' if ns < 0 else '+'}{duration(abs(ns))}"
+
+
 def size(*byte_counts: float) -> str:
     return _scaled(byte_counts, _SIZE_UNITS)
 

@@ -59,10 +59,12 @@ class Links:
         key = CaseKey(case.name, testbed)
         if finding.metric:
             return self.phase(key, (), figure=METRIC + finding.metric.name)
-        if finding.relative_to == "case":
+        if finding.path and not finding.base_ns:
             return None
         path = finding.old_path or finding.path
-        return self.phase(key, path, figure=figure_showing(path, finding.part))
+        return self.phase(
+            key, path, figure=figure_showing(path, None if finding.is_shared else finding.part)
+        )
 
     def commit(self, sha: str) -> str:
         return self.to("results", commit=sha)

@@ -1,12 +1,12 @@
 """Starting one replica."""
 
-import gc
 import socket
 import sys
 
 import uvicorn
 
 from phasewatch.errors import PhasewatchError
+from phasewatch.garbage import collect_rarely
 from phasewatch_service.app import create_app
 from phasewatch_service.operations import logs
 from phasewatch_service.results import indexing
@@ -16,8 +16,6 @@ from phasewatch_service.storage.database import new_session, open_database
 # A page hands the interpreter over at each query, and would wait 5 ms for a comparison to
 # hand it back.
 _SWITCH_INTERVAL_S = 0.0005
-# Results are many small objects with no cycles. Looking for some took a third of an upload's time.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def serve(host: str, port: int) -> None:
@@ -29,7 +27,7 @@ def serve(host: str, port: int) -> None:
     with new_session(engine) as db:
         indexing.catch_up(db)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_rarely()
     # uvicorn's access log would hold the keys in the links to private comparisons.
     config = uvicorn.Config(create_app(settings, engine), log_config=None, access_log=False)
     print(f"phasewatch is listening on {address}", file=sys.stderr, flush=True)

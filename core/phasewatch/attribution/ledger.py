@@ -94,12 +94,10 @@ class Ledger:
     margins: Floats | None = None
 
     def whole(self, *parts: Part) -> Floats:
-        """The time of all phases in these parts."""
-        return sum((self.times[p].sum(axis=0) for p in parts if p in self.times), self._nothing)
-
-    @cached_property
-    def _nothing(self) -> Floats:
-        return np.zeros(len(self.total))
+        """All time in these parts, with the host's that GPU work hides."""
+        hidden = self.overlapped if Part.HOST in parts else None
+        sums = (self.times[part].sum(axis=0) for part in parts if part in self.times)
+        return sum(sums, np.zeros(len(self.total)) if hidden is None else hidden)
 
     @cached_property
     def has_total(self) -> bool:

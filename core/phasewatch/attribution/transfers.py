@@ -6,7 +6,7 @@ groups are tried first, so that a real slowdown is not paid for with what a refa
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations
@@ -44,13 +44,26 @@ class Transfers:
             if self._tree.changed[row]:
                 families[self._tree.parent[self._tree.branch[row]]].append(row)
 
+        self._margins = ledger.margins  # with what they have paid for
+
         for above, rows in families.items():
-            self._settle([self._open[row] for row in (above, *rows) if row in self._open], 4)
-        self._settle([*self._open.values()], 2)
+            self._settle(self._entries(rows), 4)
+            edges = self._reserve(self._margins) if above == ROOT else []
+            self._settle([*self._entries([above, *rows]), *edges], 4)
+        self._settle(self._entries(np.flatnonzero(self._tree.changed).tolist()), 2)
+        busy = {
+            r for above, rows in families.items() if self._entries(rows) for r in (above, *rows)
+        }
+        self._settle(self._entries([row for row in self._open if row not in busy]), 2)
         for above, rows in families.items():
             for pool in self._pools(above, [row for row in rows if row in self._open]):
                 self._net(above, pool)
-        self._settle([*self._open.values(), *self._reserves()], 4)
+        # With another first or last range, unmarked time begins or ends elsewhere too.
+        if part == Part.HOST and any(map(self._is_at_edge, families.get(ROOT, ()))):
+            for entry in self._entries([ROOT]):
+                self._keep(entry, self._is_new_at_edge(entry))
+        reserves = [*self._reserve(self._margins), *self._reserve(ledger.overlapped)]
+        self._settle([*self._open.values(), *reserves], 4)
 
     @property
     def origins(self) -> list[Origin]:
@@ -64,15 +77,17 @@ class Transfers:
     def _entry(self, effect: Effect) -> _Entry:
         return _Entry(effect, self._times[effect.row], [effect.row])
 
+    def _entries(self, rows: Sequence[int]) -> list[_Entry]:
+        return [self._open[row] for row in rows if row in self._open]
+
     def _measure(self, ns: Floats, row: int) -> Effect:
         return self._ledger.measure(ns, row, self._part)
 
-    def _reserves(self) -> Iterator[_Entry]:
+    def _reserve(self, ns: Floats | None) -> list[_Entry]:
         """Host time in no series can pay for a range that grew over it, and is never an origin."""
-        if self._part == Part.HOST and self._open:
-            for ns in (self._ledger.overlapped, self._ledger.margins):
-                if ns is not None and (effect := self._measure(ns, ROOT)).support:
-                    yield _Entry(effect, ns, [])
+        if ns is None or self._part != Part.HOST or not self._open:
+            return []
+        return [_Entry(effect, ns, [])] if (effect := self._measure(ns, ROOT)).support else []
 
     def _settle(self, entries: Sequence[_Entry], most: int) -> None:
         """Spends the groups of up to `most` that add up to nothing, and then perhaps all the rest."""
@@ -122,10 +137,9 @@ class Transfers:
         if left.support and self._ledger.matters(replace(left, before=after)):
             return False
         sources = [entry.effect.row for entry in group if entry not in rises]
-        for entry in group:
-            self._close(entry.rows[:1])
-            if entry.ns is self._ledger.margins:
-                self.newly_marked.append(replace(entry.effect, delta=-entry.effect.delta))
+        self._close([entry.rows[0] for entry in group if entry.rows])
+        if any(entry.ns is self._margins for entry in group):
+            self._mark([entry for entry in group if entry.rows])
         # A rise that only a doubtful fall pays for is in doubt itself.
         self._shifts += [
             Origin(e.row, [e], "shift", sources)
@@ -134,8 +148,14 @@ class Transfers:
             for e in (entry.effect for entry in rises if entry.rows)
             if not self._tree.added[e.row] and e.support == Support.CERTAIN
             if self._ledger.matters(e) and not self._tree.removed[sources].all()
+            if set(sources) != {e.row}
         ]
         return True
+
+    def _mark(self, entries: Sequence[_Entry]) -> None:
+        """These lay before the first event or after the last."""
+        self.newly_marked += [entry.effect for entry in entries]
+        self._margins = sum((entry.ns for entry in entries), np.asarray(self._margins))
 
     def _close(self, rows: Sequence[int]) -> None:
         self._spent.update(rows)
@@ -194,67 +214,84 @@ class Transfers:
         """
         donors = self._donors(above, rows)
         members = [*rows, *(row for row in donors if row in self._open)]
-        place, at_edges = self._place(above, rows), self._at_edges(rows)
+        place, at_edges = self._place(above, rows, members), self._at_edges(rows)
         self._close(members)
         ns, around = (self._times[some].sum(axis=0) for some in (members, rows + donors))
         effect = self._measure(ns, place)
+        entry = _Entry(effect, ns, [place, *(row for row in members if row != place)])
         if not (effect.support and self._ledger.matters(effect)):
             return
         if self._tree.flat:  # any phase may be the donor, so only the total can tell
-            new = self._confirms(self._ledger.total, effect) if self._ledger.has_total else None
-        elif new := self._confirms(around, effect):
-            new = self._is_new(ns, effect, at_edges) if (above, self._part) == _TOP else True
-        if new is None:
-            self._untold.add(place)
-        elif not new:
-            effect = replace(effect, support=Support.NONE)  # it may still pay for another
-        self._open[place] = _Entry(effect, ns, [place, *(row for row in members if row != place)])
+            has_total = self._ledger.has_total
+            new = self._confirms(self._ledger.total, effect, None) if has_total else None
+        elif (new := self._confirms(around, effect, self._part)) and (above, self._part) == _TOP:
+            new = self._is_new(entry, at_edges)
+        self._keep(entry, new)
 
-    def _confirms(self, ns: Floats, effect: Effect) -> bool:
-        check = self._ledger.measure(ns, effect.row, None if self._tree.flat else self._part)
+    def _keep(self, entry: _Entry, new: bool | None) -> None:
+        """What is no change of the program may still pay for another, unless the margins took it."""
+        row = entry.effect.row
+        self._open[row] = entry
+        if new is None:
+            self._untold.add(row)
+        elif any(effect is entry.effect for effect in self.newly_marked):
+            self._close([row])
+        elif not new:
+            self._open[row] = replace(entry, effect=replace(entry.effect, support=Support.NONE))
+
+    def _confirms(self, ns: Floats, effect: Effect, part: Part | None) -> bool:
+        check = self._ledger.measure(ns, effect.row, part)
         return bool(check.support) and check.delta / effect.delta > tuning.MOST
 
-    def _is_new(self, ns: Floats, effect: Effect, at_edges: float) -> bool | None:
+    def _is_new(self, entry: _Entry, at_edges: float) -> bool | None:
         """Whether an outermost pool is a change of the program, or only of what is marked.
 
         Code under GPU work or on another thread adds nothing to the total when it is marked. Code
         before the first event or after the last does, but not to the lifetime. None: it may be that.
         """
-        ledger = self._ledger
+        ledger, effect = self._ledger, entry.effect
         if not ledger.has_total:
             return True
         unheld = ledger.total - ledger.whole(Part.HOST, Part.WAIT, Part.COMMUNICATION)
-        if ledger.overlapped is None and Part.WAIT in ledger.times:
+        if ledger.overlapped is not None:
+            unheld += ledger.overlapped
+        elif Part.WAIT in ledger.times:
             unheld += ledger.times[Part.WAIT][ROOT]  # older results count such code as waiting
-        if self._gave(unheld, effect):
+        if self._confirms(unheld, replace(effect, delta=-effect.delta), None):
             return False
-        if abs(effect.delta) * tuning.MOST > at_edges:
-            return True
-        if ledger.margins is None:
-            return None
-        if given := self._gave(ledger.margins, effect):
-            self.newly_marked.append(replace(given, delta=min(effect.delta, -given.delta, key=abs)))
-            return False
-        return self._confirms(ns + ledger.margins, effect) or None
+        return abs(effect.delta) * tuning.MOST > at_edges or self._is_new_at_edge(entry)
 
-    def _gave(self, ns: Floats, effect: Effect) -> Effect | None:
-        given = self._ledger.measure(ns, ROOT, None)
-        return given if given.support and -given.delta / effect.delta > tuning.MOST else None
+    def _is_new_at_edge(self, entry: _Entry) -> bool | None:
+        if self._margins is None:
+            return None
+        if self._confirms(entry.ns + self._margins, entry.effect, self._part):
+            return True
+        if self._confirms(self._margins, replace(entry.effect, delta=-entry.effect.delta), None):
+            self._mark([entry])
+            return False
+        return None
+
+    def _is_at_edge(self, row: int) -> bool:
+        """Whether it may hold the first event of a run, or the last."""
+        return len(self._neighbours[self._tree.branch[row]]) < 2
 
     def _at_edges(self, rows: Sequence[int]) -> float:
-        """The time of one call of each of these that may be the first event of a run, or the last."""
-        tops = [self._tree.branch[row] for row in rows]
+        """The time of one call of each of these that is at an edge."""
         return sum(
-            abs(self._open[row].effect.delta) / max(self._tree.calls[:, top].max(), 1)
-            for row, top in zip(rows, tops, strict=True)
-            if len(self._neighbours[top]) < 2
+            abs(self._open[row].effect.delta)
+            / max(self._tree.calls[:, self._tree.branch[row]].max(), 1)
+            for row in filter(self._is_at_edge, rows)
         )
 
-    def _place(self, above: int, rows: Sequence[int]) -> int:
+    def _place(self, above: int, rows: Sequence[int], members: Sequence[int]) -> int:
         """The phase that they were cut from; or else the innermost that holds the most of them."""
         tree, held = self._tree, defaultdict[int, float](float)
-        if above != ROOT and above in self._open and above in self._donors(above, rows):
+        deltas = {row: self._open[row].effect.delta for row in members}
+        if above != ROOT and above in members:
             return above
+        net = sum(deltas.values())
+        if (lead := max(members, key=lambda row: deltas[row] * net)) not in rows:
+            return lead  # a lasting phase went further than these made up for
         for row in [row for row in rows if tree.added[row]] or rows:
             for each in filter(tree.changed.__getitem__, tree.line(row)):
                 held[each] += abs(self._open[row].effect.delta)

@@ -139,12 +139,21 @@ class Table:
             for run in case.runs
         ]
 
-    def kernel_uses(self, row: int, run: int) -> dict[str, KernelUse]:
-        """By name, for a run of the baseline or the head."""
-        gpu, detail = self.runs[run].gpu, self.details[run].get(row)
-        uses = gpu.unattributed_kernels if gpu and row == ROOT else detail.kernels if detail else []
-        case = self.base if run < self.design.base_runs else self.head
-        return {case.kernels[use.kernel]: use for use in uses}
+    def kernel_uses(self, rows: Sequence[int], run: int) -> dict[str, KernelUse]:
+        """By name, summed over these phases, for a run of the baseline or the head."""
+        gpu, details = self.runs[run].gpu, self.details[run]
+        uses = [use for row in rows if row in details for use in details[row].kernels]
+        uses += gpu.unattributed_kernels if gpu and ROOT in rows else []
+        case, found = (
+            self.base if run < self.design.base_runs else self.head,
+            dict[str, KernelUse](),
+        )
+        for use in uses:
+            if other := found.get(name := case.kernels[use.kernel]):
+                sums = {"launches": other.launches + use.launches, "ns": other.ns + use.ns}
+                use = other.model_copy(update=sums)
+            found[name] = use
+        return found
 
 
 def _are_paired(base: Case, head: Case) -> bool:

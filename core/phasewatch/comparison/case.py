@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,6 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
         doubted.append(Fact.of(Code.BASELINE_OUTLIER, paths=odd))
     answer, reasons = verdict.decide(effects, books, found, doubted)
 
-    cleared, detectable = _reach(effects, [*books.origins, *books.near_misses])
     startup = table.of_runs(lambda run: run.startup_ns)
     notable = np.max(table.medians(startup)) >= tuning.NOTABLE_STARTUP * table.size / ranks
     return CaseComparison(
@@ -75,10 +75,9 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
         silenced_ns=round(books.silenced_ns / ranks),
         newly_marked_ns=round(marked),
         near_misses=findings.of_origins(table, books.near_misses[: tuning.MOST_NEAR_MISSES]),
-        cleared=cleared,
         startup=_change(table, startup) if notable else None,
         detectable=trial and float(ratio(trial.estimate.detectable(trial.alpha))),
-        detectable_in_phase=detectable,
+        **_reach(effects, [*books.origins, *books.near_misses]),
         runs_needed=next(
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None
         ),
@@ -111,16 +110,20 @@ def _drift(total: Change, unexplained: float | None) -> float:
     )
 
 
-def _reach(effects: Effects, named: Sequence[Origin]) -> tuple[float | None, float | None]:
-    """Of the main phases: the most that any other than these moved, and what would be detected."""
+def _reach(effects: Effects, named: Sequence[Origin]) -> dict[str, Any]:
+    """Of the main phases: what would be detected, and the most that any but the named moved."""
     series, main = effects.series, effects.series.main
     if not main.any():
-        return None, None
-    detectable = float(np.median(ratio(effects.estimates[main].detectable(effects.alpha[main]))))
+        return {}
     rows = [row for origin in named for row in (*origin.sources, *(e.row for e in origin.effects))]
     others = effects.estimates[main & ~np.isin(series.row, rows)]
-    known = len(others.df) and others.df.all()
-    return float(ratio(np.abs(others.shift) + others.margin()).max()) if known else None, detectable
+    known = len(others.df) and others.df.all() and all(o.kind != "shared" for o in named)
+    detectable = effects.estimates[main].detectable(effects.alpha[main])
+    return {
+        "detectable_in_phase": float(np.median(ratio(detectable))),
+        "cleared": float(ratio(np.abs(others.shift) + others.margin()).max()) if known else None,
+        "cleared_others": len(others.df) < main.sum() or any(series.table.tree.changed[rows]),
+    }
 
 
 def _phase_rows(table: Table) -> Iterator[PhaseRow]:

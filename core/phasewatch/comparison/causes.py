@@ -1,6 +1,6 @@
 """Why a series moved. Each cause is a function that offers its facts; the first with any wins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +24,7 @@ class Clues:
 
     table: Table
     effect: Effect
+    rows: Sequence[int]  # the phases whose times it sums
 
     def explained(self) -> tuple[Cause, list[Fact]]:
         return next(
@@ -34,10 +35,12 @@ class Clues:
 
     @cached_property
     def kernels(self) -> list[KernelChange]:
-        return kernels.kernel_changes(self.table, self.effect.row)
+        return kernels.kernel_changes(self.table, self.rows)
 
     def both(self, column: str) -> tuple[float, float]:
-        return self.table.both(column, self.effect.row)
+        rows = [self.effect.row] if column == "calls" else self.rows
+        base, head = np.sum([self.table.both(column, row) for row in rows], axis=0).tolist()
+        return base, head
 
     def growth(self, column: str) -> float:
         base, head = self.both(column)

@@ -46,16 +46,21 @@ def of_origins(table: Table, origins: Sequence[Origin]) -> list[Finding]:
 
 def _finding(table: Table, origin: Origin) -> Finding:
     lead, trial = origin.effects[0], Trial.of(origin.effects[0])
-    trials, clues = [Trial.of(effect) for effect in origin.effects], Clues(table, lead)
+    trials = [Trial.of(effect) for effect in origin.effects]
+    clues = Clues(
+        table, lead, origin.sources if origin.kind != "shift" and origin.sources else [lead.row]
+    )
     cause, facts = _explained(table, origin, clues)
     # The total and the busiest rank are told as the time of one rank.
     per_rank = table.head.ranks if lead.uneven or lead.part is None else 1
     before, delta = origin.before, max(origin.delta, -origin.before)
-    scale = before or table.size
+    # Time of no phase has no size of its own that a reader knows.
+    of_case = not before or (origin.row == ROOT and origin.kind in ("change", "shift"))
+    scale = table.size if of_case else before
     below, above = np.sum([each.reach for each in trials], axis=0)
     ns = np.sum([each.ns for each in trials], axis=0)
     base, head = map(float, table.medians(ns))
-    measured = head / base - 1 if before and base > 0 and origin.kind != "diffuse" else None
+    measured = head / base - 1 if not of_case and base > 0 and origin.kind != "diffuse" else None
     if origin.kind == "shared":  # it was measured with the phases that stand out
         below, above, measured = below * before / base, above * before / base, None
     if measured is not None and abs(measured - delta / scale) < tuning.ADJUSTED:
@@ -73,7 +78,7 @@ def _finding(table: Table, origin: Origin) -> Finding:
         head_ns=round((before + delta) / per_rank),
         change=delta / scale,
         ci=(max((delta - below) / scale, -1), (delta + above) / scale),
-        relative_to="phase" if before else "case",
+        relative_to="case" if of_case else "phase",
         measured=measured,
         evidence=trial.evidence(),
         base_runs_ns=base_runs.tolist(),

@@ -1,5 +1,6 @@
 """What changed in the kernels of a phase."""
 
+from collections.abc import Sequence
 from statistics import median
 
 from phasewatch import words
@@ -7,11 +8,12 @@ from phasewatch.comparison.align import Table
 from phasewatch.comparison.outcome import Fact, KernelChange
 from phasewatch.model.kernel_names import short_names
 from phasewatch.model.run import KernelUse
+from phasewatch.stats import tuning
 
 
-def kernel_changes(table: Table, row: int) -> list[KernelChange]:
-    """The largest change of time first."""
-    uses = [table.kernel_uses(row, run) for run in range(table.design.runs)]
+def kernel_changes(table: Table, rows: Sequence[int]) -> list[KernelChange]:
+    """Summed over these phases. The largest change of time first."""
+    uses = [table.kernel_uses(rows, run) for run in range(table.design.runs)]
     sides = uses[: table.design.base_runs], uses[table.design.base_runs :]
     names = list(dict.fromkeys(name for of_run in uses for name in of_run))
     changes = []
@@ -57,7 +59,11 @@ def main_change(changes: list[KernelChange], direction: float) -> Fact:
         return Fact.of("kernel", changes.index(main))
     gone = next((change for change in changes if not change.head_launches), None)
     new = next((change for change in changes if not change.base_launches), None)
-    if gone and new:
+    if (
+        gone
+        and new
+        and min(gone.base_ns, new.head_ns) > tuning.REPLACED * max(gone.base_ns, new.head_ns)
+    ):
         return Fact.of("kernel replaced", gone.base_ns, new.head_ns, names=[gone.name, new.name])
-    kind = "new kernel" if new else "kernel gone"
+    kind = "new kernel" if main.head_launches else "kernel gone"
     return Fact.of(kind, main.base_ns + main.head_ns, names=[main.name])

@@ -134,7 +134,7 @@ class Finding(Change):
     facts: list[Fact] = []
     detail: str = ""  # the facts in words
     part: Part | None = None  # which of the phase's time the figures are of
-    # A phase that took no time before has no change of its own to state.
+    # A phase that took no time before, and time of no phase, are shares of the case.
     relative_to: Literal["phase", "case"] = "phase"
     # The change as measured, where `change` and `head_ns` are adjusted by a point or more.
     measured: float | None = None
@@ -152,6 +152,15 @@ class Finding(Change):
     @property
     def delta_ns(self) -> float:
         return (self.head_ns or 0) - (self.base_ns or 0)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is of all phases together, as against the time of no phase."""
+        return not self.path and self.relative_to == "phase"
+
+    @property
+    def is_gone(self) -> bool:
+        return not self.head_ns and any(fact.kind == "removed phase" for fact in self.facts)
 
     @property
     def cause_is_unknown(self) -> bool:
@@ -201,7 +210,8 @@ class CaseComparison(Model):
     silenced_ns: float = 0  # of the remainder: what the policy's rules keep quiet
     newly_marked_ns: float = 0  # old code that only the head's ranges reach; in both totals
     near_misses: list[Finding] = []  # they look changed, with too little evidence
-    cleared: float | None = None  # no other main phase moved by more, at 95%
+    cleared: float | None = None  # no main phase moved against the others by more, at 95%
+    cleared_others: bool = False  # that leaves out main phases with a finding or a near miss
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases

@@ -19,7 +19,7 @@ _MOST_CANDIDATES = 8  # a clue that fits more phases tells nothing, and would ta
 @dataclass(frozen=True)
 class _Traits:
     calls: float
-    wall_ns: float
+    ns: float
     kernels: frozenset[str]
     children: frozenset[str]
     after: PhasePath | None  # the sibling before it
@@ -100,7 +100,7 @@ def _alike(old: _Traits, new: _Traits) -> bool:
     if old.children & new.children or (old.kernels and old.crowd == new.crowd):
         return True
     factor = tuning.RENAMED_TIME if old.crowd == new.crowd else tuning.RENAMED_TIME_AMONG_OTHERS
-    return len(old.children) == len(new.children) and _within(old.wall_ns, new.wall_ns, factor)
+    return len(old.children) == len(new.children) and _within(old.ns, new.ns, factor)
 
 
 def _within(a: float, b: float, factor: float) -> bool:
@@ -109,9 +109,9 @@ def _within(a: float, b: float, factor: float) -> bool:
 
 def _traits(case: Case, other: Case) -> dict[PhasePath, _Traits]:
     paths = case.phases.paths
-    calls, wall = (
+    calls, wall, kernel = (
         np.nan_to_num(median_of_known(figures.column(case, name))).tolist()
-        for name in ("calls", "wall_ns")
+        for name in ("calls", "wall_ns", "kernel_ns")
     )
     children: dict[PhasePath, list[PhasePath]] = defaultdict(list)
     kernels, after = defaultdict(set), {}
@@ -129,7 +129,7 @@ def _traits(case: Case, other: Case) -> dict[PhasePath, _Traits]:
     return {
         path: _Traits(
             calls[row],
-            wall[row],
+            wall[row] + kernel[row],
             frozenset(kernels[row]),
             frozenset(child[-1] for child in children[path]),
             after[path],

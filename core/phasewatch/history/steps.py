@@ -119,13 +119,14 @@ def _may_inherit(move: Move, others: Sequence[Move]) -> bool:
 
 def _origin(history: CaseHistory, scale: Scale, move: Move) -> Origin:
     before = move.change.before
+    of_case = not before or move.row == ledger.ROOT
     return Origin(
         path=history.paths[move.row or 0],
         part=move.part,
         before_ns=before,
         after_ns=move.change.after,
-        change=move.delta / (before or float(scale.size[move.change.first - 1])),
-        relative_to="phase" if before else "case",
+        change=move.delta / (float(scale.size[move.change.first - 1]) if of_case else before),
+        relative_to="case" if of_case else "phase",
     )
 
 

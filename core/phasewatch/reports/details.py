@@ -96,7 +96,7 @@ def _clause(fact: Fact, finding: Finding) -> str:
         case "shift", [ns], _:
             return f"{words.duration(ns)} moved here from {_places(fact)}"
         case "together with", _, _:
-            return f"the times are those of this phase together with {_places(fact)}"
+            return f"timed together with {_places(fact, last_name=True)}"
         case "shared", [flat], _:
             on_host = "wall time" if flat else "host code"
             return (
@@ -117,8 +117,8 @@ def _kernel(kernel: KernelChange) -> str:
     )
 
 
-def _places(fact: Fact) -> str:
-    named = words.some(words.path(path) for path in fact.paths if path)
+def _places(fact: Fact, last_name: bool = False) -> str:
+    named = words.some(path[-1] if last_name else words.path(path) for path in fact.paths if path)
     return " and ".join(filter(None, [named, "unmarked time" if () in fact.paths else ""]))
 
 

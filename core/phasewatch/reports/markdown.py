@@ -10,6 +10,7 @@ from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.reports import markdown_case, phrases
+from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.markup import code, prose, row, strong
 
 # GitHub counts characters for comments and bytes for checks; this fits both, with a marker.
@@ -92,6 +93,16 @@ def render(sections: Sequence[Section], notes: Sequence[str] = (), title: str = 
     return text
 
 
+def explained(comparison: Comparison) -> str:
+    """The tests behind the verdict, as a fold."""
+    lines = [row("Case", *map(str.capitalize, Explanation._fields)), "|---" * 9 + "|"]
+    for case in comparison.cases:
+        own = [finding for finding in comparison.findings if finding.case == case.name]
+        lines += [row(code(case.name, 80), *map(prose, e)) for e in explanations(case, own)]
+    table = "\n".join(lines)
+    return f"\n<details><summary>The tests</summary>\n\n{table}\n\n{LEGEND}\n\n</details>\n"
+
+
 def brief(sections: Sequence[Section], notes: Sequence[str], title: str) -> str:
     """For when there is nothing to look into: a line or two."""
     comparisons = [section.comparison for section in sections]
@@ -151,11 +162,14 @@ def _findings(found: Sequence[Entry], most: int, named: bool) -> str:
     for finding, case, comparison, accepted, _ in found[:most]:
         change, interval = phrases.change_and_interval(finding, case)
         standing = ", accepted" if accepted else " ⚠️" * case.in_doubt
+        standing = f", {said}{standing}" if (said := phrases.adjustment(finding)) else standing
         lines.append(
             row(
                 _label(finding.case, comparison, named),
-                code(words.path(finding.path)) if finding.path else "whole case",
-                prose(phrases.times(finding)),
+                code(words.path(finding.path))
+                if finding.path
+                else phrases.place(finding).removeprefix("the "),
+                prose(phrases.times_of_part(finding)),
                 strong(change) + (f" ({interval})" if interval else "") + standing,
                 f"{strong(phrases.why(finding) + ':')} {prose(finding.detail)}",
             )
@@ -163,6 +177,8 @@ def _findings(found: Sequence[Entry], most: int, named: bool) -> str:
     if len(found) > most:
         more = words.plural(len(found) - most, "more finding")
         lines += ["", f"… and {more} in the full report."]
+    if any(entry.finding.measured is not None for entry in found[:most]):
+        lines += ["", phrases.ADJUSTED]
     return "\n".join(lines)
 
 
@@ -189,7 +205,9 @@ def _totals(comparisons: Sequence[Comparison], most: int) -> str:
         if case.verdict == Verdict.FAILED:
             lines.append(f"{label} failed. {prose(case.reason)}")
             continue
-        said = prose(phrases.assurance(case))
+        own = [finding for finding in comparison.findings if finding.case == case.name]
+        known = [phrases.books(case, own), phrases.looks_slower(case, code)]
+        said = " ".join(filter(None, [*known, prose(phrases.assurance(case), 1000)]))
         if phrases.times(case.total):
             lines.append(f"Total for {label}: {phrases.total(case, strong)}. {said}".strip())
         elif said:

@@ -38,7 +38,7 @@ def blocks(
         left_out = f"; {words.plural(folded, 'smaller phase')} left out" if folded else ""
         yield f"{phrases.AS_MEASURED} `~` is no finding{left_out}."
     notes = [
-        f"{phrases.why(f)}: {code(words.path(f.path))} {prose(f.detail)}".strip()
+        f"{phrases.why(f)}: {code(phrases.place(f))} {prose(f.detail)}".strip()
         for f in findings
         if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
     ]

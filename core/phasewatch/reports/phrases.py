@@ -1,5 +1,6 @@
 """The sentences that all reports share. `name` quotes users' text for the medium."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -13,8 +14,10 @@ from phasewatch.comparison.outcome import (
     Kind,
     Verdict,
 )
+from phasewatch.model.caveats import Code
 from phasewatch.model.result import Commit
 from phasewatch.model.run import Part
+from phasewatch.reports.details import PARTS
 from phasewatch.stats.tuning import RULED_OUT
 
 Quote = Callable[[str], str]
@@ -44,7 +47,15 @@ _DOING: dict[Part | None, str] = {
     Part.WAIT: "waiting for the GPU",
     Part.COMMUNICATION: "communicating",
 }
-AS_MEASURED = "Medians as measured; findings are corrected for noise that all phases share."
+_OF_NO_PHASE: dict[Part | None, str] = {
+    Part.HOST: "unmarked code",
+    Part.KERNEL: "GPU work outside any phase",
+    Part.WAIT: "waiting outside any phase",
+}
+_NOTABLE = 0.01  # of the total
+_USEFUL = 0.25  # a wider bound on the main phases clears nothing
+AS_MEASURED = "Medians as measured, with child phases. A finding is of a phase's own time."
+ADJUSTED = "An adjusted figure is measured against the other phases, which met the same machine."
 _NOISE = {
     "runs": "",
     "paired": ", interleaved in one job",
@@ -63,21 +74,59 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
     cases = [c for comparison in comparisons for c in comparison.cases if c.verdict == verdict]
     if verdict == Verdict.UNCHANGED:
         return VERDICTS[verdict]
-    if verdict in (Verdict.REGRESSION, Verdict.IMPROVEMENT):
-        return f"{VERDICTS[verdict]}: {gist(of_kind(comparisons, Kind(verdict)), name)}"
-    first = min(cases, key=gravity)
+    first, gains = min(cases, key=gravity), of_kind(comparisons, Kind.IMPROVEMENT)
+    if verdict == Verdict.IMPROVEMENT:
+        return f"{VERDICTS[verdict]}: {gist(gains, name)}"
+    if verdict == Verdict.REGRESSION:
+        found = of_kind(comparisons, Kind.REGRESSION)
+        said = gist(found, name)
+        suspect = max((miss for case in cases for miss in suspects(case)), key=_size, default=None)
+        if suspect and not found[0].metric and suspect.delta_ns > 2 * found[0].delta_ns:
+            said = f"{_suspicion(suspect, name)}, though unproven; {said}"
+        return f"{VERDICTS[verdict]}: {said}"
     subject, rest = name(words.clip(first.name, 80)), and_more(len(cases) - 1, "case")
-    said = subject + rest
-    if verdict == Verdict.INCONCLUSIVE and _looks_slower(first):
-        said = f"{subject} looks {first.total.change:,.0%} slower, with too little evidence{rest}"
-    elif verdict == Verdict.INCONCLUSIVE:
-        said = f"no regression found, but too little evidence for {said}"
-    return f"{VERDICTS[verdict]}: {said}"
+    if verdict != Verdict.INCONCLUSIVE:
+        return f"{VERDICTS[verdict]}: {subject}{rest}"
+    gains = [gain for gain in gains if gain.case == first.name]
+    opening = f"{gist(gains[:1], name)}, but " if gains else ""
+    if _looks_slower(first):
+        whole = f"{subject} looks {_share(first.total.change)} slower"
+        said = _suspicion(suspects(first)[0], name) if suspects(first) else whole
+        said = f"{opening}{said}, with too little evidence"
+    elif any(
+        reason.kind in (Code.BASELINE_OUTLIER, Code.JOBS_DISAGREE) for reason in first.reasons
+    ):
+        said = f"{opening}the measurements of {subject} disagree between jobs"
+    elif gains:
+        said = f"{opening}a slowdown elsewhere in {subject} is not ruled out"
+    else:
+        said = f"no regression found, but too little evidence for {subject}"
+    return f"{VERDICTS[verdict]}: {said}{rest}"
+
+
+def suspects(case: CaseComparison) -> list[Finding]:
+    """The near misses that look slower by enough to matter to the case, the largest first."""
+    least = _NOTABLE * (case.total.base_ns or 0) * case.ranks
+    return [miss for miss in case.near_misses if miss.delta_ns > least]
+
+
+def _size(finding: Finding) -> float:
+    return finding.delta_ns
+
+
+def _suspicion(miss: Finding, name: Quote) -> str:
+    if miss.relative_to == "case":
+        return f"{_subject(miss, name)} seems to add {words.duration(miss.delta_ns)}"
+    if miss.is_shared and (whose := part(miss)):
+        return f"{_subject(miss, name)} seems to take {_share(miss.change)} more {whose}"
+    return f"{_subject(miss, name)} looks {_share(miss.change)} slower"
 
 
 def _looks_slower(case: CaseComparison) -> bool:
-    """By its whole interval, and by more than `unchanged` would allow."""
-    return bool(case.noise != "bound" and case.total.ci and case.total.ci[0] > RULED_OUT)
+    """In a phase, or in the total: by its whole interval, and by more than an all-clear allows."""
+    clearly = case.noise != "bound" and case.total.ci and case.total.ci[0] > RULED_OUT
+    said = any(reason.kind == "total looks slower" for reason in case.reasons)
+    return bool(clearly or said or suspects(case))
 
 
 def gravity(case: CaseComparison) -> tuple[int, bool]:
@@ -94,23 +143,50 @@ def and_more(count: int, noun: str) -> str:
     return f", and {words.plural(count, f'more {noun}')}" if count else ""
 
 
+def place(finding: Finding) -> str:
+    """What a finding is of, where the case is named beside it."""
+    if finding.path:
+        return words.path(finding.path)
+    return "the whole case" if finding.is_shared else _OF_NO_PHASE.get(finding.part, "no phase")
+
+
+def part(finding: Finding) -> str:
+    """Which of its phase's times a finding's figures are of."""
+    unsaid = finding.cause_is_unknown or not (finding.path or finding.is_shared)
+    return PARTS[finding.part] if finding.part and not unsaid else ""
+
+
 def _subject(finding: Finding, name: Quote) -> str:
-    if not finding.path:
-        return f"{name(words.clip(finding.case, 80))} as a whole"
-    return name(words.clip(words.path(finding.path[-2:]), 120))
+    if finding.path:
+        return name(words.clip(words.path(finding.path[-2:]), 120))
+    case = name(words.clip(finding.case, 80))
+    return f"{case} as a whole" if finding.is_shared else f"{place(finding)} in {case}"
+
+
+def _share(change: float | None) -> str:
+    size = abs(change or 0)
+    return f"{size:,.0%}" if size >= 0.095 else f"{size:.1%}"
 
 
 def _predicate(finding: Finding) -> str:
     if finding.metric:
         direction = "higher" if finding.metric.head > finding.metric.base else "lower"
         return f"is {abs(finding.change or 0):,.0%} {direction}"
+    share, slower = _share(finding.change), finding.delta_ns > 0
+    if finding.is_gone:
+        return "is gone"
+    added = f"{'adds' if slower else 'saves'} {words.duration(abs(finding.delta_ns))}"
     if finding.relative_to == "case":
-        return f"adds {words.duration(finding.delta_ns)}"
-    size = abs(finding.change or 0)
-    share = f"{size:,.0%}" if size >= 0.095 else f"{size:.1%}"
+        return f"{added}, {share} of the case"
+    if any(fact.kind in ("new phase", "removed phase") for fact in finding.facts):
+        return added  # its percentage is of the phases that it replaces
     if doing := _DOING.get(finding.part):
-        return f"spends {share} {'more' if finding.delta_ns > 0 else 'less'} time {doing}"
-    return f"is {share} slower" if finding.delta_ns > 0 else f"takes {share} less time"
+        said = f"spends {share} {'more' if slower else 'less'} time {doing}"
+    elif finding.is_shared and finding.part and not finding.cause_is_unknown:
+        said = f"takes {share} {'more' if slower else 'less'} {PARTS[finding.part]}"
+    else:
+        said = f"is {share} slower" if slower else f"takes {share} less time"
+    return said if finding.measured is None else f"{said} (adjusted)"
 
 
 def times(change: Change) -> str:
@@ -124,11 +200,64 @@ def change_and_interval(change: Change, case: CaseComparison) -> tuple[str, str]
     """No interval is shown where it would be only the noise bound."""
     if change.change is None:
         return "", ""
+    if isinstance(change, Finding) and change.is_gone:
+        return "gone", ""
     of_case = " of the case" * (isinstance(change, Finding) and change.relative_to == "case")
     said = words.percent(change.change) + of_case
     if not change.ci or case.noise == "bound" or change.ci[0] == change.ci[1]:
         return said, ""
     return said, words.interval(change.ci)
+
+
+def times_of_part(finding: Finding) -> str:
+    return " of ".join(filter(None, [times(finding), part(finding)]))
+
+
+def adjustment(finding: Finding) -> str:
+    if finding.measured is None:
+        return ""
+    return f"adjusted; {words.percent(finding.measured)} as measured"
+
+
+def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
+    """How the findings and the remainder add up to the change of the total."""
+    total, rest = case.total, case.unexplained_ns
+    said = []
+    timed = any(f.kind in (Kind.REGRESSION, Kind.IMPROVEMENT) and not f.metric for f in findings)
+    if rest is not None and (timed or case.silenced_ns):
+        change = (total.head_ns or 0) - (total.base_ns or 0)
+        said.append(
+            f"Of these {words.difference(change)}, the findings account for "
+            f"{words.difference(change - rest)}, and {words.difference(rest)} is unexplained."
+        )
+    if said and case.silenced_ns:
+        said.append(
+            f"That includes {words.difference(case.silenced_ns)} that the policy keeps quiet."
+        )
+    if said and abs(case.overlap_ns) > _NOTABLE * (total.base_ns or 0):
+        hidden = words.difference(case.overlap_ns)
+        said.append(
+            f"Another {hidden} of the findings ran beside other work, and did not move the total."
+        )
+    if marked := case.newly_marked_ns:
+        side = "the head" if marked > 0 else "the baseline"
+        said.append(f"Both totals include {words.duration(abs(marked))} that only {side} marks.")
+    return " ".join(said)
+
+
+def looks_slower(case: CaseComparison, name: Quote = str) -> str:
+    """An all-clear has no suspects worth a reader's time."""
+    if not (found := suspects(case)) or case.verdict not in (
+        Verdict.REGRESSION,
+        Verdict.INCONCLUSIVE,
+    ):
+        return ""
+    named = [
+        f"{name(words.clip(place(miss), 120)) if miss.path else place(miss)} "
+        f"({', '.join(filter(None, [times_of_part(miss), change_and_interval(miss, case)[0], adjustment(miss)]))})"
+        for miss in found[:3]
+    ]
+    return f"Looks slower, with too little evidence: {', '.join(named)}{and_more(len(found[3:]), 'phase')}."
 
 
 def total(case: CaseComparison, strong: Quote = str) -> str:
@@ -146,7 +275,9 @@ def metrics(case: CaseComparison) -> str:
 
 def why(finding: Finding) -> str:
     if finding.metric:
-        return "Worse" if finding.kind == Kind.REGRESSION else "Better"
+        return "Memory" if finding.metric.unit == "B" else "Reported figure"
+    if any(fact.kind == "new kernel" for fact in finding.facts):
+        return "New kernel"
     if finding.cause_is_unknown:
         return "Cause unknown"
     if finding.cause and finding.kind in (Kind.REGRESSION, Kind.IMPROVEMENT):
@@ -156,6 +287,10 @@ def why(finding: Finding) -> str:
 
 def assurance(case: CaseComparison) -> str:
     """Why a case has no answer and what would give one, or how far its answer goes."""
+    if case.verdict == Verdict.INCONCLUSIVE and case.cleared is not None and case.cleared < _USEFUL:
+        other = " other" if case.cleared_others else ""
+        cleared = f"No{other} main phase moved against the others by more than {math.ceil(100 * case.cleared)}%."
+        return f"{cleared} {case.reason}"
     if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
         return case.reason
     if case.total.ci and case.total.ci[1] < RULED_OUT < (case.detectable or 0):

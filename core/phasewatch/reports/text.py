@@ -8,6 +8,7 @@ from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.reports import phrases, terminal
 from phasewatch.reports.differences import differences
+from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.terminal import Row, line, paragraph
 
 _MARKS = {Kind.REGRESSION: "slower", Kind.IMPROVEMENT: "faster"}
@@ -15,7 +16,7 @@ _STYLES = {"regression": "red", "failed": "red", "improvement": "green", "unchan
 _MOST_FINDINGS = 30
 
 
-def render(comparison: Comparison) -> Iterator[Text]:
+def render(comparison: Comparison, explain: bool = False) -> Iterator[Text]:
     facts = (phrases.commits(comparison), str(comparison.testbed), phrases.runs(comparison.cases))
     yield from paragraph(" · ".join(filter(None, facts)), "dim")
     warnings = list(comparison.warnings)
@@ -23,7 +24,12 @@ def render(comparison: Comparison) -> Iterator[Text]:
         findings = [finding for finding in comparison.findings if finding.case == case.name]
         yield line()
         yield from _case(case, findings)
+        if explain:
+            yield from _tests(case, findings)
         warnings += [*case.warnings, *(w for f in findings for w in f.warnings)]
+    if explain:
+        yield line()
+        yield from paragraph(LEGEND, "dim")
     yield from terminal.warnings(warnings)
     yield line()
     style = _STYLES.get(comparison.verdict, "yellow")
@@ -36,7 +42,9 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
         yield from paragraph(f"total {phrases.total(case)}")
     if case.metrics:
         yield from paragraph(phrases.metrics(case))
-    if said := phrases.assurance(case):
+    for said in filter(
+        None, [phrases.books(case, findings), phrases.looks_slower(case), phrases.assurance(case)]
+    ):
         yield from paragraph(said)
     if rows := list(_tree(case, findings)):
         yield line()
@@ -50,14 +58,25 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
         yield line()
         mark, style = _MARKS.get(finding.kind, finding.kind), _STYLES.get(finding.kind, "")
         mark = finding.kind if finding.metric else mark
-        yield from paragraph(f"{mark}: {words.path(finding.path)}", style)
-        said = f"{phrases.times(finding)}, {change}" + (f" (95% CI {interval})" if interval else "")
+        yield from paragraph(f"{mark}: {phrases.place(finding)}", style)
+        said = f"{phrases.times_of_part(finding)}, {change}" + (
+            f" (95% CI {interval})" if interval else ""
+        )
+        said = ", ".join(filter(None, [said, phrases.adjustment(finding)]))
         if finding.kind != Kind.RENAMED:  # a change of its time is a finding of its own
             yield from paragraph(said, indent=2)
         if finding.detail:
             yield from paragraph(f"{phrases.why(finding)}: {finding.detail}", indent=2)
     if len(findings) > _MOST_FINDINGS:
         yield line(f"… and {len(findings) - _MOST_FINDINGS:,} more; see --format json", "dim")
+
+
+def _tests(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
+    for subject, outcome, *facts in explanations(case, findings):
+        yield line()
+        yield from paragraph(f"test of {subject}: {outcome}".removesuffix(": "), "bold")
+        for label, said in zip(Explanation._fields[2:], facts, strict=True):
+            yield from paragraph(f"{label}: {said}", indent=2)
 
 
 def _tree(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Row]:

@@ -70,6 +70,7 @@ MORE_UNEVEN = math.log(1.02)  # ranks differ by this much from placement alone
 LEAST_COUNT_CHANGE = 0.02
 LEAST_MEMORY_CHANGE, LEAST_BYTES = 0.05, 64e6  # memory moves in whole pools and libraries
 LAUNCH_COST_NS = 50_000  # the most that a launch costs the host, through a framework
+REPLACED = 0.1  # a kernel that went replaces none that is over ten times its size
 NOTABLE_STARTUP = 0.05  # of the total
 NOTABLE_PACE = math.log(1.1)  # of the other phases, for a warning that a finding is adjusted
 ADJUSTED = 0.01  # from this difference on, a finding also gives its change as measured

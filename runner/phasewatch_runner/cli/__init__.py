@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from phasewatch import PhasewatchError, __version__
+from phasewatch.garbage import collect_rarely
 from phasewatch_runner.cli import files, importing, run, setup, upload
 from phasewatch_runner.cli.output import say
 
@@ -55,6 +56,7 @@ def _failed(message: str) -> int:
 
 
 def main() -> None:
+    collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     sys.exit(run_to_status(sys.argv[1:]))

@@ -84,6 +84,9 @@ def compare(
     ] = None,
     reader: ReaderName = None,
     every_table: EveryTable = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also show the tests behind the verdict.")
+    ] = False,
 ) -> None:
     """Say which phase changed, by how much, why, and how sure that is."""
     from phasewatch.readers.source import DEFAULT_CASE
@@ -98,9 +101,8 @@ def compare(
         results = [result.only(min(names)) for result in results]
     before, after, *earlier = results
     judging = policy if config else None
-    conclude(
-        phasewatch.compare(before, after, earlier, judging, compare_unlike=compare_unlike), report
-    )
+    found = phasewatch.compare(before, after, earlier, judging, compare_unlike=compare_unlike)
+    conclude(found, report, explain=explain)
 
 
 @commands.command()

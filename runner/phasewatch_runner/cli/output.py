@@ -46,18 +46,21 @@ def print_json(data: object) -> None:
     print(text.replace("##[", r"##\u005b"))  # the same string, and no command to a CI runner
 
 
-def conclude(comparison: "Comparison", report: Report, link: str | None = None) -> None:
-    """Print a comparison, and exit with the status of its verdict."""
+def conclude(
+    comparison: "Comparison", report: Report, link: str | None = None, explain: bool = False
+) -> None:
+    """Print a comparison, and exit with the status of its verdict. JSON and HTML always explain."""
     from phasewatch.reports import markdown, text
 
     if report == Report.JSON:
         print_json(comparison.to_dict())
     elif report == Report.MARKDOWN:
         print(markdown.render([markdown.Section(comparison, link)]), end="")
+        print(markdown.explained(comparison) if explain else "", end="")
     elif report == Report.HTML:
         from phasewatch.reports import html
 
         print(html.render(comparison))
     else:
-        print_lines(text.render(comparison))
+        print_lines(text.render(comparison, explain))
     raise typer.Exit(int(comparison.verdict.fails))
