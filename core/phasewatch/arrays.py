@@ -14,8 +14,9 @@ def median_of_known(values: Floats, axis: int = 0) -> Floats:
     """The median of what is not NaN, or else NaN. Many times faster than `np.nanmedian`."""
     if not (count := values.shape[axis]):
         return np.full(np.delete(values.shape, axis), np.nan)
-    ordered = np.sort(values, axis=axis)
-    if not np.isnan(ordered.take(-1, axis)).any():
+    ordered = values.copy()
+    ordered.sort(axis)
+    if not np.count_nonzero(np.isnan(ordered.take(-1, axis))):
         low, high = ordered.take((count - 1) // 2, axis), ordered.take(count // 2, axis)
     else:
         known = (~np.isnan(ordered)).sum(axis=axis, keepdims=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch.arrays import Floats
-from phasewatch.attribution.ledger import ROOT, Origin
+from phasewatch.attribution.ledger import ROOT, Effect, Origin
 from phasewatch.attribution.origins import attribute
 from phasewatch.comparison import doubts, figures, findings, verdict
 from phasewatch.comparison.align import Table
@@ -37,7 +37,7 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
     totals = table.total + np.where(design.group == 1, max(-marked, 0), max(marked, 0))
     if marked and effects.total:
         effects.total = of_total(table, totals, Trial.of(effects.total).alpha)
-    total, trial = _change(table, totals), effects.total and Trial.of(effects.total)
+    total, trial = _change(table, effects.total, totals), effects.total and Trial.of(effects.total)
     unexplained = (effects.total.delta - books.explained_ns) / ranks if effects.total else None
 
     found = findings.of_origins(table, books.origins)
@@ -75,7 +75,7 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
         silenced_ns=round(books.silenced_ns / ranks),
         newly_marked_ns=round(marked),
         near_misses=findings.of_origins(table, books.near_misses[: tuning.MOST_NEAR_MISSES]),
-        startup=_change(table, startup) if notable else None,
+        startup=_change(table, of_total(table, startup, 0), startup) if notable else None,
         detectable=trial and float(ratio(trial.estimate.detectable(trial.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         runs_needed=next(
@@ -87,9 +87,9 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
     ), found
 
 
-def _change(table: Table, ns: Floats) -> Change:
+def _change(table: Table, effect: Effect | None, ns: Floats) -> Change:
     """Of one rank's time, between geometric means, which is what the test compares."""
-    if not (effect := of_total(table, ns, 0)):
+    if not effect:
         base, head = table.medians(ns)
         return Change(base_ns=plain(float(base)), head_ns=plain(float(head)))
     below, above = Trial.of(effect).reach

@@ -127,27 +127,29 @@ class RankSpread(Model):
 
 
 class Finding(Change):
+    # Factories, as pydantic would copy a plain default for each of thousands of findings.
     case: str
     path: PhasePath
     kind: Kind
     cause: Cause | None = None
-    facts: list[Fact] = []
+    facts: list[Fact] = Field(default_factory=list)
     detail: str = ""  # the facts in words
     part: Part | None = None  # which of the phase's time the figures are of
     # A phase that took no time before, and time of no phase, are shares of the case.
     relative_to: Literal["phase", "case"] = "phase"
     # The change as measured, where `change` and `head_ns` are adjusted by a point or more.
     measured: float | None = None
-    also_ns: dict[Part, float] = {}  # what the same cause adds to the phase's other parts
+    # What the same cause adds to the phase's other parts.
+    also_ns: dict[Part, float] = Field(default_factory=dict)
     evidence: Evidence | None = None
     metric: MetricChange | None = None  # for a figure that is not a time
     old_path: PhasePath | None = None
-    base_runs_ns: list[float] = []
-    head_runs_ns: list[float] = []
-    kernels: list[KernelChange] = []
+    base_runs_ns: list[float] = Field(default_factory=list)
+    head_runs_ns: list[float] = Field(default_factory=list)
+    kernels: list[KernelChange] = Field(default_factory=list)
     ranks: RankSpread | None = None
-    doubts: list[Fact] = Field([], exclude=True)  # until they are worded as `warnings`
-    warnings: list[Caveat] = []
+    doubts: list[Fact] = Field(default_factory=list, exclude=True)  # until worded as `warnings`
+    warnings: list[Caveat] = Field(default_factory=list)
 
     @property
     def delta_ns(self) -> float:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -96,13 +95,16 @@ class Series:
     def _spreads(self) -> tuple[Ints, Floats]:
         runs, details = self.table.design.runs, self.table.details
         enough = np.flatnonzero((self.samples >= tuning.FEWEST_CALLS) & self.always)
-        spreads = (
-            (detail := of_run.get(row)) and detail.spreads.get(self.part[k])
-            for k, row in zip(enough.tolist(), self.row[enough].tolist(), strict=True)
-            for of_run in details
-        )
-        rows = ([*figures.stretched(s.windows), *s.quantiles] if s else _NO_SPREAD for s in spreads)
-        values = np.fromiter(chain.from_iterable(rows), float)
+        flat: list[float] = []
+        for k, row in zip(enough.tolist(), self.row[enough].tolist(), strict=True):
+            part = self.part[k]
+            for of_run in details:
+                if row in of_run and (spread := of_run[row].spreads.get(part)):
+                    flat += figures.stretched(spread.windows)
+                    flat += spread.quantiles
+                else:
+                    flat += _NO_SPREAD
+        values = np.fromiter(flat, float, len(flat))
         values = values.reshape(len(enough), len(details), len(_NO_SPREAD))
         known = np.asarray(values.all(axis=2))
         values[~known] = np.nan

@@ -121,9 +121,9 @@ def _summary(values: Floats, trim: bool = False) -> tuple[Floats, Variance, int]
     if trim and (count := values.shape[1]) > tuning.FEW_RUNS:
         kept = np.sort(values)[:, : count - int(count * tuning.TRIMMED)]
         winsorised = np.minimum(values, kept[:, -1:])
-    count, centred = kept.shape[1], winsorised - winsorised.mean(axis=1, keepdims=True)
-    variance = Variance((centred * centred).sum(axis=1) / max(count - 1, 1), count - 1)
-    return kept.mean(axis=1), variance, count
+    count, centred = kept.shape[1], winsorised - winsorised.sum(1, keepdims=True) / values.shape[1]
+    variance = Variance(np.vecdot(centred, centred) / max(count - 1, 1), count - 1)
+    return kept.sum(axis=1) / count, variance, count
 
 
 def _width(variance: Variance) -> Floats:

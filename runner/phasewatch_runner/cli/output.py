@@ -1,6 +1,5 @@
 """Data goes to standard output; progress and messages go to standard error."""
 
-import json
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
@@ -42,7 +41,9 @@ def print_lines(lines: Iterable["Text"]) -> None:
 
 
 def print_json(data: object) -> None:
-    text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False)
+    from pydantic_core import to_json
+
+    text = to_json(data, indent=2, inf_nan_mode="null").decode()
     print(text.replace("##[", r"##\u005b"))  # the same string, and no command to a CI runner
 
 

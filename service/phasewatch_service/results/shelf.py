@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -16,6 +17,10 @@ from phasewatch.readers import result_file
 from phasewatch_service.storage.tables import StoredResult
 
 MOST_POOLED = 100  # uploads of one commit
+
+# Every upload is held against the same twenty results, and parsing them took most of its time.
+_remembered = lru_cache(maxsize=48)(result_file.parse)
+_LARGEST_REMEMBERED = 400_000  # bytes of text, which take about ten times that once parsed
 
 
 def testbed_key(testbed: Testbed) -> str:
@@ -54,7 +59,8 @@ class Shelf:
         if result_id not in self._opened:
             content = self._db.scalars(select(StoredResult.content).filter_by(id=result_id)).one()
             text = gzip.decompress(content)
-            self._opened[result_id] = result = result_file.parse(text)
+            parse = _remembered if len(text) <= _LARGEST_REMEMBERED else result_file.parse
+            self._opened[result_id] = result = parse(text)
             self.opened_bytes += len(text)
             self._cases[result_id] = {case.name: case for case in result.cases}
         return self._opened[result_id]
