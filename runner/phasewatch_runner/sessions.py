@@ -192,10 +192,10 @@ def exit_status(result: Result) -> int:
 
 def rating(job: Job, comparison: "Comparison") -> Iterator[str]:
     """What a self-test has learned of this machine."""
-    from phasewatch.reports import phrases  # a plain run needs none of the comparison
+    from phasewatch.reports import assurance  # a plain run needs none of the comparison
 
     for case in comparison.cases:
-        if found := phrases.detectable(case):
+        if found := assurance.detectable(case):
             runs = words.plural(case.head_runs, "run")
             yield f"{case.name}: with {runs} a side, this machine can detect {', or '.join(found)}"
     for spec in job.specs:

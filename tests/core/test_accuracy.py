@@ -7,7 +7,7 @@ from benchmarks import accuracy, calibration
 
 @pytest.mark.parametrize(
     ("runs", "apart", "false_alarms", "caught"),
-    [(10, False, 0.025, 0.98), (5, False, 0.02, 0.8), (10, True, 0.01, 0.87)],
+    [(10, False, 0.025, 0.98), (5, False, 0.01, 0.88), (10, True, 0.01, 0.87)],
 )
 def test_real_recordings_from_a_busy_machine(runs, apart, false_alarms, caught):
     outcomes = accuracy.score(accuracy.stored(), runs, apart)

@@ -82,3 +82,31 @@ def test_stripping_keeps_the_figures_and_nothing_of_the_job(tmp_path):
     traces.strip_export(whole, small)
     assert b"private" not in lzma.decompress(small.read_bytes())
     assert phasewatch.read(small).cases == read("heat-plain-run1").cases
+
+
+@pytest.mark.parametrize(
+    ("change", "path", "cause", "said"),
+    [
+        ("gap", (), "unmarked", 'between the calls of "time step"'),
+        ("graph", ("time step", "smooth"), "kernel", "CUDA graphs"),
+        ("serial", ("time step", "wait"), "sync", "no change in GPU work explains"),
+    ],
+)
+def test_one_finding_accounts_for_each_slowdown_of_the_streams_example(change, path, cause, said):
+    comparison = phasewatch.compare(
+        runs("streams-plain", 1, 2, 3), runs(f"streams-{change}", 1, 2, 3)
+    )
+    [finding], [case] = comparison.findings, comparison.cases
+    assert (finding.kind, finding.path, finding.cause) == ("regression", path, cause)
+    assert said in finding.detail
+    assert abs(case.unexplained_ns) < 0.2 * finding.delta_ns
+
+
+def test_splitting_a_range_of_the_streams_example_is_no_change():
+    comparison = phasewatch.compare(runs("streams-plain", 1, 2, 3), runs("streams-split", 1, 2, 3))
+    assert comparison.verdict == "unchanged"
+
+
+def test_a_graph_that_is_traced_by_node_names_its_kernel():
+    comparison = phasewatch.compare(read("streams-by-node-plain"), read("streams-by-node-graph"))
+    assert [f.detail for f in comparison.findings] == ["prolong_grid: 117 → 233 µs a launch"]

@@ -1,7 +1,8 @@
 """Simulated programs on a steady machine, changed in several ways at once.
 
 A program is a list of pieces of work, each under a path of ranges. A refactoring changes only
-the paths, so the right answer is known by construction.
+the paths, so the right answer is known by construction. Run as a module, it scores 1,000
+programs that the tests do not use.
 """
 
 import random
@@ -224,3 +225,8 @@ def score(seeds):
             wrong.update(claim for claim in found if found[claim])
             tested.update(list(found))
     return {claim: (wrong[claim], tested[claim]) for claim in tested}
+
+
+if __name__ == "__main__":
+    for claim, (wrong, tested) in score(range(1000, 2000)).items():
+        print(f"{claim:32} {wrong:4} of {tested}")

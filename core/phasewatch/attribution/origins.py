@@ -108,7 +108,11 @@ def _overlap(ledger: Ledger, changes: Sequence[Origin]) -> float:
     if abs(overlap) <= tuning.BALANCED * measured.se:
         return 0
     rises, falls = (sum(side(o.delta, 0) for o in changes) for side in (max, min))
-    return min(max(overlap, falls), rises)
+    # It excuses what the total does not show, and never adds to the remainder.
+    excess = rises + falls - ledger.measure(ledger.total, ROOT, None).delta
+    noise = tuning.BALANCED * measured.se
+    low, high = max(falls, min(excess, 0) - noise), min(rises, max(excess, 0) + noise)
+    return min(max(overlap, low), high)
 
 
 def _of_total(ledger: Ledger, books: Books) -> Iterator[Origin]:

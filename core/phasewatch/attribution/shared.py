@@ -23,7 +23,7 @@ def nearly_all_went(change: float, changes: Floats, weights: Floats, flat: bool)
 
 
 def with_shared(ledger: Ledger, origins: Sequence[Origin]) -> list[Origin]:
-    """A phase that stands out gets its whole change, and the shared origin is that of the others."""
+    """A phase that stands out gets its whole change, and the shared origin that of the rest."""
     found = list(origins)
     for shared in ledger.shared:
         if shared.support < Support.CERTAIN:  # a near miss, which nothing was adjusted for

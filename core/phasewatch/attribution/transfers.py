@@ -90,7 +90,7 @@ class Transfers:
         return [_Entry(effect, ns, [])] if (effect := self._measure(ns, ROOT)).support else []
 
     def _settle(self, entries: Sequence[_Entry], most: int) -> None:
-        """Spends the groups of up to `most` that add up to nothing, and then perhaps all the rest."""
+        """Spends the groups of up to `most` that add up to nothing, then perhaps all the rest."""
         left = sorted(entries, key=lambda entry: -abs(entry.effect.delta))
         for size in range(2, most + 1):
             spent = set[_Entry]()
@@ -102,7 +102,7 @@ class Transfers:
             self._spend(left)
 
     def _candidates(self, entries: Sequence[_Entry], size: int) -> list[list[_Entry]]:
-        """The groups that may add up to nothing: the nearest in the tree first, then the closest."""
+        """The groups that may add up to nothing: the nearest in the tree first, then the best."""
         if len(entries) < size:
             return []
         groups = _combinations(len(entries), size)
@@ -229,7 +229,7 @@ class Transfers:
         self._keep(entry, new)
 
     def _keep(self, entry: _Entry, new: bool | None) -> None:
-        """What is no change of the program may still pay for another, unless the margins took it."""
+        """What is no real change may still pay for another, unless the margins took it."""
         row = entry.effect.row
         self._open[row] = entry
         if new is None:
@@ -247,7 +247,7 @@ class Transfers:
         """Whether an outermost pool is a change of the program, or only of what is marked.
 
         Code under GPU work or on another thread adds nothing to the total when it is marked. Code
-        before the first event or after the last does, but not to the lifetime. None: it may be that.
+        before the first event or after the last does, but not to the lifetime. None: in doubt.
         """
         ledger, effect = self._ledger, entry.effect
         if not ledger.has_total:

@@ -21,7 +21,7 @@ Weights = list[tuple[PhasePath, float]]  # () is the median phase
 
 
 class Adjuster:
-    """Estimates of each series' `typical` call and `whole` time, apart from the `shared` changes."""
+    """Each series' `typical` call and `whole` time, apart from the `shared` changes."""
 
     def __init__(self, series: Series, shared: Sequence[Effect]) -> None:
         self._series, self._design, self._shared = series, series.table.design, shared

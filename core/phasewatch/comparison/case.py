@@ -53,6 +53,7 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
 
     doubted = list(doubts.of_runs(series))
     odd = [table.paths[effect.row] for effect in effects.in_doubt]
+    odd = list(filter(None, odd)) or odd
     if odd := odd + [(metric.name,) for metric, _, in_doubt in metrics if in_doubt]:
         doubted.append(Fact.of(Code.BASELINE_OUTLIER, paths=odd))
     answer, reasons = verdict.decide(effects, books, found, doubted)

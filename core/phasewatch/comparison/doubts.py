@@ -93,7 +93,7 @@ def _startup(table: Table) -> Iterator[Fact]:
 
 
 def _jobs_disagree(series: Series) -> Iterator[Fact]:
-    """Jobs of one commit are further apart than an all-clear allows, and than their runs explain."""
+    """Jobs of one commit differ by more than an all-clear allows, and than their runs explain."""
     table, design = series.table, series.table.design
     if design.same_job or not (design.base_job.any() or design.head_job.any()):
         return

@@ -122,7 +122,7 @@ class Effects:
                 yield counts.backed(self._table, effect)
 
     def _measure(self, ns: Floats, row: int, part: Part | None) -> Effect:
-        """The effect of a sum of series of one part; or with None, of any time as it was measured."""
+        """The effect of a sum of series of one part; or with None, of any time as measured."""
         table = self._table
         ns = np.where((table.design.group > 1) & (ns == 0), np.nan, ns)
         estimate, controls = self._adjuster.of_sum(ns, part)

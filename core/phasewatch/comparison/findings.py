@@ -63,7 +63,9 @@ def _finding(table: Table, origin: Origin) -> Finding:
     measured = head / base - 1 if not of_case and base > 0 and origin.kind != "diffuse" else None
     if origin.kind == "shared":  # it was measured with the phases that stand out
         below, above, measured = below * before / base, above * before / base, None
-    if measured is not None and abs(measured - delta / scale) < tuning.ADJUSTED:
+    if measured is not None and math.isclose(
+        1 + measured, 1 + delta / scale, rel_tol=tuning.ADJUSTED
+    ):
         measured = None
     base_runs, head_runs = table.design.sides((ns / per_rank).round())
     slower = Kind.REGRESSION if delta > 0 else Kind.IMPROVEMENT
@@ -85,7 +87,10 @@ def _finding(table: Table, origin: Origin) -> Finding:
         head_runs_ns=head_runs.tolist(),
         kernels=clues.kernels if origin.kind in ("change", "shift") else [],
         ranks=rank_spread(table, origin.row),
-        doubts=[*_tracing_cost(table, origin), *_other_pace(delta / scale, measured)],
+        doubts=[
+            *_tracing_cost(table, origin),
+            *_other_pace(delta / scale, measured if trial.controls else None),
+        ],
     )
 
 

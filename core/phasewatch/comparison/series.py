@@ -82,7 +82,7 @@ class Series:
 
     @cached_property
     def windows(self) -> Floats:
-        """Series × runs × windows: a typical call's logarithm, less the shape that all runs share."""
+        """Series × runs × windows: a typical call's logarithm, less the shape that runs share."""
         logs = np.log(self._spreads[1][..., :WINDOWS])
         own = logs[:, : self.table.design.runs]
         levels = own.mean(axis=2, keepdims=True)

@@ -30,7 +30,8 @@ def decide(
         return Verdict.REGRESSION, []
     reasons = [fact for fact in doubted if fact.kind in _FORBID]
     reasons += _missing_data(effects, books)
-    if not effects.limits.of(ROOT).mute:
+    # More runs would answer none of those.
+    if not reasons and not effects.limits.of(ROOT).mute:
         reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
     if reasons:
         return Verdict.INCONCLUSIVE, reasons
@@ -70,23 +71,24 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
     else:
         return
     suspects = [
-        Trial.of(origin.effects[0])
+        origin
         for origin in books.near_misses
         if origin.kind in ("change", "shared") and origin.delta > 0
         if origin.before + origin.delta >= tuning.MAIN_PHASE * table.size
     ]
     slower = total.shift >= math.log1p(tuning.LOOKS_LARGE * limits.min_change) and not limits.mute
     if not total.df:
-        if suspects or not (improved and total.shift < 0):
+        saved = -math.expm1(total.shift) * table.size
+        if not (improved and saved > sum(origin.delta for origin in suspects)):
             yield Fact.of("one run", tuning.FEW_DF)
     elif slower and total.p < tuning.LOOKS_SLOWER:
         by_machine = effects.machine > tuning.MOST * total.shift
         yield Fact.of("machine slower" if by_machine else "total looks slower")
         yield _remedy(table.design, total, 0 if by_machine else abs(total.shift), alpha)
     elif suspects:
-        estimate = suspects[0].estimate
+        trial = Trial.of(suspects[0].effects[0])
         yield Fact.of("phase looks slower")
-        yield _remedy(table.design, estimate, abs(estimate.shift), suspects[0].alpha)
+        yield _remedy(table.design, trial.estimate, abs(trial.estimate.shift), trial.alpha)
     elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
         yield Fact.of("not ruled out", math.expm1(limit))
         yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)

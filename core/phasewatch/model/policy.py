@@ -125,7 +125,7 @@ class Policy(Settings):
 
 
 class Limits:
-    """A policy's thresholds for the phases of one case, by row. The first path is the case's, ()."""
+    """A policy's thresholds for the phases of one case, by row. Row 0 is the case's."""
 
     def __init__(self, policy: Policy, case: str, paths: Sequence[PhasePath]) -> None:
         self._policy, self._case, self._paths = policy, case, paths

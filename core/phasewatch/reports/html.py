@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Verdict
-from phasewatch.reports import explain, phrases, pictures
+from phasewatch.reports import assurance, explain, phrases, pictures
 from phasewatch.reports.differences import differences
 from phasewatch.reports.markdown import reproduce_command
 from phasewatch.reports.markup import TO_TYPE
@@ -30,6 +30,7 @@ def environment(*more: BaseLoader) -> Environment:
     templates.globals.update(
         words=words,
         phrases=phrases,
+        assurance=assurance,
         explain=explain,
         pictures=pictures,
         differences=differences,

@@ -9,7 +9,7 @@ from phasewatch import words
 from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.model.caveats import DOUBTS, Caveat
-from phasewatch.reports import markdown_case, phrases
+from phasewatch.reports import assurance, markdown_case, phrases
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.markup import code, prose, row, strong
 
@@ -95,7 +95,7 @@ def render(sections: Sequence[Section], notes: Sequence[str] = (), title: str = 
 
 def explained(comparison: Comparison) -> str:
     """The tests behind the verdict, as a fold."""
-    lines = [row("Case", *map(str.capitalize, Explanation._fields)), "|---" * 9 + "|"]
+    lines = [row("case", *Explanation._fields), "|---" * 9 + "|"]
     for case in comparison.cases:
         own = [finding for finding in comparison.findings if finding.case == case.name]
         lines += [row(code(case.name, 80), *map(prose, e)) for e in explanations(case, own)]
@@ -206,8 +206,8 @@ def _totals(comparisons: Sequence[Comparison], most: int) -> str:
             lines.append(f"{label} failed. {prose(case.reason)}")
             continue
         own = [finding for finding in comparison.findings if finding.case == case.name]
-        known = [phrases.books(case, own), phrases.looks_slower(case, code)]
-        said = " ".join(filter(None, [*known, prose(phrases.assurance(case), 1000)]))
+        known = [assurance.books(case, own), assurance.looks_slower(case, code)]
+        said = " ".join(filter(None, [*known, prose(assurance.reach(case), 1000)]))
         if phrases.times(case.total):
             lines.append(f"Total for {label}: {phrases.total(case, strong)}. {said}".strip())
         elif said:

@@ -4,7 +4,7 @@ import re
 
 from phasewatch import words
 
-_PLAIN = re.compile(r"[^\W_]|[ ,;%+−→×›'\"()=/…-]|[.:](?= |$)|(?<=\d)\.(?=\d)")
+_PLAIN = re.compile(r"[^\W_]|[ ,;%+−±→×›'\"()=/…-]|[.:](?= |$)|(?<=\d)\.(?=\d)")
 # What a message says to type. Only between spaces: a neighbour's backticks would join its own.
 TO_TYPE = re.compile(r"(?<!\S)`([^`]+)`(?=[.,;]?(?: |$))")
 

@@ -1,6 +1,5 @@
 """The sentences that all reports share. `name` quotes users' text for the medium."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -52,10 +51,16 @@ _OF_NO_PHASE: dict[Part | None, str] = {
     Part.KERNEL: "GPU work outside any phase",
     Part.WAIT: "waiting outside any phase",
 }
-_NOTABLE = 0.01  # of the total
-_USEFUL = 0.25  # a wider bound on the main phases clears nothing
+_DOUBTS: dict[str, str] = {
+    Code.BASELINE_OUTLIER: "the baseline of {} is in doubt",
+    Code.JOBS_DISAGREE: "the jobs that measured {} disagree",
+}
+NOTABLE = 0.01  # of the total
 AS_MEASURED = "Medians as measured, with child phases. A finding is of a phase's own time."
-ADJUSTED = "An adjusted figure is measured against the other phases, which met the same machine."
+ADJUSTED = (
+    "An adjusted figure leaves out the machine's noise, by comparing typical calls, and other "
+    "phases that met the same machine."
+)
 _NOISE = {
     "runs": "",
     "paired": ", interleaved in one job",
@@ -89,14 +94,12 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
         return f"{VERDICTS[verdict]}: {subject}{rest}"
     gains = [gain for gain in gains if gain.case == first.name]
     opening = f"{gist(gains[:1], name)}, but " if gains else ""
-    if _looks_slower(first):
+    if doubt := next((_DOUBTS[r.kind] for r in first.reasons if r.kind in _DOUBTS), None):
+        said = opening + doubt.format(subject)
+    elif _looks_slower(first):
         whole = f"{subject} looks {_share(first.total.change)} slower"
         said = _suspicion(suspects(first)[0], name) if suspects(first) else whole
         said = f"{opening}{said}, with too little evidence"
-    elif any(
-        reason.kind in (Code.BASELINE_OUTLIER, Code.JOBS_DISAGREE) for reason in first.reasons
-    ):
-        said = f"{opening}the measurements of {subject} disagree between jobs"
     elif gains:
         said = f"{opening}a slowdown elsewhere in {subject} is not ruled out"
     else:
@@ -106,7 +109,7 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
 
 def suspects(case: CaseComparison) -> list[Finding]:
     """The near misses that look slower by enough to matter to the case, the largest first."""
-    least = _NOTABLE * (case.total.base_ns or 0) * case.ranks
+    least = NOTABLE * (case.total.base_ns or 0) * case.ranks
     return [miss for miss in case.near_misses if miss.delta_ns > least]
 
 
@@ -219,47 +222,6 @@ def adjustment(finding: Finding) -> str:
     return f"adjusted; {words.percent(finding.measured)} as measured"
 
 
-def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
-    """How the findings and the remainder add up to the change of the total."""
-    total, rest = case.total, case.unexplained_ns
-    said = []
-    timed = any(f.kind in (Kind.REGRESSION, Kind.IMPROVEMENT) and not f.metric for f in findings)
-    if rest is not None and (timed or case.silenced_ns):
-        change = (total.head_ns or 0) - (total.base_ns or 0)
-        said.append(
-            f"Of these {words.difference(change)}, the findings account for "
-            f"{words.difference(change - rest)}, and {words.difference(rest)} is unexplained."
-        )
-    if said and case.silenced_ns:
-        said.append(
-            f"That includes {words.difference(case.silenced_ns)} that the policy keeps quiet."
-        )
-    if said and abs(case.overlap_ns) > _NOTABLE * (total.base_ns or 0):
-        hidden = words.difference(case.overlap_ns)
-        said.append(
-            f"Another {hidden} of the findings ran beside other work, and did not move the total."
-        )
-    if marked := case.newly_marked_ns:
-        side = "the head" if marked > 0 else "the baseline"
-        said.append(f"Both totals include {words.duration(abs(marked))} that only {side} marks.")
-    return " ".join(said)
-
-
-def looks_slower(case: CaseComparison, name: Quote = str) -> str:
-    """An all-clear has no suspects worth a reader's time."""
-    if not (found := suspects(case)) or case.verdict not in (
-        Verdict.REGRESSION,
-        Verdict.INCONCLUSIVE,
-    ):
-        return ""
-    named = [
-        f"{name(words.clip(place(miss), 120)) if miss.path else place(miss)} "
-        f"({', '.join(filter(None, [times_of_part(miss), change_and_interval(miss, case)[0], adjustment(miss)]))})"
-        for miss in found[:3]
-    ]
-    return f"Looks slower, with too little evidence: {', '.join(named)}{and_more(len(found[3:]), 'phase')}."
-
-
 def total(case: CaseComparison, strong: Quote = str) -> str:
     change, interval = change_and_interval(case.total, case)
     said = times(case.total) or "not measured"
@@ -283,25 +245,6 @@ def why(finding: Finding) -> str:
     if finding.cause and finding.kind in (Kind.REGRESSION, Kind.IMPROVEMENT):
         return _CAUSES[finding.cause][finding.kind == Kind.IMPROVEMENT]
     return finding.kind.capitalize()
-
-
-def assurance(case: CaseComparison) -> str:
-    """Why a case has no answer and what would give one, or how far its answer goes."""
-    if case.verdict == Verdict.INCONCLUSIVE and case.cleared is not None and case.cleared < _USEFUL:
-        other = " other" if case.cleared_others else ""
-        cleared = f"No{other} main phase moved against the others by more than {math.ceil(100 * case.cleared)}%."
-        return f"{cleared} {case.reason}"
-    if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-        return case.reason
-    if case.total.ci and case.total.ci[1] < RULED_OUT < (case.detectable or 0):
-        return f"The runs are noisy, but rule out a {RULED_OUT:.0%} slowdown of the total."
-    known = detectable(case)
-    return f"A change under about {' or '.join(known)} could have been missed." if known else ""
-
-
-def detectable(case: CaseComparison) -> list[str]:
-    limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
-    return [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]
 
 
 def runs(cases: Sequence[CaseComparison]) -> str:

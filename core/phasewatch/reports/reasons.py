@@ -51,33 +51,36 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
             return f"The sides differ in {'; '.join(fact.names)}. {_ANYWAY}"
         case "kernels lost", [share]:
             return (
-                f"The {fact.names[0]}'s trace holds no GPU work for {share:.0%} of its launches, so "
-                "its kernel times are not whole. Synchronise before the program ends, and use an "
-                f"nsys that is as new as the driver. {_ANYWAY}"
+                f"The {fact.names[0]}'s trace holds no GPU work for {share:.0%} of its launches, "
+                "so its kernel times are not whole. Synchronise before the program ends, and use "
+                f"an nsys that is as new as the driver. {_ANYWAY}"
             )
         case "times missing", _:
             return f"Some runs have no time for {_paths(fact)}."
         case "maybe old code", [ns]:
             return (
-                f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are new "
-                "work or old code that is newly marked, as the process's lifetime does not show it. "
-                "Mark that code in the baseline too, and compare again."
+                f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are "
+                "new work or old code that is newly marked, as the process's lifetime does not "
+                "show it. Mark that code in the baseline too, and compare again."
             )
         case "maybe inside", [ns]:
             return (
-                f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are new "
-                "work or a part of another phase, as the timer gives no total. Time the whole run too."
+                f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are "
+                "new work or a part of another phase, as the timer gives no total. Time the whole "
+                "run too."
             )
         case "one run", [runs]:
             return f"One run a side says nothing of the noise; {runs:.0f} more runs a side would."
         case "not ruled out", [limit]:
             return f"A {limit:.0%} slowdown of the total is not ruled out."
         case "more runs", [runs]:
-            return f"If the noise stays as it is, about {words.plural(int(runs), 'more run')} a side should settle it."
+            more = words.plural(int(runs), "more run")
+            return f"If the noise stays as it is, about {more} a side should settle it."
         case Code.BASELINE_OUTLIER, _:
             return (
-                f"The baseline is in doubt for {_paths(fact)}: it differs from the commits before it. "
-                f"Measure it in another job, or both sides in one, with {_against(case.baseline)}."
+                f"The baseline is in doubt for {_paths(fact)}: it differs from the commits before "
+                "it. Measure it in another job, or both sides in one, with "
+                f"{_against(case.baseline)}."
             )
         case Code.JOBS_DISAGREE, _:
             return (
@@ -98,55 +101,57 @@ def _message(fact: Fact, origin: Baseline | None) -> str:
             )
         case Code.POLICY_CHANGED, _:
             return (
-                f"This change edits the policy ({_listed(fact).replace('(none)', 'default')}). "
-                "The baseline's thresholds judged it; the new ones apply once it is merged."
+                f"This change edits the policy ({_listed(fact).replace('(none)', 'default')}). The "
+                "baseline's thresholds judged it; the new ones apply once it is merged."
             )
         case Code.OVERRIDDEN, _:
             return f"Compared on request, although the sides differ in {_listed(fact)}."
         case Code.OTHER_SOURCE, _:
             return (
                 f"The baseline is from {fact.names[0]} and the head from {fact.names[1]}. Their "
-                "overheads differ, and so may what they count in the total, which may be the cause of "
-                "any finding. Only what both measure is compared. To know, use one timer for both."
+                "overheads differ, and so may what they count in the total, which may be the "
+                "cause of any finding. Only what both measure is compared. To know, use one timer "
+                "for both."
             )
         case Code.ENVIRONMENT_CHANGED, _:
             return (
-                f"The environment changed ({_listed(fact)}), which may be the cause of any finding. "
-                f"To know, measure both commits in one job with {_against(origin)}."
+                f"The environment changed ({_listed(fact)}), which may be the cause of any "
+                f"finding. To know, measure both commits in one job with {_against(origin)}."
             )
         case Code.STARTUP_CHANGED, times:
             return (
-                f"Start-up went {words.duration(*times)}. That is the extra time of first calls, such "
-                "as compilation, and is no part of the verdict. To have it judged, give it its own range."
+                f"Start-up went {words.duration(*times)}. That is the extra time of first calls, "
+                "such as compilation, and is no part of the verdict. To have it judged, give it "
+                "its own range."
             )
         case Code.ODD_RUN, [number, odd, usual]:
             remedy = "Set `warmup = 1` for the case." if number == 1 else "Is the machine shared?"
             return (
-                f"Run {number:.0f} of the {fact.names[0]} took {words.duration(odd)}, and the others "
-                f"about {words.duration(usual)}, which blurs the total. {remedy}"
+                f"Run {number:.0f} of the {fact.names[0]} took {words.duration(odd)}, and the "
+                f"others about {words.duration(usual)}, which blurs the total. {remedy}"
             )
         case Code.JOBS_DISAGREE, [jobs, low, high]:
             return (
-                f"The {jobs:.0f} jobs that measured the {fact.names[0]} disagree: {_paths(fact)} took "
-                f"{words.duration(low)} in one and {words.duration(high)} in another. They are "
-                "pooled, which blurs the comparison."
+                f"The {jobs:.0f} jobs that measured the {fact.names[0]} disagree: {_paths(fact)} "
+                f"took {words.duration(low)} in one and {words.duration(high)} in another. They "
+                "are pooled, which blurs the comparison."
             )
         case Code.BASELINE_OUTLIER, _:
             return (
                 f"For {_paths(fact)} the baseline differs from the commits before it, and the head "
-                "lies on their side of it. Either the baseline is a real change that the head undoes, "
-                "or its job was disturbed. A second job of the baseline would tell."
+                "lies on their side of it. Either the baseline is a real change that the head "
+                "undoes, or its job was disturbed. A second job of the baseline would tell."
             )
         case Code.NOT_COMPARED, _:
             return (
-                f"Not compared, as some runs have no time for it: {_paths(fact)}. Leave out "
-                "those runs, or repeat them."
+                f"Not compared, as some runs have no time for it: {_paths(fact)}. Leave out those "
+                "runs, or repeat them."
             )
         case Code.UNTESTED, [kernel, copy, other]:
             return (
                 "With one run a side and no history, a finding needs an exact count (calls, "
-                f"launches, bytes) or a change beyond any plausible noise: a factor of {kernel:g} for "
-                f"kernels, {copy:g} for copies and {other:g} for other time."
+                f"launches, bytes) or a change beyond any plausible noise: a factor of {kernel:g} "
+                f"for kernels, {copy:g} for copies and {other:g} for other time."
             )
         case Code.TRACING_COST, [ranges, cost]:
             return (
@@ -156,14 +161,15 @@ def _message(fact: Fact, origin: Baseline | None) -> str:
             )
         case Code.OTHER_PACE, [pace]:
             return (
-                f"The other phases took about {abs(pace):.0%} {'more' if pace > 0 else 'less'} time "
-                "than in the baseline. Findings are sized against them, and so differ from the "
-                "times as measured."
+                f"The other phases took about {abs(pace):.0%} {'more' if pace > 0 else 'less'} "
+                "time than in the baseline. Findings are sized against them, and so differ from "
+                "the times as measured."
             )
         case Code.MAYBE_INHERITED, _:
             return (
-                f"The timer does not tell the own time of {words.some([words.path(fact.paths[0])])} "
-                f"from that of phases inside it, so its change may be inherited from {_paths(fact, 1)}."
+                "The timer does not tell the own time of "
+                f"{words.some([words.path(fact.paths[0])])} from that of phases inside it, so its "
+                f"change may be inherited from {_paths(fact, 1)}."
             )
     raise ValueError(f"no words for {fact.kind}")
 

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
-from phasewatch.reports import phrases, terminal
+from phasewatch.reports import assurance, phrases, terminal
 from phasewatch.reports.differences import differences
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.terminal import Row, line, paragraph
@@ -43,7 +43,7 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
     if case.metrics:
         yield from paragraph(phrases.metrics(case))
     for said in filter(
-        None, [phrases.books(case, findings), phrases.looks_slower(case), phrases.assurance(case)]
+        None, [assurance.books(case, findings), assurance.looks_slower(case), assurance.reach(case)]
     ):
         yield from paragraph(said)
     if rows := list(_tree(case, findings)):

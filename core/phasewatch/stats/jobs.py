@@ -73,7 +73,7 @@ class History(Jobs):
 
 
 def _stretches(means: Floats, scale: Floats) -> Ints:
-    """Numbers the stretches between steps. A step leaves a gap between two jobs and the next two."""
+    """Numbers the stretches between steps. A step is a gap between two jobs and the next two."""
     steps = np.zeros(means.shape, bool)
     if means.shape[1] > tuning.JOBS_TO_SEE_STEPS:
         low, high = (ends(means[:, 1:], means[:, :-1]) for ends in (np.minimum, np.maximum))

@@ -10,7 +10,7 @@ BUDGET_OF_FIGURES = 0.1  # taken first, where the case has memory or reported fi
 BUDGET_OF_TOTAL = 0.1  # the total is noisier than a phase, so little is gained by more
 BUDGET_OF_COMMON_MODE = 0.2  # it alone sees a change of all phases
 BUDGET_OF_SERIES = 0.7
-# A series' share is split again. The typical call is the sharpest test, and most changes show in it.
+# A series' share is split again. The typical call is the sharpest test, and sees most changes.
 BUDGET_OF_TYPICAL, BUDGET_OF_WHOLE, BUDGET_OF_TAIL = 0.6, 0.2, 0.2
 BUDGET_OF_IMBALANCE = 0.25  # taken first, where there are ranks
 

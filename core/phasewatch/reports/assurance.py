@@ -1,0 +1,71 @@
+"""What stands beside a case's total: how the findings add up, and how far the answer goes."""
+
+import math
+from collections.abc import Sequence
+
+from phasewatch import words
+from phasewatch.comparison.outcome import CaseComparison, Finding, Kind, Verdict
+from phasewatch.reports import phrases
+from phasewatch.stats.tuning import RULED_OUT
+
+_USEFUL = 0.25  # a wider bound on the main phases clears nothing
+_MOST_SUSPECTS = 3
+
+
+def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
+    """How the findings and the remainder add up to the change of the total."""
+    total, rest = case.total, case.unexplained_ns
+    said = []
+    timed = any(f.kind in (Kind.REGRESSION, Kind.IMPROVEMENT) and not f.metric for f in findings)
+    if rest is not None and (timed or case.silenced_ns):
+        change = (total.head_ns or 0) - (total.base_ns or 0)
+        said.append(
+            f"Of these {words.difference(change)}, the findings account for "
+            f"{words.difference(change - rest)}, and {words.difference(rest)} is unexplained."
+        )
+    if said and case.silenced_ns:
+        said.append(
+            f"That includes {words.difference(case.silenced_ns)} that the policy keeps quiet."
+        )
+    if said and abs(case.overlap_ns) > phrases.NOTABLE * (total.base_ns or 0):
+        hidden = words.difference(case.overlap_ns)
+        said.append(
+            f"Another {hidden} of the findings ran beside other work, and did not move the total."
+        )
+    if marked := case.newly_marked_ns:
+        side = "the head" if marked > 0 else "the baseline"
+        said.append(f"Both totals include {words.duration(abs(marked))} that only {side} marks.")
+    return " ".join(said)
+
+
+def looks_slower(case: CaseComparison, name: phrases.Quote = str) -> str:
+    """An all-clear has no suspects worth a reader's time."""
+    found, named = phrases.suspects(case), []
+    if not found or case.verdict not in (Verdict.REGRESSION, Verdict.INCONCLUSIVE):
+        return ""
+    for miss in found[:_MOST_SUSPECTS]:
+        place = words.clip(phrases.place(miss), 120)
+        change, _ = phrases.change_and_interval(miss, case)
+        figures = filter(None, [phrases.times_of_part(miss), change, phrases.adjustment(miss)])
+        named.append(f"{name(place) if miss.path else place} ({', '.join(figures)})")
+    more = phrases.and_more(len(found) - len(named), "phase")
+    return f"Looks slower, with too little evidence: {', '.join(named)}{more}."
+
+
+def reach(case: CaseComparison) -> str:
+    """What was cleared, why there is no answer and what would give one; or what may be missed."""
+    if case.verdict == Verdict.INCONCLUSIVE and case.cleared and case.cleared < _USEFUL:
+        which = "other main phase" if case.cleared_others else "main phase"
+        bound = math.ceil(100 * case.cleared)
+        return f"No {which} moved against the others by more than {bound}%. {case.reason}"
+    if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+        return case.reason
+    if case.total.ci and case.total.ci[1] < RULED_OUT < (case.detectable or 0):
+        return f"The runs are noisy, but rule out a {RULED_OUT:.0%} slowdown of the total."
+    known = detectable(case)
+    return f"A change under about {' or '.join(known)} could have been missed." if known else ""
+
+
+def detectable(case: CaseComparison) -> list[str]:
+    limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
+    return [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]
