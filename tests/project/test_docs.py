@@ -81,3 +81,17 @@ def test_links_lead_somewhere_and_settings_load(file):
 )
 def test_the_examples_settings_load(file):
     assert cases.of_config(load(file).config)
+
+
+def test_the_verdict_that_is_worked_by_hand_is_what_explain_prints(tmp_path, capsys):
+    rows = re.findall(r"^\| `(\w+)` \| ([\d., ]+) \| ([\d., ]+) \|$", page("method"), re.MULTILINE)
+    files = [tmp_path / "base.csv", tmp_path / "head.csv"]
+    for side, file in enumerate(files, 1):
+        lines = [
+            f"demo,{row[0]},{run},{float(seconds):.6f}\n"
+            for row in rows
+            for run, seconds in enumerate(row[side].split(","))
+        ]
+        file.write_text("case,phase,run,seconds\n" + "".join(lines))
+    assert cli.run_to_status(["compare", *map(str, files), "--explain"]) == 1
+    assert page("method").split("```\n")[-2] in capsys.readouterr().out
