@@ -81,6 +81,8 @@ def test_replicas_that_start_together_open_a_database_whole(release, new_databas
         assert {n: http.get(f"{own}/results/{n}/file").content for n in files} == files
         trend = http.get(f"{own}/series", params={"case": "euler"}).json()["items"]
         assert [sample["commit"] for sample in trend] == ["c3", "c2", "c1"]
+        unmarked = http.get(f"{own}/series", params={"case": "euler", "figure": "host"}).json()
+        assert [sample["median"] > 0 for sample in unmarked["items"]] == [True] * 3
 
         again = http.post("/results", params=facts["uploads"][0]["placement"], content=files[1])
         assert (again.json()["created"], again.json()["result_id"]) == (False, 1)

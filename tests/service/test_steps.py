@@ -75,3 +75,20 @@ def test_a_long_history_gives_each_step_once_whichever_block_is_examined(tmp_pat
     engine.dispose()
     assert found[0] == found[1]
     assert [step[:2] for step in found[0]] == [(75, "new"), (50, "fixed"), (19, "new")]
+
+
+def test_unmarked_time_has_a_trend_and_makes_steps(project):
+    def commit(n):
+        [case] = (made := result(n)).cases
+        gap = {"outside_ns": (60 if n >= 12 else 10) * 10**6 + 1000 * (n % 5)}
+        runs = [run.model_copy(update=gap) for run in case.runs]
+        return made.model_copy(update={"cases": [case.model_copy(update={"runs": runs})]})
+
+    project.commits(range(22), commit)
+    [step] = steps(project)
+    assert (step["commit"], [(o["path"], o["part"]) for o in step["origins"]]) == (
+        "c12",
+        [([], "host")],
+    )
+    trend = project.get("series", case="solver", figure="host")["items"]
+    assert [round(sample["median"] / 1e6) for sample in trend] == [60] * 10 + [10] * 12

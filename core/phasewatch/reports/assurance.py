@@ -20,7 +20,7 @@ def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
     if rest is not None and (timed or case.silenced_ns):
         change = (total.head_ns or 0) - (total.base_ns or 0)
         said.append(
-            f"Of these {words.difference(change)}, the findings account for "
+            f"Of the change of {words.difference(change)}, the findings account for "
             f"{words.difference(change - rest)}, and {words.difference(rest)} is unexplained."
         )
     if said and case.silenced_ns:

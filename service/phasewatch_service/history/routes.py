@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_DEPTH, Label, Model, Name, PhasePath
+from phasewatch.model.run import Part
 from phasewatch.model.summary import Figure
 from phasewatch.reports.overview import csv_text
 from phasewatch_service import api
@@ -86,7 +87,7 @@ def get_series(
     branch: Branch,
     paging: Paging,
     path: Annotated[list[Name], Query(max_length=MAX_DEPTH)] = [],  # noqa: B006
-    figure: Figure = "wall_ns",
+    figure: Figure | Part = "wall_ns",
     metric: Label | None = None,
     form: api.Format = "json",
 ) -> Page[Sample] | Response:

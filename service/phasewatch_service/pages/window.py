@@ -94,7 +94,8 @@ class _Window:
         for step in self.steps:
             if origin := step_words.within(step.origins, path, figure):
                 creep = step.shape == "creep"
-                label = words.percent(origin.change) if path == origin.path else ""
+                of = " of the case" if origin.relative_to == "case" else ""
+                label = words.percent(origin.change) + of if path == origin.path else ""
                 label = label or words.clip(words.path(origin.path[-1:]), 24)
                 text = step_words.gist(step.case, origin) + ", little by little" * creep
                 text += "" if step.state == State.NEW else f" ({step.state})"
