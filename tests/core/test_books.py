@@ -176,3 +176,53 @@ def test_a_reported_figure_moves_with_the_machine_between_jobs():
     busy, quiet = job("busy", [2, 1.2, 3, 1.5, 2.6]), job("quiet", [1, 1.01, 0.99, 1.02, 0.98])
     assert not compare(busy, quiet).findings
     assert ("rate",) in [f.path for f in interleaved(busy, quiet).findings]
+
+
+def framed(thread, jitter, set_up=60, tear_down=30, marked=(), gap=0.1, **milliseconds):
+    """A loop of `on_host` with a gap in it, between code that is marked only if it is named."""
+    start = thread.now
+
+    def edge(name, ms):
+        began = thread.now
+        thread.work(jitter(ms * MS))
+        if name in marked:
+            thread.mark(name, began, thread.now)
+
+    edge("set-up", set_up)
+    for _ in range(20):
+        on_host(thread, jitter, 1, **milliseconds)
+        thread.work(jitter(gap * MS))
+    edge("tear-down", tear_down)
+    thread.trace.add("ANALYSIS_DETAILS", thread.now - start, start, thread.now)
+
+
+@pytest.mark.parametrize(
+    ("head", "slower"),
+    [
+        ({"set_up": 40, "flux": 5}, ["step/flux"]),
+        ({"set_up": 40, "extra": 1}, ["step/extra"]),
+        ({"set_up": 41, "gap": 1.1}, [""]),
+        ({"marked": ["tear-down"], "gap": 1.1}, [""]),
+        ({"marked": ["tear-down"], "update": 3, "limit": 0}, []),
+        ({"update": 2.7, "limit": 0}, []),
+        ({"update": 0, "limit": 1.3}, ["step/limit"]),
+    ],
+)
+def test_time_moves_only_between_code_that_touches(head, slower):
+    comparison = change(framed, **head)
+    assert [path for path, _, _ in found(comparison, "regression")] == slower
+    assert comparison.verdict != "inconclusive"
+
+
+def test_the_noise_of_a_long_set_up_that_is_now_marked_hides_nothing():
+    split = {"limit": 0, "first half": 0.7, "second half": 0.7}
+    comparison = change(framed, base={"set_up": 2000}, marked=["set-up"], **split)
+    [slower] = [finding for finding in comparison.findings if finding.kind == "regression"]
+    assert slower.delta_ns == pytest.approx(20 * 0.4 * MS, rel=0.1)
+
+
+def test_code_that_is_marked_and_made_slower_at_once_is_not_cleared():
+    assert change(framed, marked=["set-up"], set_up=75).verdict == "inconclusive"
+    [finding] = change(framed, marked=["set-up"], set_up=200).findings
+    assert (finding.path, finding.kind) == (("set-up",), "regression")
+    assert finding.delta_ns == pytest.approx(140 * MS, rel=0.05)

@@ -11,7 +11,7 @@ from phasewatch import Policy, Result, compare, merge
 from phasewatch.comparison.outcome import CaseComparison, Change, Comparison
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.run import Columns, Metric, Run
-from phasewatch.reports import html, markdown, phrases, text
+from phasewatch.reports import assurance, html, markdown, phrases, text
 from tests.support import timings
 from tests.support.cuda import MS, US
 from tests.support.results import found, measured, on_host
@@ -324,7 +324,7 @@ def test_a_moderate_step_in_history_is_not_taken_for_noise():
 def test_a_noisy_gain_promises_only_what_it_rules_out():
     [case] = compare(timings.slow(0, noise=0.12), timings.result(1, noise=0.12, runs=3)).cases
     case = case.model_copy(update={"total": Change(ci=(-0.5, -0.1)), "verdict": "unchanged"})
-    assert phrases.assurance(case).startswith("The runs are noisy, but rule out a 10% slowdown")
+    assert assurance.reach(case).startswith("The runs are noisy, but rule out a 10% slowdown")
 
 
 def test_a_large_slowdown_on_too_few_runs_is_not_called_no_regression():

@@ -26,13 +26,14 @@ class Piece:
     waits: bool = False  # for the GPU, afterwards
     once: bool = False  # before the loop
     slowed: bool = False
+    last: bool = False  # after the loop
 
 
 def drawn(rng):
     """Four to eight phases, on the host, on a GPU that is waited for at once, or at the end."""
     style = rng.choice(["host", "waiting", "queued"])
     top = ("step",) * (rng.random() < 0.6)
-    pieces = [Piece((), rng.uniform(1, 8) * MS, once=True), Piece((), rng.uniform(50, 900) * US)]
+    pieces = [Piece((), rng.uniform(1, 80) * MS, once=True), Piece((), rng.uniform(50, 900) * US)]
     for n in range(rng.randint(4, 8)):
         path = (*top, *[f"group {n // 2}"] * (n // 2 % 2), f"phase {n}")
         ns = rng.uniform(0.5, 4) * MS
@@ -40,7 +41,8 @@ def drawn(rng):
             pieces.append(Piece(path, ns))
         else:
             pieces += [Piece(path, ns / 20), Piece(path, ns, f"kernel_{n}", style == "waiting")]
-    return [*pieces, Piece((*top, "finish"), 50 * US, waits=style != "host")]
+    finish = Piece((*top, "finish"), 50 * US, waits=style != "host")
+    return [*pieces, finish, Piece((), rng.uniform(1, 40) * MS, last=True)]
 
 
 class Edit:
@@ -48,14 +50,14 @@ class Edit:
 
     def __init__(self, pieces, rng):
         self.pieces, self._rng, self._numbers = list(pieces), rng, count()
-        self._free = list(dict.fromkeys(p.path for p in pieces[2:-1]))
+        self._free = list(dict.fromkeys(p.path for p in pieces[2:-2]))
         rng.shuffle(self._free)
         self.gained = self.slowed = 0
 
     def _take(self):
         """A phase's path, and the place of its heaviest piece."""
-        path = self._free.pop() if self._free else self._rng.choice(self.pieces[2:-1]).path
-        own = [k for k, piece in enumerate(self.pieces) if piece.path == path and not piece.once]
+        path = self._free.pop() if self._free else self._rng.choice(self.pieces[2:-2]).path
+        own = [k for k in range(1, len(self.pieces) - 1) if self.pieces[k].path == path]
         return path, max(own, key=lambda k: self.pieces[k].ns)
 
     def _name(self):
@@ -80,12 +82,12 @@ class Edit:
             self._free.append(path)
 
     def gap(self):
-        self.slowed = self._rng.uniform(0.05, 0.4) * sum(p.ns for p in self.pieces[1:])
+        self.slowed = self._rng.uniform(0.05, 0.4) * sum(p.ns for p in self.pieces[1:-1])
         self._scale(1, 1 + self.slowed / self.pieces[1].ns, slowed=True)
 
     def added(self):
         path, k = self._take()
-        self.slowed = self._rng.uniform(0.05, 0.3) * sum(p.ns for p in self.pieces[1:])
+        self.slowed = self._rng.uniform(0.05, 0.3) * sum(p.ns for p in self.pieces[1:-1])
         new = replace(self.pieces[k], path=(*path[:-1], self._name()), ns=self.slowed, slowed=True)
         self.pieces.insert(k + 1, replace(new, kernel=new.kernel and "another_kernel"))
 
@@ -95,6 +97,24 @@ class Edit:
             less = self._rng.uniform(0.15, 0.7)
             self.gained += self.pieces[k].ns * less
             self._scale(k, 1 - less)
+
+    def remove(self):
+        path, _ = self._take()
+        gone = [piece for piece in self.pieces if piece.path == path]
+        if not any(piece.slowed for piece in gone):
+            self.gained += max(piece.ns for piece in gone)
+            self.pieces = [piece for piece in self.pieces if piece.path != path]
+
+    def start_sooner(self):
+        """Start-up that no range covers gets shorter, by as much as the loop lost if it can."""
+        self._scale(0, max(1 - self.slowed * STEPS / self.pieces[0].ns, 0.1))
+
+    def merge(self):
+        path, k = self._take()
+        into = self.pieces[k + 1].path
+        if into[:-1] == path[:-1]:
+            self._free = [free for free in self._free if free != into]
+            self._repath(path, into)
 
     def rename(self):
         path, _ = self._take()
@@ -137,12 +157,16 @@ class Edit:
     def mark_set_up(self):
         self.pieces[0] = replace(self.pieces[0], path=("set-up",))
 
+    def mark_tear_down(self):
+        self.pieces[-1] = replace(self.pieces[-1], path=("tear-down",))
+
 
 SLOWDOWNS = (Edit.slower, Edit.slower, Edit.slower, Edit.gap, Edit.added)
 REFACTORINGS = (
     *(Edit.rename, Edit.wrap, Edit.unmark, Edit.child, Edit.split, Edit.move),
-    *(Edit.mark_gap, Edit.mark_set_up),
+    *(Edit.merge, Edit.mark_gap, Edit.mark_set_up, Edit.mark_tear_down),
 )
+GAINS = (Edit.gain, Edit.gain, Edit.remove, Edit.start_sooner)
 
 
 def _traced(pieces, rng):
@@ -159,7 +183,9 @@ def _traced(pieces, rng):
             opened.append((name, thread.now))
 
     for step in range(STEPS):
-        for piece in (piece for piece in pieces if not (piece.once and step)):
+        for piece in pieces:
+            if (piece.once and step) or (piece.last and step < STEPS - 1):
+                continue
             enter(piece.path)
             if piece.kernel:
                 thread.kernel(piece.kernel, piece.ns * gpu * rng.lognormvariate(0, 0.01))
@@ -190,7 +216,7 @@ def trials(seed):
     program = drawn(rng)
     history = [measured(program, rng, 3)[0] for _ in range(4 * (seed % 4 == 0))]
     base, before = measured(program, rng)
-    for real in ([], [rng.choice(SLOWDOWNS), *[Edit.gain] * (rng.random() < 0.35)]):
+    for real in ([], [rng.choice(SLOWDOWNS), *[rng.choice(GAINS)] * (rng.random() < 0.5)]):
         edit, methods = Edit(program, rng), real + rng.sample(REFACTORINGS, rng.randint(1, 3))
         for method in methods:
             method(edit)

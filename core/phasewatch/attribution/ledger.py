@@ -8,11 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from phasewatch.arrays import Flags, Floats
+from phasewatch.arrays import Floats
+from phasewatch.attribution.tree import Tree
 from phasewatch.model.policy import Limits
 from phasewatch.model.run import Part
-
-ROOT = 0  # the row of the case itself, which holds the time of no phase
 
 
 class Support(IntEnum):
@@ -42,37 +41,6 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Tree:
-    """The phases of both sides. A parent stands before its children, and siblings in order."""
-
-    parent: Sequence[int]
-    added: Flags
-    removed: Flags
-    calls: Floats  # 2 × rows: before and after; 0 where that is not known
-    flat: bool = False  # any phase may lie in any other
-
-    @cached_property
-    def changed(self) -> Flags:
-        return self.added | self.removed
-
-    @cached_property
-    def branch(self) -> list[int]:
-        """For a row that came or went, the topmost that did so with it. Any other is its own."""
-        found = list(range(len(self.parent)))
-        for row in np.flatnonzero(self.changed).tolist():
-            if self.changed[self.parent[row]]:
-                found[row] = found[self.parent[row]]
-        return found
-
-    def line(self, row: int) -> list[int]:
-        """The row and all above it."""
-        return [row, *self.line(self.parent[row])] if row != ROOT else [ROOT]
-
-    def distance(self, a: int, b: int) -> int:
-        return len(set(self.line(a)) ^ set(self.line(b)))
-
-
-@dataclass(frozen=True)
 class Ledger:
     """One case, before and after. An observation is a run, or a commit."""
 
@@ -92,6 +60,7 @@ class Ledger:
     # event or after the last. None where that is not known.
     overlapped: Floats | None = None
     margins: Floats | None = None
+    gaps_placed: bool = False  # a new first or last phase's series holds the gap beside it
 
     def whole(self, *parts: Part) -> Floats:
         """All time in these parts, with the host's that GPU work hides."""

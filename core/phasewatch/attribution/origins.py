@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from phasewatch.attribution import shared, waiting
-from phasewatch.attribution.ledger import ROOT, Effect, Ledger, Origin, Support, Tree
+from phasewatch.attribution.ledger import Effect, Ledger, Origin, Support
 from phasewatch.attribution.transfers import Transfers
+from phasewatch.attribution.tree import ROOT, Tree
 from phasewatch.model.run import WORK, Part
 from phasewatch.stats import tuning
 

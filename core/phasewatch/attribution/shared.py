@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from phasewatch.arrays import Floats
-from phasewatch.attribution.ledger import ROOT, Effect, Ledger, Origin, Support
+from phasewatch.attribution.ledger import Effect, Ledger, Origin, Support
+from phasewatch.attribution.tree import ROOT
 from phasewatch.stats import tuning
 
 

@@ -6,15 +6,16 @@ groups are tried first, so that a real slowdown is not paid for with what a refa
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.attribution.ledger import ROOT, Effect, Ledger, Origin, Support
+from phasewatch.attribution.ledger import Effect, Ledger, Origin, Support
+from phasewatch.attribution.tree import ROOT
 from phasewatch.model.run import Part
 from phasewatch.stats import tuning
 
@@ -45,25 +46,30 @@ class Transfers:
                 families[self._tree.parent[self._tree.branch[row]]].append(row)
 
         self._margins = ledger.margins  # with what they have paid for
+        self._at_edge = set[int]()  # the pools that only the lifetime can judge
 
-        for above, rows in families.items():
+        if edges := [entry for row, entry in self._open.items() if self._is_at_edge(row)]:
+            self._settle([*edges, *self._reserve(self._margins)], 4)
+        inner = [[r for r in rows if not self._is_at_edge(r)] for rows in families.values()]
+        for above, rows in zip(families, inner, strict=True):
             self._settle(self._entries(rows), 4)
-            edges = self._reserve(self._margins) if above == ROOT else []
-            self._settle([*self._entries([above, *rows]), *edges], 4)
-        self._settle(self._entries(np.flatnonzero(self._tree.changed).tolist()), 2)
+            self._settle(self._entries(self._around(above, rows)), 4)
+        self._settle(self._entries([row for rows in inner for row in rows]), 2)
         busy = {
-            r for above, rows in families.items() if self._entries(rows) for r in (above, *rows)
+            row
+            for above, rows in families.items()
+            if (left := [row for row in rows if row in self._open])
+            for row in self._around(above, left)
         }
         self._settle(self._entries([row for row in self._open if row not in busy]), 2)
         for above, rows in families.items():
             for pool in self._pools(above, [row for row in rows if row in self._open]):
                 self._net(above, pool)
-        # With another first or last range, unmarked time begins or ends elsewhere too.
-        if part == Part.HOST and any(map(self._is_at_edge, families.get(ROOT, ()))):
-            for entry in self._entries([ROOT]):
-                self._keep(entry, self._is_new_at_edge(entry))
-        reserves = [*self._reserve(self._margins), *self._reserve(ledger.overlapped)]
-        self._settle([*self._open.values(), *reserves], 4)
+        if self._is_at_edge(ROOT):
+            self._at_edge.add(ROOT)
+        if edges := self._entries(sorted(self._at_edge)):
+            self._judge_by_lifetime(edges)
+        self._settle([*self._open.values(), *self._reserve(ledger.overlapped)], 4)
 
     @property
     def origins(self) -> list[Origin]:
@@ -163,48 +169,52 @@ class Transfers:
             self._open.pop(row, None)
 
     def _pools(self, above: int, rows: list[int]) -> list[list[int]]:
-        """Phases that came or went under one parent are one change, if any took from another."""
-        branches = defaultdict(list)
+        """Divides the phases that came or went under one parent into separate changes.
+
+        Those that stand together are one, if any took from another or from a neighbour. The
+        others are one if some came and some went, or if the parent gave or took.
+        """
+        places, pools, rest = defaultdict(list), [], list[int]()
         for row in rows:
+            places[self._tree.between(row), above == ROOT and self._is_at_edge(row)].append(row)
+        for (_, at_edge), together in places.items():
+            if at_edge or self._trade(together, set(self._donors(above, together)) - {above}):
+                pools.append(together)
+            else:
+                rest += together
+        if rest and self._trade(rest, self._donors(above, rest)):
+            return [rest, *pools]
+        branches = defaultdict(list)
+        for row in rest:
             branches[self._tree.branch[row]].append(row)
-        ways = {self._open[row].effect.delta > 0 for row in rows}
-        if len(ways) > 1 or any(r in self._open for r in self._donors(above, rows)):
-            return [rows] if rows else []
         large = [own for own in branches.values() if any(self._is_large(row) for row in own)]
         small = [row for own in branches.values() if own not in large for row in own]
-        return [*large, small] if small else large
+        return [*pools, *large, small] if small else [*pools, *large]
+
+    def _trade(self, rows: Sequence[int], donors: Iterable[int]) -> bool:
+        """Whether some of these rose and some fell."""
+        return len({entry.effect.delta > 0 for entry in self._entries([*rows, *donors])}) > 1
 
     def _is_large(self, row: int) -> bool:
         return self._ledger.matters(self._open[row].effect)
 
+    def _around(self, above: int, rows: Sequence[int]) -> list[int]:
+        """These with their parent and their lasting neighbours."""
+        return sorted({above, *rows, *(n for row in rows for n in self._tree.neighbours(row))})
+
     def _donors(self, above: int, rows: Sequence[int]) -> list[int]:
         """The lasting phases that these may have been cut from, or merged into."""
         net = sum(self._open[row].effect.delta for row in rows)
-        tops = {self._tree.branch[row] for row in rows if self._tree.added[row] and net > 0}
-        near = {above, *(row for top in tops for row in self._neighbours[top])}
-        return [
-            row
-            for row in sorted(near)
-            if (
-                self._open[row].effect.delta * net < 0
-                if row in self._open
-                else row not in self._spent
-            )
-        ]
+        leading = [row for row in rows if self._open[row].effect.delta * net > 0]
 
-    @cached_property
-    def _neighbours(self) -> dict[int, list[int]]:
-        """For each row, the lasting siblings just before and after it."""
-        found, siblings = defaultdict[int, list[int]](list), defaultdict(list)
-        for row in np.flatnonzero(~self._tree.removed).tolist()[1:]:
-            siblings[self._tree.parent[row]].append(row)
-        for rows in siblings.values():
-            for order in (rows, rows[::-1]):
-                lasting: list[int] = []
-                for row in order:
-                    found[row] += lasting
-                    lasting = lasting if self._tree.added[row] else [row]
-        return found
+        def may_trade(row: int) -> bool:
+            if row not in self._open:
+                return row not in self._spent
+            share = -self._open[row].effect.delta / net if net else 0
+            # A neighbour that grew by a little of what went did not take it over: it is slower.
+            return share > (tuning.MOST if net < 0 and row != above else 0)
+
+        return [row for row in self._around(above, leading) if row not in rows and may_trade(row)]
 
     def _net(self, above: int, rows: list[int]) -> None:
         """Replaces a pool by its sum with its donors.
@@ -225,17 +235,17 @@ class Transfers:
             has_total = self._ledger.has_total
             new = self._confirms(self._ledger.total, effect, None) if has_total else None
         elif (new := self._confirms(around, effect, self._part)) and (above, self._part) == _TOP:
-            new = self._is_new(entry, at_edges)
+            new = self._adds_to_total(effect)
+            if new and self._ledger.has_total and at_edges >= tuning.MOST * abs(effect.delta):
+                self._at_edge.add(place)
         self._keep(entry, new)
 
     def _keep(self, entry: _Entry, new: bool | None) -> None:
-        """What is no real change may still pay for another, unless the margins took it."""
+        """What is no real change may still pay for another. None: in doubt."""
         row = entry.effect.row
         self._open[row] = entry
         if new is None:
             self._untold.add(row)
-        elif any(effect is entry.effect for effect in self.newly_marked):
-            self._close([row])
         elif not new:
             self._open[row] = replace(entry, effect=replace(entry.effect, support=Support.NONE))
 
@@ -243,13 +253,9 @@ class Transfers:
         check = self._ledger.measure(ns, effect.row, part)
         return bool(check.support) and check.delta / effect.delta > tuning.MOST
 
-    def _is_new(self, entry: _Entry, at_edges: float) -> bool | None:
-        """Whether an outermost pool is a change of the program, or only of what is marked.
-
-        Code under GPU work or on another thread adds nothing to the total when it is marked. Code
-        before the first event or after the last does, but not to the lifetime. None: in doubt.
-        """
-        ledger, effect = self._ledger, entry.effect
+    def _adds_to_total(self, effect: Effect) -> bool:
+        """Old code under GPU work or on another thread adds nothing to it when it is marked."""
+        ledger = self._ledger
         if not ledger.has_total:
             return True
         unheld = ledger.total - ledger.whole(Part.HOST, Part.WAIT, Part.COMMUNICATION)
@@ -257,31 +263,49 @@ class Transfers:
             unheld += ledger.overlapped
         elif Part.WAIT in ledger.times:
             unheld += ledger.times[Part.WAIT][ROOT]  # older results count such code as waiting
-        if self._confirms(unheld, replace(effect, delta=-effect.delta), None):
-            return False
-        return abs(effect.delta) * tuning.MOST > at_edges or self._is_new_at_edge(entry)
-
-    def _is_new_at_edge(self, entry: _Entry) -> bool | None:
-        if self._margins is None:
-            return None
-        if self._confirms(entry.ns + self._margins, entry.effect, self._part):
-            return True
-        if self._confirms(self._margins, replace(entry.effect, delta=-entry.effect.delta), None):
-            self._mark([entry])
-            return False
-        return None
+        return not self._confirms(unheld, replace(effect, delta=-effect.delta), None)
 
     def _is_at_edge(self, row: int) -> bool:
-        """Whether it may hold the first event of a run, or the last."""
-        return len(self._neighbours[self._tree.branch[row]]) < 2
+        """Whether most of its change may be code from before the first event or after the last."""
+        tree = self._tree
+        if self._part != Part.HOST or row != ROOT:
+            return self._part == Part.HOST and tree.share_at_edge(row) >= tuning.MOST
+        # With another first or last range, unmarked time begins or ends elsewhere too.
+        outermost = np.flatnonzero(tree.changed & np.equal(tree.parent, ROOT)).tolist()
+        return not self._ledger.gaps_placed and any(map(tree.share_at_edge, outermost))
+
+    def _judge_by_lifetime(self, entries: Sequence[_Entry]) -> None:
+        """Marking old code at an edge lengthens the total. The lifetime says how much is new."""
+        if self._margins is None:
+            self._untold.update(entry.effect.row for entry in entries)
+            return
+        lead = max(entries, key=lambda entry: abs(entry.effect.delta))
+        ns, row = sum((entry.ns for entry in entries), self._margins), lead.effect.row
+        delta = sum(entry.effect.delta for entry in entries)
+        margins = self._measure(self._margins, ROOT)
+        moved = margins.support or abs(margins.delta) > tuning.PAID * margins.se > 0
+        if not moved or margins.delta * delta >= 0:
+            if not self._confirms(ns, replace(lead.effect, delta=delta or 1), self._part):
+                self._untold.update(entry.effect.row for entry in entries)
+            return
+        self._close([entry.effect.row for entry in entries])
+        ns = ns - min(margins.before, margins.after)  # what is left spans the same code
+        new = self._measure(ns, row)
+        if new.support and max(new.delta, new.delta * delta) > 0 and self._ledger.matters(new):
+            unmarked = self._open.get(ROOT)
+            if new.delta / delta > tuning.MOST:
+                self._keep(_Entry(new, ns, lead.rows), True)
+            elif unmarked and unmarked.effect.delta / new.delta > 1:  # one more turn of its loop
+                effect = replace(unmarked.effect, delta=unmarked.effect.delta + new.delta)
+                self._open[ROOT] = replace(unmarked, effect=effect)
+            else:  # any code in the margins may have changed
+                self._keep(_Entry(new, ns, lead.rows), None)
+            delta -= new.delta
+        self.newly_marked.append(replace(margins, delta=delta))
 
     def _at_edges(self, rows: Sequence[int]) -> float:
-        """The time of one call of each of these that is at an edge."""
-        return sum(
-            abs(self._open[row].effect.delta)
-            / max(self._tree.calls[:, self._tree.branch[row]].max(), 1)
-            for row in filter(self._is_at_edge, rows)
-        )
+        """The time of these that may be from before the first event or after the last."""
+        return sum(abs(self._open[r].effect.delta) * self._tree.share_at_edge(r) for r in rows)
 
     def _place(self, above: int, rows: Sequence[int], members: Sequence[int]) -> int:
         """The phase that they were cut from; or else the innermost that holds the most of them."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from phasewatch.attribution.ledger import ROOT, Effect, Ledger, Origin
+from phasewatch.attribution.ledger import Effect, Ledger, Origin
+from phasewatch.attribution.tree import ROOT
 from phasewatch.model.run import WORK, Part
 from phasewatch.stats import tuning
 from phasewatch.stats.estimates import critical

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints, median_of_known
-from phasewatch.attribution.ledger import ROOT, Tree
+from phasewatch.attribution.tree import ROOT, Tree
 from phasewatch.comparison.renames import new_paths
 from phasewatch.model import figures, parts
 from phasewatch.model.base import PhasePath
@@ -77,7 +77,23 @@ class Table:
         # A range that never ended lasts as long as nsys took to stop.
         for part in times.keys() & {Part.HOST, Part.WAIT}:
             times[part][self.unclosed] = np.nan
+        if self.gaps_placed and Part.HOST in times:
+            self._place_gaps(times[Part.HOST])
         return times
+
+    @cached_property
+    def gaps_placed(self) -> bool:
+        return all(run.columns.gap_after_ns for run in self.runs[: self.design.runs])
+
+    def _place_gaps(self, host: Floats) -> None:
+        """A range that only one side has first or last brings the gap beside it into the total."""
+        tree = self.tree
+        for row in np.flatnonzero(tree.changed & np.equal(tree.parent, ROOT)).tolist():
+            before, after = tree.between(row)
+            if (before is None) != (after is None) and row not in self.unclosed:
+                gaps = self.column("gap_after_ns" if before is None else "gap_before_ns")[row]
+                ns = np.fmin(np.nan_to_num(gaps) * tree.share_at_edge(row), host[ROOT])
+                host[[ROOT, row]] += [-ns, ns]
 
     @cached_property
     def work(self) -> Floats:
@@ -112,11 +128,9 @@ class Table:
 
     @cached_property
     def tree(self) -> Tree:
-        in_base, in_head = (np.isin(np.arange(len(self.paths)), rows) for rows in self._places[:2])
         return Tree(
             parent=[-1, *(self.rows.get(path[:-1], ROOT) for path in self.paths[1:])],
-            added=~in_base,
-            removed=~in_head,
+            sides=(self._places[0].tolist(), self._places[1].tolist()),
             calls=np.nan_to_num(self.medians(self.column("calls"))),
             flat=bool(self.head.flat),
         )

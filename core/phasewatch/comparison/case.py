@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from phasewatch.arrays import Floats
-from phasewatch.attribution.ledger import ROOT, Effect, Origin
+from phasewatch.attribution.ledger import Effect, Origin
 from phasewatch.attribution.origins import attribute
+from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import doubts, figures, findings, verdict
 from phasewatch.comparison.align import Table
 from phasewatch.comparison.effects import Effects, of_total

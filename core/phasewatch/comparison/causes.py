@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from phasewatch.attribution.ledger import ROOT, Effect
+from phasewatch.attribution.ledger import Effect
 from phasewatch.attribution.origins import follows
+from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import kernels, ranks
 from phasewatch.comparison.align import Table
 from phasewatch.comparison.outcome import Cause, Fact, KernelChange

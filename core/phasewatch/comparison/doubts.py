@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phasewatch.attribution.ledger import ROOT
+from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import Table
 from phasewatch.comparison.outcome import Baseline, Fact
 from phasewatch.comparison.series import Series

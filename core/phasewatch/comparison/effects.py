@@ -9,7 +9,8 @@ import numpy as np
 
 from phasewatch.arrays import Floats, median_of_known
 from phasewatch.attribution import shared
-from phasewatch.attribution.ledger import ROOT, Effect, Ledger, Support
+from phasewatch.attribution.ledger import Effect, Ledger, Support
+from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import counts, ranks, tails
 from phasewatch.comparison.adjusting import Adjuster
 from phasewatch.comparison.align import Table
@@ -176,6 +177,7 @@ class Effects:
             shared=self._shared + self._nearly_shared,
             overlapped=known(table.of_runs(lambda run: run.overlapped_ns)),
             margins=known(np.concatenate(list(map(parts.margins, table.cases)))),
+            gaps_placed=table.gaps_placed,
         )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from phasewatch.attribution.ledger import ROOT, Origin
+from phasewatch.attribution.ledger import Origin
+from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import Table
 from phasewatch.comparison.causes import Clues
 from phasewatch.comparison.outcome import Cause, Fact, Finding, Kind
@@ -55,7 +56,7 @@ def _finding(table: Table, origin: Origin) -> Finding:
     per_rank = table.head.ranks if lead.uneven or lead.part is None else 1
     before, delta = origin.before, max(origin.delta, -origin.before)
     # Time of no phase has no size of its own that a reader knows.
-    of_case = not before or (origin.row == ROOT and origin.kind in ("change", "shift"))
+    of_case = not before or (origin.row == ROOT and origin.kind in ("change", "shift", "untold"))
     scale = table.size if of_case else before
     below, above = np.sum([each.reach for each in trials], axis=0)
     ns = np.sum([each.ns for each in trials], axis=0)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from phasewatch.attribution.ledger import ROOT
 from phasewatch.attribution.origins import Books
+from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import doubts
 from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from phasewatch.arrays import Floats, median_of_known
-from phasewatch.attribution.ledger import ROOT, Effect, Ledger, Support, Tree
+from phasewatch.attribution.ledger import Effect, Ledger, Support
 from phasewatch.attribution.shared import factor_of, nearly_all_went
+from phasewatch.attribution.tree import ROOT, Tree
 from phasewatch.history.events import Event
 from phasewatch.history.model import CaseHistory
 from phasewatch.history.panel import Move, Panel
@@ -87,7 +88,8 @@ class Bookkeeper:
         before, after = sum(levels.values(), np.zeros((2, len(self._parent)))) > 0
         before[ROOT] = after[ROOT] = True
         calls = np.zeros((2, len(self._parent)))
-        tree = Tree(self._parent, after & ~before, before & ~after, calls, history.flat)
+        rows = np.flatnonzero(before).tolist(), np.flatnonzero(after).tolist()
+        tree = Tree(self._parent, rows, calls, history.flat)
 
         total = history.total[commits] * ranks
         effects: dict[tuple[Part | None, int], Effect] = {}

@@ -6,6 +6,7 @@ import numpy as np
 
 from phasewatch.attribution import ledger
 from phasewatch.attribution.origins import attribute
+from phasewatch.attribution.tree import ROOT
 from phasewatch.history.events import Event, events_of, extent, with_stairs_joined
 from phasewatch.history.ledgers import Bookkeeper, Scale, shared_moves
 from phasewatch.history.model import CaseHistory, Origin, Step
@@ -119,7 +120,7 @@ def _may_inherit(move: Move, others: Sequence[Move]) -> bool:
 
 def _origin(history: CaseHistory, scale: Scale, move: Move) -> Origin:
     before = move.change.before
-    of_case = not before or move.row == ledger.ROOT
+    of_case = not before or move.row == ROOT
     return Origin(
         path=history.paths[move.row or 0],
         part=move.part,
