@@ -56,7 +56,9 @@ class Controls:
         # Where the controls moved and the series did not, it is they that changed.
         theirs = design.difference(np.where(known, median_of_known(machine, 2), np.nan)).t
         misled = (theirs**2 - alone.t**2 > tuning.CLEARLY_BETTER) & (theirs * fitted.t < 0)
-        plain = misled | ~weights.any(axis=1)
+        # What tracks a series within a job may vary apart from it between jobs. History shows it.
+        useless = (design.noise == "history") & (fitted.se > tuning.WORTH_ADJUSTING * alone.se)
+        plain = misled | useless | ~weights.any(axis=1)
         return Adjusted(fitted.unless(plain, alone), weights * ~plain[:, None])
 
     def _means(self, levels: Floats, known: Flags) -> Floats:

@@ -59,7 +59,7 @@ class History(Jobs):
     def job_variance(self, run_variance: Values, prior: Values) -> Variance:
         """A few quiet jobs do not prove a quiet machine; one wild one does prove the opposite."""
         seen = self.between(self.spread, run_variance)
-        trust = np.minimum(self.spread.df / tuning.JOBS_THAT_REPLACE_PRIOR, 1)
+        trust = self.spread.df / (self.spread.df + tuning.PRIOR_JOBS)
         value = np.maximum(seen, trust * seen + (1 - trust) * prior)
         return Variance(value, np.maximum(self.spread.df, tuning.PRIOR_DF))
 

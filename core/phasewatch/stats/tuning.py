@@ -39,7 +39,7 @@ STRICT = 1e-5  # the level at which the paired and the unpaired test are held ag
 
 # Between jobs. Without history they differ by half of what runs do, and by at least 0.5%.
 PRIOR_SHARE, PRIOR_FLOOR, PRIOR_DF = 0.25, 0.005, 20
-JOBS_THAT_REPLACE_PRIOR = 10  # a few quiet jobs do not prove a quiet machine
+PRIOR_JOBS = 5  # of history count as much as that: a few quiet jobs do not prove a quiet machine
 FEWEST_JOBS = 3  # of history, to give a level and a spread
 JOBS_TO_SEE_STEPS = 5  # with fewer, the noise that a step must exceed is unknown
 STEP_GAP = 3  # standard deviations between the two jobs before a step and the two after it
@@ -54,6 +54,7 @@ WEIGHT_SPREAD = 0.25  # the ridge: how far a weight is expected to lie from the 
 REWEIGHTINGS = 2  # of the robust fit; a third changes nothing
 OUTLYING_WINDOW = 3.5  # median residuals at which a window counts half
 CONTROL_MOVED, SMALLEST_MOVE = 0.005, 0.01  # the chance and size at which a control is struck off
+WORTH_ADJUSTING = 0.8  # of the standard error between jobs; a smaller gain may be luck
 RIVALS = 4  # controls that are tried as the one that moved
 CLEARLY_BETTER = 6.0  # a difference of squared z: a likelihood ratio of 20
 
