@@ -5,6 +5,7 @@ the paths, so the right answer is known by construction. Run as a module, it sco
 programs that the tests do not use.
 """
 
+import math
 import random
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -53,6 +54,7 @@ class Edit:
         self._free = list(dict.fromkeys(p.path for p in pieces[2:-2]))
         rng.shuffle(self._free)
         self.gained = self.slowed = 0
+        self.is_new = self.replaced = False
 
     def _take(self):
         """A phase's path, and the place of its heaviest piece."""
@@ -89,6 +91,7 @@ class Edit:
         path, k = self._take()
         self.slowed = self._rng.uniform(0.05, 0.3) * sum(p.ns for p in self.pieces[1:-1])
         new = replace(self.pieces[k], path=(*path[:-1], self._name()), ns=self.slowed, slowed=True)
+        self.is_new = True
         self.pieces.insert(k + 1, replace(new, kernel=new.kernel and "another_kernel"))
 
     def gain(self):
@@ -103,6 +106,7 @@ class Edit:
         gone = [piece for piece in self.pieces if piece.path == path]
         if not any(piece.slowed for piece in gone):
             self.gained += max(piece.ns for piece in gone)
+            self.replaced = self.is_new
             self.pieces = [piece for piece in self.pieces if piece.path != path]
 
     def start_sooner(self):
@@ -232,7 +236,8 @@ def faults(edit, comparison, net):
     found = {"a remainder beyond the noise": abs(case.unexplained_ns) > noise}
     if not edit.slowed:
         return found | {"refactoring not cleared": not clear, "false alarms": bool(named)}
-    unmatched = not 0.5 < edit.gained / edit.slowed < 2
+    # New code where more was removed is a faster replacement, for all that anyone can tell.
+    unmatched = not 0.5 < edit.gained / edit.slowed < (math.inf if edit.replaced else 2)
     main = unmatched and edit.slowed * STEPS >= 0.0075 * case.total.base_ns
     if main or net >= 0.03:
         found["wrong all-clears"] = clear
@@ -254,5 +259,5 @@ def score(seeds):
 
 
 if __name__ == "__main__":
-    for claim, (wrong, tested) in score(range(1000, 2000)).items():
+    for claim, (wrong, tested) in score(range(2000, 3000)).items():
         print(f"{claim:32} {wrong:4} of {tested}")

@@ -235,8 +235,8 @@ class Transfers:
             has_total = self._ledger.has_total
             new = self._confirms(self._ledger.total, effect, None) if has_total else None
         elif (new := self._confirms(around, effect, self._part)) and (above, self._part) == _TOP:
-            new = self._adds_to_total(effect)
-            if new and self._ledger.has_total and at_edges >= tuning.MOST * abs(effect.delta):
+            new, needed = self._adds_to_total(effect), tuning.MOST * abs(effect.delta)
+            if new and self._ledger.has_total and at_edges[effect.delta > 0] >= needed:
                 self._at_edge.add(place)
         self._keep(entry, new)
 
@@ -303,9 +303,10 @@ class Transfers:
             delta -= new.delta
         self.newly_marked.append(replace(margins, delta=delta))
 
-    def _at_edges(self, rows: Sequence[int]) -> float:
-        """The time of these that may be from before the first event or after the last."""
-        return sum(abs(self._open[r].effect.delta) * self._tree.share_at_edge(r) for r in rows)
+    def _at_edges(self, rows: Sequence[int]) -> tuple[float, float]:
+        """The time that these may have given to the margins, and that they may have taken."""
+        ns = [self._open[row].effect.delta * self._tree.share_at_edge(row) for row in rows]
+        return -sum(min(each, 0) for each in ns), sum(max(each, 0) for each in ns)
 
     def _place(self, above: int, rows: Sequence[int], members: Sequence[int]) -> int:
         """The phase that they were cut from; or else the innermost that holds the most of them."""
