@@ -36,10 +36,12 @@ benchmarks: .venv/dev.installed
 	$(BIN)/python -m benchmarks.running
 	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m tests.support.mixtures
 	$(BIN)/python -m benchmarks.logs
 	$(BIN)/python -m benchmarks.steps
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks.lockstep
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "phasewatch needs Python 3.11 or later: make PYTHON=/path/to/it")'

@@ -24,6 +24,8 @@ inputs:
   interleave:
     description: Measure a pull request's base in this job, as without a service. Sharper, and slower.
     default: "false"
+  lockstep:
+    description: As `interleave`, and both sides take turns step by step, which cancels a noisy machine. By default, as in phasewatch.toml.
   budget:
     description: Where the base is measured too, how long to add runs while the verdict is in doubt.
     default: 10m
@@ -100,6 +102,7 @@ runs:
         PHASEWATCH_INPUT_CHANGED: ${{ inputs.changed }}
         PHASEWATCH_INPUT_RUNS: ${{ inputs.runs }}
         PHASEWATCH_INPUT_INTERLEAVE: ${{ inputs.interleave }}
+        PHASEWATCH_INPUT_LOCKSTEP: ${{ inputs.lockstep }}
         PHASEWATCH_INPUT_BUDGET: ${{ inputs.budget }}
         PHASEWATCH_INPUT_TESTBED: ${{ inputs.testbed }}
         PHASEWATCH_INPUT_CONFIG: ${{ inputs.config }}

@@ -27,7 +27,7 @@ class Change(NamedTuple):
     name: str
     subject: str
     pr: int | None = None
-    options: str = ""
+    slowed: str = ""  # the phase that does more work
 
 
 CHANGES = (
@@ -35,7 +35,7 @@ CHANGES = (
     Change("main-2", "Explain the scheme"),
     Change("main-3", "Add the references"),
     Change("unchanged", "Fix a typo", pr=1),
-    Change("slowed", "Recompute half of the volume terms", 2, "--slow 'volume integral'"),
+    Change("slowed", "Recompute half of the volume terms", 2, "volume integral"),
 )
 
 
@@ -47,14 +47,13 @@ class Repository:
         quiet_git = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
         self._env = environment(**variables, **quiet_git)
         folder.mkdir()
-        shutil.copy(EXAMPLE / "euler.py", folder)
-        self._has_git = bool(shutil.which("git"))
+        self.has_git = bool(shutil.which("git"))
         self._git("init", "--initial-branch=main")
         self._main: str | None = None
 
     def _git(self, *arguments: str) -> str:
         author = ("-c", "user.name=phasewatch demo", "-c", "user.email=demo@example.invalid")
-        if not self._has_git:
+        if not self.has_git:
             return ""
         line = ["git", *author, *arguments]
         return subprocess.check_output(line, cwd=self.folder, env=self._env, text=True).strip()
@@ -63,8 +62,11 @@ class Repository:
         """The options that tell `upload` where the commit belongs."""
         if change.pr:
             self._git("switch", "--quiet", "--create", change.name, "main")
-        command = f"python euler.py {change.options}".strip()
-        (self.folder / "phasewatch.toml").write_text(f'[cases.euler]\ncommand = "{command}"\n')
+        source = (EXAMPLE / "euler.py").read_text()
+        if change.slowed:
+            source = source.replace('"--slow",', f'"--slow", default="{change.slowed}",')
+        (self.folder / "euler.py").write_text(source)
+        (self.folder / "phasewatch.toml").write_text('[cases.euler]\ncommand = "python euler.py"\n')
         (self.folder / "NOTES").write_text(change.subject)
         self._git("add", "euler.py", "phasewatch.toml", "NOTES")
         self._git("commit", "--message", change.subject)
@@ -82,8 +84,8 @@ class Repository:
             stdout=subprocess.PIPE,
             text=True,
         )
-        # Only an upload may end in 1, which is the verdict "regression".
-        if done.returncode > (arguments[0] == "upload"):
+        # Only a comparison may end in 1, which is the verdict "regression".
+        if done.returncode > (arguments[0] == "upload" or "--against" in arguments):
             raise PhasewatchError(f"`phasewatch {arguments[0]}` failed, as it says above.")
         return done.stdout
 
@@ -94,8 +96,11 @@ def measure(repository: Repository, change: Change, replay: bool, record: bool) 
         print(f"$ phasewatch import {change.name}-run*.xz --case euler -o result.json", flush=True)
         repository.phasewatch("import", *recorded, "--case", "euler", "-o", "result.json")
         return
-    print("$ phasewatch run -o result.json", flush=True)
-    repository.phasewatch("run", "-o", "result.json", *["--keep-traces", "traces"] * record)
+    line = ["run", "-o", "result.json", *["--keep-traces", "traces"] * record]
+    if change.pr and repository.has_git and not record:
+        line += ["--against", "main", "--lockstep"]
+    print(f"$ phasewatch {shlex.join(line)}", flush=True)
+    repository.phasewatch(*line)
     for report in repository.folder.glob("traces/*/*/*.nsys-rep"):
         traces.strip(report, RECORDINGS / f"{change.name}-{report.parent.name}.sqlite.xz")
 

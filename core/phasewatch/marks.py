@@ -1,11 +1,17 @@
 """How a benchmark harness tells phasewatch of its cases and rounds, with ranges of one domain."""
 
+import re
+
 from phasewatch import words
 
 DOMAIN = "phasewatch"
 ROUND = "round"
 FAILED = "failed"
 _LONGEST_CASE = 250
+
+# Lockstep's own, in the default domain. The second follows the time that it speaks of.
+WAIT = "phasewatch: the other side's turn"
+PREEMPTED = re.compile(r"phasewatch: preempted for (\d{1,15}) ns")
 
 
 def timed(case: str, iterations: int) -> str:

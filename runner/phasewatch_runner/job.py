@@ -7,8 +7,9 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
@@ -17,7 +18,7 @@ from phasewatch.model.caveats import Code
 from phasewatch.model.merge import merge, merge_cases
 from phasewatch.model.result import Against, Result
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch.readers.runs import numbered
+from phasewatch.readers.runs import numbered, warned
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building
 from phasewatch_runner.capture import commands, keeping, printed, secrets, starting
@@ -27,6 +28,7 @@ from phasewatch_runner.capture.profiler import Profiler, RunFailed
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import Project
 from phasewatch_runner.config.schema import CaseSettings
+from phasewatch_runner.lockstep.pairs import Lockstep, with_figures_of
 
 _INTERRUPTED = Failure(kind="interrupted", message="The job was interrupted before its first run.")
 
@@ -56,6 +58,7 @@ class Job:
         secrets.hide_from_other_processes()
         self._id = uuid.uuid4().hex[:12]
         self._records: dict[tuple[Checkout, str], _Record] = defaultdict(_Record)
+        self._lockstep = Lockstep(say)
         self._builder = building.Builder(say)
         self._toolchain = building.toolchain(project)
         for spec in specs:  # a mistake in any case shows before the first has run
@@ -71,17 +74,29 @@ class Job:
     def rounds_done(self, spec: Spec) -> int:
         return min(len(self._records[checkout, spec.name].results) for checkout in self.checkouts)
 
+    def is_in_lockstep(self, spec: Spec) -> bool:
+        sound = not any(self._records[checkout, spec.name].failure for checkout in self.checkouts)
+        return sound and len(self.checkouts) == 2 and self._lockstep.applies_to(spec)
+
     def cases_of(self, spec: Spec) -> set[str]:
         """A test suite yields a case for each test."""
         return {case.name for c in self.checkouts for case in self._cases(spec, c)}
 
     def measure(self, spec: Spec, rounds: int, deadline: float | None = None) -> None:
-        """Until `rounds` are done. In each, the checkouts run in random order."""
+        """Until `rounds` are done. In each, the checkouts run in random order, or in lockstep.
+
+        A case that cannot stay in lockstep loses its runs, and ends the call early.
+        """
         for checkout in self.checkouts:
             self._attempt(spec, checkout, self._prepare)
         for number in range(self.rounds_done(spec), rounds):
             if deadline and time.monotonic() > deadline:
                 return
+            if self.is_in_lockstep(spec):
+                self._run_pair(spec, number, rounds)
+                if not self.is_in_lockstep(spec):
+                    return
+                continue
             for checkout in random.sample(self.checkouts, len(self.checkouts)):
                 self._attempt(spec, checkout, lambda s, c: self._run(s, c, number, rounds))  # noqa: B023
 
@@ -120,31 +135,65 @@ class Job:
             record.repeats += 1
             self._say(f"{_title(spec, checkout)}: run {number + 1} was disturbed, and is repeated")
             result = self._profile(spec, checkout, number)
+        found = self._add(spec, checkout, result, number)
+        took = f"{time.monotonic() - started:.1f} s" + " with nsys" * spec.settings.is_traced
+        self._say(f"{_title(spec, checkout)}: run {number + 1}/{rounds}, {found} ({took})")
+
+    def _run_pair(self, spec: Spec, number: int, rounds: int) -> None:
+        started = time.monotonic()
+        pair = self._lockstep.pair(
+            spec,
+            self.checkouts[:: -1 if number % 2 else 1],
+            lambda: self._profiler,
+            partial(self._scratch, spec),
+            lambda traces, checkout: self._keep_traces(traces, _title(spec, checkout), number),
+        )
+        if not pair:
+            for checkout in self.checkouts:
+                self._records[checkout, spec.name].results.clear()
+            return
+        found = []
+
+        def add(spec: Spec, checkout: Checkout) -> None:
+            result = pair[checkout]
+            if spec.settings.figures:  # a program's own clock sees the waits
+                result = with_figures_of(self._profile(spec, checkout, None), result)
+            found.append(f"{checkout.label} {self._add(spec, checkout, result, number)}")
+
+        for checkout in self.checkouts:
+            self._attempt(spec, checkout, add)
+        took = f"{time.monotonic() - started:.1f} s with nsys"
+        self._say(f"{spec.name}: pair {number + 1}/{rounds}, {', '.join(found)} ({took})")
+
+    def _add(self, spec: Spec, checkout: Checkout, result: Result, number: int) -> str:
+        """Records a run, and says in a few words what it holds."""
+        record = self._records[checkout, spec.name]
         cases = [self._stamped(case, spec, record, number) for case in result.cases]
         result = result.model_copy(update={"cases": cases})
         merge([*record.results[:1], result])  # refuses a run that is unlike the first
         record.results.append(result)
         total = sum(run.total_ns or 0 for run in cases[0].runs)
         found = words.duration(total) if total else words.plural(len(cases[0].phases.name), "phase")
-        found = words.plural(len(cases), "case") if len(cases) > 1 else found
-        took = f"{time.monotonic() - started:.1f} s" + " with nsys" * spec.settings.is_traced
-        self._say(f"{_title(spec, checkout)}: run {number + 1}/{rounds}, {found} ({took})")
+        return words.plural(len(cases), "case") if len(cases) > 1 else found
+
+    def _scratch(self, spec: Spec) -> TemporaryDirectory[str]:
+        project = self.project
+        return starting.traces_folder(project.folder, project.config.traces, spec.settings)
 
     def _profile(self, spec: Spec, checkout: Checkout, number: int | None) -> Result:
-        project = self.project
-        scratch = starting.traces_folder(project.folder, project.config.traces, spec.settings)
-        with scratch:
+        with (scratch := self._scratch(spec)):
             if not spec.settings.is_traced:
                 policy = self.project.config.policy
                 return printed.run(spec, checkout, Path(scratch.name), policy, self._say)
             try:
                 return self._profiler.run(spec, checkout, Path(scratch.name))
             finally:
-                if self._keep and number is not None:
+                if number is not None:
                     self._keep_traces(Path(scratch.name), _title(spec, checkout), number)
 
     def _keep_traces(self, traces: Path, title: str, number: int) -> None:
-        assert self._keep
+        if not self._keep:
+            return
         kept = self._keep / re.sub(r"[^\w=,-]+", "-", title).strip("-") / f"run{number + 1}"
         try:
             keeping.keep(self._profiler.nsys, traces, kept)
@@ -158,6 +207,8 @@ class Job:
             tools = {"nsys": self._profiler.nsys.version, "capture": flags, **tools}
         else:
             case = numbered(case, (self._id, number))
+        if caveat := self._lockstep.caveats.get(spec.name):
+            case = warned(case, [caveat])
         return case.model_copy(
             update={
                 "name": spec.name if case.name == DEFAULT_CASE else case.name,

@@ -16,12 +16,13 @@ from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import git
 from phasewatch_runner.against import overhead
-from phasewatch_runner.against.worktree import base_checkout
+from phasewatch_runner.against.worktree import base_checkout, started_like
 from phasewatch_runner.capture import commands, rank
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.config import cases
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import Project
+from phasewatch_runner.config.schema import CaseSettings
 from phasewatch_runner.job import Job, launch_of
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def choose(
     names: Sequence[str],
     tags: Sequence[str],
     changed: str | None,
+    lockstep: bool | None = None,
     **overrides: float | None,
 ) -> list[Spec]:
     if command:
@@ -61,7 +63,13 @@ def choose(
             "describe cases in phasewatch.toml; `phasewatch init` writes one."
         )
     given = {key: value for key, value in overrides.items() if value is not None}
-    return [replace(spec, settings=spec.settings.model_copy(update=given)) for spec in specs]
+
+    def overridden(settings: CaseSettings) -> CaseSettings:
+        # A case that names its range keeps it.
+        turns = settings.lockstep if lockstep is None else lockstep and (settings.lockstep or True)
+        return settings.model_copy(update={**given, "lockstep": turns})
+
+    return [replace(spec, settings=overridden(spec.settings)) for spec in specs]
 
 
 def commands_of(project: Project, specs: Sequence[Spec]) -> Iterator[str]:
@@ -120,7 +128,8 @@ def two_sided(
             if against
             else _own(project, "base")
         )
-        job = Job(project, specs, [base, _own(project, "head")], say, keep_traces)
+        head = _own(project, "head")
+        job = Job(project, specs, [base, started_like(base, head)], say, keep_traces)
         with _saved(job, outputs, say):
             yield job
 

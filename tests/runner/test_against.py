@@ -11,7 +11,7 @@ from phasewatch_runner.against.worktree import Elsewhere
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
 from tests.support.programs import ONE_RANGE, SLEEPER
-from tests.support.results import measured, on_host
+from tests.support.results import in_turns, measured, on_host
 
 # How setuptools makes an install editable: a hook that knows the project's folder.
 IMPORT_HOOK = """
@@ -108,13 +108,17 @@ def test_a_self_test_rates_the_machine(traced):
 class SimulatedJob:
     checkouts = (0, 1)
 
-    def __init__(self, **noise):
-        self.specs = [Spec(name, CaseSettings(runs=3)) for name in noise]
+    def __init__(self, lockstep=False, runs=3, **noise):
+        self.lockstep = lockstep
+        self.specs = [Spec(name, CaseSettings(runs=runs)) for name in noise]
         self.noise, self.rounds = noise, dict.fromkeys(noise, 0)
         self.budget_shares = {}
 
     def rounds_done(self, spec):
         return self.rounds[spec.name]
+
+    def is_in_lockstep(self, spec):
+        return self.lockstep
 
     def measure(self, spec, rounds, deadline):
         self.rounds[spec.name] = rounds
@@ -124,7 +128,7 @@ class SimulatedJob:
 
     def result(self, side):
         cases = (measured(on_host, self.rounds[n], side, self.noise[n]).only(n) for n in self.noise)
-        return phasewatch.merge(cases)
+        return (in_turns if self.lockstep else lambda result: result)(phasewatch.merge(cases))
 
 
 @pytest.mark.parametrize(("budget_s", "rounds"), [(600, 12), (0, 3)])
@@ -133,3 +137,11 @@ def test_only_doubtful_cases_get_more_runs_while_the_budget_lasts(budget_s, roun
     looks.settle(job, budget_s, compare_unlike=False, say=print)
     assert job.rounds == {"calm": 3, "wild": rounds}
     assert job.budget_shares == {"calm": 0.5, "wild": 0.25 if budget_s else 0.5}
+
+
+def test_lockstep_stops_early_only_where_a_small_slowdown_is_ruled_out():
+    job = SimulatedJob(lockstep=True, runs=5, calm=0.001, clear=0.012, wild=0.3)
+    comparison = looks.settle(job, 600, compare_unlike=False, say=print)
+    assert job.rounds == {"calm": 3, "clear": 5, "wild": 20}
+    assert job.budget_shares == {"calm": 0.1, "clear": 0.8, "wild": 0.05}
+    assert [case.verdict for case in comparison.cases] == ["unchanged", "unchanged", "inconclusive"]

@@ -1,5 +1,6 @@
 """Reading simulated programs back."""
 
+import json
 import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +35,15 @@ def measured(program, runs=5, seed=0, noise=0.01, gpu="Simulated GPU", **options
         program(thread, lambda ns, r=rng, level=level: ns * level * r.gauss(1, noise), **options)
         results.append(read(trace))
     return phasewatch.merge(results)
+
+
+def in_turns(result):
+    """As if its runs had been made in lockstep."""
+    data = json.loads(result.to_json())
+    for case in data["cases"]:
+        for number, run in enumerate(case["runs"]):
+            run |= {"job": "both", "round": number, "turns": 20}
+    return phasewatch.Result.model_validate(data)
 
 
 def on_host(thread, jitter, steps=20, **milliseconds):

@@ -13,6 +13,7 @@ from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Alias
 from phasewatch.model.run import WORK, Detail, KernelUse, Part, Run
+from phasewatch.stats import tuning
 from phasewatch.stats.design import Design
 
 
@@ -23,6 +24,7 @@ class Table:
         self, base: Case, head: Case, history: Sequence[Case], aliases: Sequence[Alias]
     ) -> None:
         paired = _are_paired(base, head)
+        history = () if _took_turns(base, head) else history  # its noise is not theirs
         self.base, self.head = map(_by_round, (base, head)) if paired else (base, head)
         self.cases = [self.base, self.head, *history]
         self.runs: list[Run] = [run for case in self.cases for run in case.runs]
@@ -178,6 +180,12 @@ def _are_paired(base: Case, head: Case) -> bool:
     return ours == theirs and len(set(ours)) == len(base.runs) == len(head.runs)
 
 
+def _took_turns(base: Case, head: Case) -> bool:
+    runs = [*base.runs, *head.runs]
+    enough = len(base.runs) >= tuning.FEW_RUNS
+    return enough and all(run.turns for run in runs) and _are_paired(base, head)
+
+
 def _by_round(case: Case) -> Case:
     return case.model_copy(update={"runs": sorted(case.runs, key=lambda r: (r.job, r.round))})
 
@@ -191,4 +199,5 @@ def _design(base: Case, head: Case, history: Sequence[Case], paired: bool) -> De
         history_job=np.repeat(np.arange(len(history)), [len(case.runs) for case in history]),
         same_job=set(ours) == set(theirs) and not ("" in ours and history),
         paired=paired,
+        lockstep=_took_turns(base, head),
     )

@@ -80,6 +80,7 @@ def judge(table: Table, policy: Policy, alpha: float) -> tuple[CaseComparison, l
         startup=_change(table, of_total(table, startup, 0), startup) if notable else None,
         detectable=trial and float(ratio(trial.estimate.detectable(trial.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
+        ruled_out=verdict.slowdown_ruled_out(effects),
         runs_needed=next(
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None
         ),

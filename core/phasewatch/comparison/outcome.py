@@ -214,6 +214,7 @@ class CaseComparison(Model):
     near_misses: list[Finding] = []  # they look changed, with too little evidence
     cleared: float | None = None  # no main phase moved against the others by more, at 95%
     cleared_others: bool = False  # that leaves out main phases with a finding or a near miss
+    ruled_out: bool = False  # neither the total nor a main phase is slower by `min_change`, at 95%
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases

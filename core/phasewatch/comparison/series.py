@@ -82,8 +82,14 @@ class Series:
 
     @cached_property
     def windows(self) -> Floats:
-        """Series × runs × windows: a typical call's logarithm, less the shape that runs share."""
-        logs = np.log(self._spreads[1][..., :WINDOWS])
+        """Series × runs × windows: a typical call's logarithm, less the shape that runs share.
+
+        In lockstep, the two runs of a pair share the shape, and the machine's every change.
+        """
+        logs, design = np.log(self._spreads[1][..., :WINDOWS]), self.table.design
+        if design.lockstep:
+            base, head = np.split(logs, 2, axis=1)
+            return np.concatenate([(base - head) / 2, (head - base) / 2], axis=1)
         own = logs[:, : self.table.design.runs]
         levels = own.mean(axis=2, keepdims=True)
         shape, spread = (own - levels).mean(1, keepdims=True), (own - levels).std(1, keepdims=True)

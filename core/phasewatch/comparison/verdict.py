@@ -9,6 +9,7 @@ import numpy as np
 from phasewatch.attribution.origins import Books
 from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import doubts
+from phasewatch.comparison.align import Table
 from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
 from phasewatch.comparison.trial import Trial
@@ -33,9 +34,25 @@ def decide(
     # More runs would answer none of those.
     if not reasons and not effects.limits.of(ROOT).mute:
         reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
+        reasons = _advising_lockstep(effects.series.table, reasons)
     if reasons:
         return Verdict.INCONCLUSIVE, reasons
     return Verdict.IMPROVEMENT if Kind.IMPROVEMENT in kinds else Verdict.UNCHANGED, []
+
+
+def slowdown_ruled_out(effects: Effects) -> bool:
+    """Whether neither the total nor a main phase can be slower by its `min_change`."""
+    if not effects.total:
+        return False
+    series, main = effects.series, np.flatnonzero(effects.series.main).tolist()
+    tests = [(Trial.of(effects.total).estimate, effects.limits.of(ROOT))]
+    tests += [
+        (effects.estimates[k], effects.limits.of(int(series.row[k]), series.part[k])) for k in main
+    ]
+    return all(
+        limits.mute or estimate.shift + estimate.margin() < math.log1p(limits.min_change)
+        for estimate, limits in tests
+    )
 
 
 def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
@@ -92,6 +109,18 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
     elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
         yield Fact.of("not ruled out", math.expm1(limit))
         yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)
+
+
+def _advising_lockstep(table: Table, reasons: list[Fact]) -> list[Fact]:
+    """Against noise it is the best remedy, where it can be had and has not been tried."""
+    head = table.head
+    tried = any(run.turns for run in head.runs) or Code.NO_LOCKSTEP in {
+        w.code for w in head.warnings
+    }
+    if tried or head.source != "nsys" or head.ranks > 1 or not reasons:
+        return reasons
+    kept = [fact for fact in reasons if fact.kind not in ("quieter machine", "one job")]
+    return reasons if reasons[-1].kind == "one run" else [*kept, Fact.of("lockstep")]
 
 
 def _ruled_out(limits: Thresholds) -> float:

@@ -17,6 +17,7 @@ class Code(StrEnum):
     NO_GPU_DATA = "no_gpu_data"
     NO_NVTX = "no_nvtx"
     DISTURBED = "disturbed"
+    NO_LOCKSTEP = "no_lockstep"
 
     CUT_OFF = "cut_off"
     UNENDED_LINE = "unended_line"

@@ -145,6 +145,7 @@ class Run(Model):
     id: Label
     job: Label | None = None
     round: Count | None = None
+    turns: Count | None = None  # in lockstep: how many waits were cut out of its times
     iterations: Count | None = None  # where figures are per iteration: of how many
     total_ns: Amount | None = None
     rounding_ns: Amount | None = None  # of the total, and of the GPU time of no phase

@@ -17,6 +17,7 @@ _MOST_TESTS, _MOST_CONTROLS = 40, 5
 _TESTS = {
     "runs": "Student's t-test",
     "paired": "paired or Student's t-test",
+    "lockstep": "paired t-test",
     "prior": "Welch's t-test with assumed noise between jobs",
     "history": "Welch's t-test with noise from history",
     "bound": "no test is possible",

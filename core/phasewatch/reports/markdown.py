@@ -238,7 +238,8 @@ def _reproduce(found: Sequence[Entry]) -> str:
 
 
 def reproduce_command(case: CaseComparison, base: str) -> str:
-    return shlex.join(["phasewatch", "run", "--case", case.suite or case.name, "--against", base])
+    line = ["phasewatch", "run", "--case", case.suite or case.name, "--against", base]
+    return shlex.join(line + ["--lockstep"] * (case.noise == "lockstep"))
 
 
 def _details(section: Section, room: _Room, named: bool) -> str:

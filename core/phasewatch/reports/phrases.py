@@ -64,6 +64,7 @@ ADJUSTED = (
 _NOISE = {
     "runs": "",
     "paired": ", interleaved in one job",
+    "lockstep": ", in lockstep",
     "prior": ", from different jobs",
     "history": ", with noise from history",
     "bound": "",

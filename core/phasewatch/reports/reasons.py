@@ -17,6 +17,8 @@ _PLAIN = {
     "more digits": "The timer's rounding hides it: print more digits, or time a longer run.",
     "quieter machine": "The runs vary too much for a few more to settle it. Use a quieter machine, "
     "or reserve cores for the benchmark.",
+    "lockstep": "To cancel the machine's noise, let the two sides take turns: use "
+    "`phasewatch run --against` with `--lockstep`, or the Action's `lockstep`.",
     "one job": "More runs would not settle it: measure both sides in one job, with "
     "`phasewatch run --against` or the Action's `interleave`.",
 }

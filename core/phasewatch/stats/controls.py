@@ -44,7 +44,8 @@ class Controls:
         """The difference of each target, less what its `allowed` controls say of the machine."""
         design, own = self._design, median_of_known(targets, 2)
         alone = design.difference(own, bound)
-        if not allowed.any() or len(design.group) < tuning.FEW_RUNS + 2:
+        # In lockstep the other side is the control, and weights would only cost precision.
+        if design.lockstep or not allowed.any() or len(design.group) < tuning.FEW_RUNS + 2:
             return Adjusted(alone, np.zeros(allowed.shape))
         known = self._known & ~np.isnan(own)
         weights, refits = self._fit(np.where(known[..., None], targets, 0), known, allowed)

@@ -11,9 +11,9 @@ from phasewatch.stats import tuning
 from phasewatch.stats.estimates import Estimates, Values, Variance, critical, pooled, summed
 from phasewatch.stats.jobs import History, Jobs
 
-# Where the noise is known from: the runs of one job, those taken in pairs, an assumption about
-# jobs, history, or nowhere.
-Noise = Literal["runs", "paired", "prior", "history", "bound"]
+# Where the noise is known from: the runs of one job, those taken in pairs, pairs that took turns,
+# an assumption about jobs, history, or nowhere.
+Noise = Literal["runs", "paired", "lockstep", "prior", "history", "bound"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Design:
     history_job: Ints
     same_job: bool  # both sides met the same machine, so nothing varies between jobs
     paired: bool  # the nth runs of both sides were made in the same round
+    lockstep: bool = False  # and took turns, so that only their difference means anything
 
     @property
     def base_runs(self) -> int:
@@ -53,7 +54,7 @@ class Design:
             known = jobs >= tuning.FEWEST_JOBS or len(self.history_job) > jobs
             return "history" if known else "bound"
         if self.same_job:
-            return "paired" if self.paired else "runs"
+            return "lockstep" if self.lockstep else "paired" if self.paired else "runs"
         return "history" if jobs > 1 else "prior"
 
     def sides(self, values: Floats) -> tuple[Floats, Floats]:
@@ -76,7 +77,8 @@ class Design:
         within = run.times(1 / n_base + 1 / n_head)
         if self.paired and self.base_runs >= tuning.FEW_RUNS and not trim:
             of_pairs = _summary(sides[1] - sides[0])[1].times(1 / n_base)
-            within, tries = within.unless(_width(of_pairs) < _width(within), of_pairs), 2
+            sharper = self.lockstep | (_width(of_pairs) < _width(within))
+            within, tries = within.unless(sharper, of_pairs), 1 if self.lockstep else 2
         elif not self.same_job and min(n_base, n_head) >= tuning.FEW_RUNS:
             within = summed(of_base.times(1 / n_base), of_head.times(1 / n_head))
 
@@ -96,7 +98,7 @@ class Design:
             df = np.minimum(df, tuning.HEAVY_TAILS_DF)
 
         variances = within.value + tuning.FINEST**2 + none, between.value + none
-        odd = none > 0
+        odd, bound = none > 0, np.inf if self.lockstep else bound  # its few pairs are a real test
         if past and not self.same_job and not self.base_job.any():
             odd = past.doubts_baseline(head, 2 * np.sqrt(np.add(*variances)))
         return Estimates(head - base, *variances, df, bound + none, none, tries + none, odd)

@@ -61,10 +61,11 @@ class Coverage:
 
     def within(self, intervals: Intervals) -> Ints:
         """How much of each interval is covered."""
-        if not self.total:
-            return np.zeros(len(intervals), np.int64)
-        return self._before(intervals.end) - self._before(intervals.start)
+        return self.before(intervals.end) - self.before(intervals.start)
 
-    def _before(self, time: Ints) -> Ints:
+    def before(self, time: Ints) -> Ints:
+        """How much is covered up to each time."""
+        if not self.total:
+            return np.zeros(len(time), np.int64)
         at = np.maximum(np.searchsorted(self._start, time, side="right") - 1, 0)
         return self._covered[at] - self._end[at] + np.clip(time, self._start[at], self._end[at])

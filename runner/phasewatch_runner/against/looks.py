@@ -3,38 +3,72 @@
 import time
 from collections.abc import Callable
 
-from phasewatch.comparison.outcome import Comparison, Verdict
+from phasewatch.comparison.outcome import CaseComparison, Comparison, Verdict
 from phasewatch.model.base import MAX_RUNS
+from phasewatch.stats.tuning import FEW_RUNS
 from phasewatch.verdicts import compare
+from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.job import Job
 
 # At each look: how many times the case's own number of runs, and the share of the budget.
 _LOOKS = ((1, 0.5), (2, 0.25), (4, 0.25))
+_LOOKS_IN_LOCKSTEP = ((1, 0.8), (2, 0.05), (4, 0.05))  # which seldom needs more runs
+_EARLY = 0.1  # for its looks before the case's own number of runs
 
 
 def settle(
     job: Job, budget_s: float, compare_unlike: bool, say: Callable[[str], None]
 ) -> Comparison:
-    """A case keeps the verdict of the look that settled it. The first look is always completed."""
+    """A case keeps the verdict of the look that settled it. The budget only limits extra runs."""
     deadline, unsettled = time.monotonic() + budget_s, list(job.specs)
-    for look, (factor, share) in enumerate(_LOOKS):
+    while True:
         for spec in unsettled:
-            before = job.rounds_done(spec)
-            job.measure(
-                spec, min(factor * spec.settings.runs, MAX_RUNS), deadline if look else None
-            )
-            if not look or job.rounds_done(spec) > before:
-                job.budget_shares |= dict.fromkeys(job.cases_of(spec), share)
+            _measure_to_next_look(job, spec, deadline)
         base, head = map(job.result, job.checkouts)
         comparison = compare(
             base, head, compare_unlike=compare_unlike, budget_shares=job.budget_shares
         )
-        doubtful = {case.name for case in comparison.cases if case.verdict == Verdict.INCONCLUSIVE}
-        unsettled = [spec for spec in unsettled if doubtful & job.cases_of(spec)]
-        if not unsettled or look == len(_LOOKS) - 1:
-            break
-        if time.monotonic() > deadline:
-            say("the --budget ended before every case was settled")
-            break
+        cases = {case.name: case for case in comparison.cases}
+        unsettled = [
+            spec
+            for spec in unsettled
+            if _next_look(job, spec)
+            and any(_is_in_doubt(cases[name], spec) for name in job.cases_of(spec) & cases.keys())
+        ]
+        if unsettled and time.monotonic() > deadline:
+            early = [spec for spec in unsettled if job.rounds_done(spec) < spec.settings.runs]
+            if early != unsettled:
+                say("the --budget ended before every case was settled")
+            unsettled = early
+        if not unsettled:
+            return comparison
         say(f"not settled yet: {', '.join(spec.name for spec in unsettled)}")
-    return comparison
+
+
+def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
+    """Stopping before the runs that were asked for takes more than the usual all-clear."""
+    is_early = case.head_runs < spec.settings.runs and case.noise == "lockstep"
+    is_clear = case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT)
+    return case.verdict == Verdict.INCONCLUSIVE or (is_early and is_clear and not case.ruled_out)
+
+
+def _next_look(job: Job, spec: Spec) -> tuple[int, float] | None:
+    """Its number of runs, and its share of the budget."""
+    runs, in_lockstep = spec.settings.runs, job.is_in_lockstep(spec)
+    early = [n for k in range(runs.bit_length()) if in_lockstep and (n := FEW_RUNS << k) < runs]
+    looks = [(n, _EARLY / len(early)) for n in early]
+    for factor, share in _LOOKS_IN_LOCKSTEP if in_lockstep else _LOOKS:
+        looks.append((min(factor * runs, MAX_RUNS), share))
+    return next((look for look in looks if look[0] > job.rounds_done(spec)), None)
+
+
+def _measure_to_next_look(job: Job, spec: Spec, deadline: float) -> None:
+    before, in_lockstep = job.rounds_done(spec), job.is_in_lockstep(spec)
+    if not (look := _next_look(job, spec)):
+        return
+    rounds, share = look
+    job.measure(spec, rounds, deadline if before >= spec.settings.runs else None)
+    if job.is_in_lockstep(spec) != in_lockstep:
+        _measure_to_next_look(job, spec, deadline)
+    elif not before or job.rounds_done(spec) > before:
+        job.budget_shares |= dict.fromkeys(job.cases_of(spec), share)

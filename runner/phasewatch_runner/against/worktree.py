@@ -52,6 +52,13 @@ class Elsewhere(Checkout):
         }
 
 
+def started_like(base: Checkout, head: Checkout) -> Checkout:
+    """`head`, redirected to itself, so that both sides start Python in the same way."""
+    if not isinstance(base, Elsewhere):
+        return head
+    return Elsewhere(**vars(head), head=base.head, root=base.head)
+
+
 def _in_an_environment(path: Path, root: Path) -> bool:
     """A virtual or conda environment in the project's folder serves both sides."""
     path = Path(os.path.normpath(path))

@@ -64,10 +64,10 @@ def state(handle: Any) -> dict[str, Any]:
     }
 
 
-def used_bytes(handle: Any) -> int:
-    """By anyone: in a container, NVML's process ids are not ours."""
+def memory_bytes(handle: Any) -> tuple[int, int]:
+    """Used and in all. Used by anyone: in a container, NVML's process ids are not ours."""
     memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
-    return int(memory.used) if memory else 0
+    return (int(memory.used), int(memory.total)) if memory else (0, 0)
 
 
 @contextmanager

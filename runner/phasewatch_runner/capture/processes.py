@@ -5,8 +5,8 @@ import signal
 import subprocess
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -34,6 +34,17 @@ def supervise(
     wait: Callable[[subprocess.Popen[bytes], float], object] = subprocess.Popen.wait,
 ) -> int | None:
     """The exit status, or None if the time ran out. All output goes to `log`."""
+    with started(command, folder, env, log) as process, suppress(subprocess.TimeoutExpired):
+        wait(process, timeout)
+        return process.returncode
+    return None
+
+
+@contextmanager
+def started(
+    command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    """On leaving, it is ended with all that it has started."""
     mark = uuid.uuid4().hex
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -46,10 +57,7 @@ def supervise(
             start_new_session=True,
         )
     try:
-        wait(process, timeout)
-        return process.returncode
-    except subprocess.TimeoutExpired:
-        return None
+        yield process
     finally:
         _end_all(process, mark)
 

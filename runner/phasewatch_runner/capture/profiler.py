@@ -25,6 +25,7 @@ from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 
 OUTPUT = "output.log"
+WAITING = "waiting for another job to leave the GPU"
 _NEARLY_FULL_BYTES = 20 * 10**6
 
 
@@ -47,10 +48,17 @@ class Profiler:
 
     def run(self, spec: Spec, checkout: Checkout, traces: Path) -> Result:
         """`traces` is an empty folder. Raises `RunFailed`."""
+        command = checkout.command(spec.settings.command, spec.settings.folder)
+        launch = commands.launch(self.nsys, spec.settings, command, traces)
+        watched = run_to_its_end(spec, checkout, launch, traces, self.say)
+        return self.read(spec, checkout, traces, watched)
+
+    def read(
+        self, spec: Spec, checkout: Checkout, traces: Path, watched: figures.Watched
+    ) -> Result:
+        """What a run has left in `traces`. Raises `RunFailed`."""
         settings, log = spec.settings, traces / OUTPUT
         command = checkout.command(settings.command, settings.folder)
-        launch = commands.launch(self.nsys, settings, command, traces)
-        watched = run_to_its_end(spec, checkout, launch, traces, self.say)
         try:
             result = self._read(spec, traces)
             metrics = figures.memory(watched) | figures.reported(settings.figures, log)
@@ -99,9 +107,8 @@ def run_to_its_end(
     command = checkout.command(settings.command, settings.folder) if is_wrapped else launch.command
     if missing := starting.missing_program(command[0], settings, checkout):
         raise RunFailed("exit", missing)
-    on_wait = partial(say, "waiting for another job to leave the GPU")
     try:
-        with starting.ready(launch, settings, checkout, traces, on_wait) as ready:
+        with starting.ready(launch, settings, checkout, traces, partial(say, WAITING)) as ready:
             watch = Watch(ready.env)
             status = ready.run(log, watch.wait)
             watched = _ranks_reports(traces) if launch.plan else [watch.report()]

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -65,9 +65,25 @@ def ready(
     on_wait: Callable[[], None],
 ) -> Iterator[Ready]:
     """Inside, the GPUs are this run's."""
+    with (
+        gpus_held(settings, checkout, on_wait),
+        prepared(launch, settings, checkout, traces) as run,
+    ):
+        yield run
+
+
+def gpus_held(
+    settings: CaseSettings, checkout: Checkout, on_wait: Callable[[], None]
+) -> AbstractContextManager[None]:
+    return gpus.turn(_environment(settings, checkout), on_wait)
+
+
+@contextmanager
+def prepared(
+    launch: commands.Launch, settings: CaseSettings, checkout: Checkout, traces: Path
+) -> Iterator[Ready]:
     line, env = launch.command, _environment(settings, checkout) | launch.env
     with ExitStack() as stack:
-        stack.enter_context(gpus.turn(env, on_wait))
         if launch.plan:
             (traces / "plan").write_text(launch.plan)
         elif launch.nsys:

@@ -12,7 +12,7 @@ from typing import Any
 
 from phasewatch_runner.capture import gpus
 
-_INTERVAL_S = 0.05
+INTERVAL_S = 0.05
 _PEAK = re.compile(rb"\nVmHWM:\s*(\d+) kB")
 _NSYS_ITSELF = (b"Name:\tnsys", b"Name:\tQdstrmImporter", b"Name:\tCudaGpuInfoDump")
 
@@ -21,15 +21,16 @@ class Watch:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._gpus = list(gpus.visible(env).values())
         self._before = self._state()
-        self._gpu_before = self._gpu_peak = self._gpu_bytes()
-        self._host_peak = 0
+        self._of_others = self._paused_at = self._gpu_bytes()
+        self._host_peak = self._gpu_peak = 0
+        self.fullest = 0.0  # the largest share of a GPU's memory that was in use, by anyone
 
     def _state(self) -> dict[str, Any]:
         load = round(os.getloadavg()[0] / (os.cpu_count() or 1), 2)
         return {"cpu_load": load, "gpus": [gpus.state(gpu) for gpu in self._gpus]}
 
     def _gpu_bytes(self) -> list[int]:
-        return [gpus.used_bytes(gpu) for gpu in self._gpus]
+        return [gpus.memory_bytes(gpu)[0] for gpu in self._gpus]
 
     def wait(self, process: subprocess.Popen[bytes], timeout: float) -> None:
         deadline, ended = time.monotonic() + timeout, threading.Event()
@@ -39,31 +40,42 @@ class Watch:
             ended.set()
 
         threading.Thread(target=reap, daemon=True).start()
-        while not ended.wait(_INTERVAL_S):
+        while not ended.wait(INTERVAL_S):
             if time.monotonic() > deadline:
                 raise subprocess.TimeoutExpired(process.args, timeout)
-            self._host_peak = max([self._host_peak, *map(_peak_bytes, _descendants(process.pid))])
-            self._gpu_peak = list(map(max, self._gpu_peak, self._gpu_bytes()))
+            self.sample(process.pid)
+
+    def sample(self, pid: int) -> None:
+        self._host_peak = max([self._host_peak, *map(_peak_bytes, descendants(pid))])
+        for gpu, others in zip(self._gpus, self._of_others, strict=True):
+            used, total = gpus.memory_bytes(gpu)
+            self._gpu_peak = max(self._gpu_peak, used - others)
+            self.fullest = max(self.fullest, used / max(total, 1))
+
+    def pause(self) -> None:
+        """Until `resume`, what a GPU gains or loses is another process's."""
+        self._paused_at = self._gpu_bytes()
+
+    def resume(self) -> None:
+        figures = zip(self._of_others, self._gpu_bytes(), self._paused_at, strict=True)
+        self._of_others = [others + now - then for others, now, then in figures]
 
     def report(self) -> dict[str, Any]:
-        grown = [
-            peak - before for peak, before in zip(self._gpu_peak, self._gpu_before, strict=True)
-        ]
         return {
             "before": self._before,
             "after": self._state(),
             "host_bytes": self._host_peak,
-            "gpu_bytes": max(grown, default=0),
+            "gpu_bytes": self._gpu_peak,
         }
 
 
-def _descendants(pid: int) -> Iterator[int]:
+def descendants(pid: int) -> Iterator[int]:
     """From the kernel's own lists: psutil would read all of /proc, which the case feels."""
     with suppress(OSError):
         for thread in Path(f"/proc/{pid}/task").iterdir():
             for child in map(int, (thread / "children").read_bytes().split()):
                 yield child
-                yield from _descendants(child)
+                yield from descendants(child)
 
 
 def _peak_bytes(pid: int) -> int:

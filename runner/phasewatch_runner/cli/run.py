@@ -54,6 +54,14 @@ def run(
         bool,
         typer.Option("--self-test", help="Compare the code with itself, to rate this machine."),
     ] = False,
+    lockstep: Annotated[
+        bool | None,
+        typer.Option(
+            "--lockstep/--no-lockstep",
+            help="Keep both sides alive and let them take turns, for a noisy machine.",
+            show_default=False,
+        ),
+    ] = None,
     budget: Annotated[
         float | None,
         typer.Option(
@@ -76,9 +84,11 @@ def run(
         raise PhasewatchError(
             "--self-test compares the code with itself, so it takes no --against."
         )
+    if lockstep and not (against or self_test):
+        raise PhasewatchError("--lockstep needs two sides. Add --against or --self-test.")
     project = sessions.labelled(load(config), testbed)
     specs = sessions.choose(
-        project, command, case or [], tag or [], changed, runs=runs, timeout=timeout
+        project, command, case or [], tag or [], changed, lockstep, runs=runs, timeout=timeout
     )
     if not specs:
         say(f"no case depends on what changed since {changed}, so there is no result")

@@ -59,7 +59,7 @@ def of_command(config: Config, command: Sequence[str], name: str | None) -> Spec
         raise PhasewatchError(f"a case's name is limited to {MAX_LABEL} characters.")
     kept = {
         key: getattr(config.defaults, key)
-        for key in ("timeout", "runs", "warmup", "capture", "env")
+        for key in ("timeout", "runs", "warmup", "lockstep", "capture", "env")
     }
     # Not validated: a word of a command line may be longer, or less UTF-8, than a setting.
     update = kept | {"command": list(command), "folder": str(Path.cwd())}

@@ -70,6 +70,7 @@ class CaseSettings(Settings):
     timeout: Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1e6)] = 3600
     runs: Annotated[Whole, Field(ge=1, le=MAX_RUNS)] = 5
     warmup: Whole = 0
+    lockstep: StrictBool | Label = False  # or the name of the range at which to hand over
     matrix: dict[Label, Annotated[list[Text | float | bool], Field(min_length=1)]] = {}
     tags: list[Label] = []
     paths: list[Name] = []

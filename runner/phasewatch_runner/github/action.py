@@ -109,11 +109,14 @@ class _Action:
         base = placement.base or placement.parent
         # History needs every case at every commit.
         changed = base if inputs.changed and not placement.is_history else None
-        two_sided = not self._has_service or (inputs.interleave and not placement.is_history)
+        asked = inputs.interleave or inputs.lockstep
+        two_sided = not self._has_service or (asked and not placement.is_history)
         against = base if two_sided else None
         if needed := changed or against:
             _fetch(project.folder, needed)
-        specs = sessions.choose(project, None, inputs.cases, inputs.tags, changed, runs=inputs.runs)
+        specs = sessions.choose(
+            project, None, inputs.cases, inputs.tags, changed, inputs.lockstep, runs=inputs.runs
+        )
         if not specs:
             return None
         result, traces = self._folder / "result.json", None

@@ -33,6 +33,7 @@ class Inputs(Model):
     changed: bool = False
     runs: Annotated[int, Field(ge=1, le=MAX_RUNS)] | None = None
     interleave: bool = False
+    lockstep: bool | None = None
     budget: Seconds = 600
     testbed: Label | None = None
     config: Path | None = None

@@ -25,4 +25,4 @@ jobs:
           # With these unset, the base is measured here too, and no service is needed.
           url: ${{ vars.PHASEWATCH_URL }}
           token: ${{ secrets.PHASEWATCH_TOKEN }}
-          # interleave: true # with a service, on a noisy machine: measure the base here all the same
+          interleave: true # with a service too, measure the base here, as lockstep needs

@@ -19,6 +19,7 @@ from phasewatch.timeline.events import ApiCalls, GpuWork, Ranges, Timeline
 from phasewatch.timeline.names import named
 from phasewatch.timeline.process import summarise
 from phasewatch.timeline.rounds import cases_of_rounds, has_rounds
+from phasewatch.timeline.waits import Waits
 
 FORMAT = "Nsight Systems exports (.sqlite)"
 
@@ -59,6 +60,7 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
     ranges, range_names = nvtx.read_ranges(database, strings)
     work, kernel_names = gpu_work.read_work(database, strings)
     calls = api_calls.read_calls(database, strings)
+    waits = Waits(ranges.values(), range_names)
     pids, annotated, rules = sorted(ranges.keys() | work.keys()), bool(ranges), source.policy.names
     warnings = list(facts.diagnostics(database, strings, pids, has_gpu_work=bool(work)))
     backward = sum(int((e.end < e.start).sum()) for e in (*ranges.values(), *work.values()))
@@ -68,10 +70,10 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
     for pid in pids:  # domain and correlation ids mean something only within a process
         timeline = Timeline(
             process=pid,
-            ranges=ranges.pop(pid, Ranges.none()).forward(),
+            ranges=waits.cut(ranges.pop(pid, Ranges.none()).forward()),
             range_names=range_names,
-            calls=calls.pop(pid, ApiCalls.none()),
-            work=work.pop(pid, GpuWork.none()).forward(),
+            calls=waits.cut(calls.pop(pid, ApiCalls.none())),
+            work=waits.cut(work.pop(pid, GpuWork.none()).forward()),
             kernel_names=kernel_names,
             launch_shape=partial(gpu_work.launch_shape, database),
         )
@@ -88,17 +90,23 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
 
     warnings = [*_flaws(annotated, backward, strings), *warnings]
     environment, lifetime = facts.environment(database, strings), facts.lifetime_ns(database)
-    return [_with_facts(case, warnings, environment, lifetime) for case in cases]
+    lifetime = lifetime and max(lifetime - waits.total_ns, 0)
+    return [_with_facts(case, warnings, environment, lifetime, waits.turns) for case in cases]
 
 
 def _with_facts(
-    case: Case, warnings: list[Caveat], environment: dict[str, str], lifetime_ns: int | None
+    case: Case,
+    warnings: list[Caveat],
+    environment: dict[str, str],
+    lifetime_ns: int | None,
+    turns: int,
 ) -> Case:
     runs = [
         run.model_copy(
             update={
                 "warnings": one_of_each([*run.warnings, *warnings]),
                 "lifetime_ns": None if run.iterations else lifetime_ns,
+                "turns": turns or None,
             }
         )
         for run in case.runs

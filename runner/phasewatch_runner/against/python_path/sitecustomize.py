@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 _HEAD = os.environ.get("PHASEWATCH_HEAD", "")
 _BASE = os.environ.get("PHASEWATCH_BASE", "")
+# A longer comment or path moves all arrays on the heap within their cache lines, which can make a
+# phase 30% slower in every run. Moving them at random turns that bias into noise.
+_PADDING = bytearray(100_000 + 16 * (os.urandom(1)[0] % 4))
 
 
 def _in_base(path: str) -> str | None:

@@ -1,0 +1,151 @@
+"""Live trials under real nsys, in lockstep and without: what five runs a side can tell."""
+
+import argparse
+import multiprocessing
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import phasewatch
+from phasewatch.comparison.outcome import Comparison
+from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner import sessions
+from phasewatch_runner.against.looks import settle
+from phasewatch_runner.against.worktree import base_checkout
+from phasewatch_runner.config.loading import load
+from phasewatch_runner.job import Job
+
+_SUBJECTS = Path(__file__).with_name("subjects")
+_COMMANDS = {"C": "./solver", "Python": f"{sys.executable} solver.py"}
+_SLOWED = "limiter"  # the fourth phase of both programs
+
+
+class Change(NamedTuple):
+    work: str
+    min_change: float = 0.02
+
+
+_BASE = Change("100 100 100 100 100")
+_CHANGES = {
+    "harmless": _BASE,
+    "5% in one": Change("100 100 100 105 100"),
+    "2% in one": Change("100 100 100 102 100", 0.01),
+    "5% in all": Change("105 105 105 105 105"),
+}
+
+
+def _checkout(folder: Path, language: str, change: Change, comment: str = "") -> Path:
+    folder.mkdir()
+    (folder / "work").write_text(change.work)
+    (folder / "phasewatch.toml").write_text(
+        f'[cases.solver]\ncommand = "{_COMMANDS[language]}"\n'
+        f"[policy]\nmin_change = {change.min_change}\n"
+    )
+    if language == "C":
+        headers = Nsys.find().program.resolve().parent / "nvtx/include"
+        build = "cc", "-O2", f"-I{headers}", _SUBJECTS / "solver.c", "-lm", "-ldl", "-o", "solver"
+        subprocess.run(build, cwd=folder, check=True)
+    else:
+        source = shutil.copy(_SUBJECTS / "solver.py", folder)
+        Path(source).write_text(f"{Path(source).read_text()}# {comment}\n")
+    return folder
+
+
+def _silent(_: str) -> None:
+    pass
+
+
+def _in_lockstep(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
+    """As `phasewatch run --against --lockstep`, with no budget for more than five pairs."""
+    for change in map(_CHANGES.__getitem__, names):
+        with TemporaryDirectory() as scratch:
+            base = _checkout(Path(scratch, "base"), language, change._replace(work=_BASE.work))
+            head = _checkout(Path(scratch, "head"), language, change, "a few words " * trial)
+            project = load(head / "phasewatch.toml")
+            specs = sessions.choose(project, None, [], [], None, lockstep=True)
+            with sessions.two_sided(project, specs, str(base), (None, None), None, _silent) as job:
+                yield settle(job, 0, False, _silent)
+
+
+def _in_turn(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
+    """Five rounds in random order. To save time, the changes share the base's runs."""
+    with TemporaryDirectory() as scratch, ExitStack() as stack:
+        project = load(_checkout(Path(scratch, "project"), language, _BASE) / "phasewatch.toml")
+        [spec] = sessions.choose(project, None, [], [], None)
+        folders = [_checkout(Path(scratch, "base"), language, _BASE)]
+        for k, name in enumerate(names):
+            comment = "a few words " * trial
+            folders.append(_checkout(Path(scratch, f"no {k}"), language, _CHANGES[name], comment))
+        sides = [stack.enter_context(base_checkout(project, str(f), _silent)) for f in folders]
+        job = Job(project, [spec], sides, _silent)
+        job.measure(spec, spec.settings.runs)
+        base, *heads = map(job.result, sides)
+        for head in heads:
+            yield phasewatch.compare(base, head, policy=head.policy, budget_shares={"solver": 0.5})
+
+
+def _is_right(name: str, comparison: Comparison) -> bool:
+    named = [f.path[-1:] for f in comparison.findings if f.kind == "regression"]
+    if name == "harmless":
+        return comparison.verdict == "unchanged"
+    return bool(named) if name == "5% in all" else named == [(_SLOWED,)]
+
+
+def _score(language: str, lockstep: bool, busy: bool, trials: int) -> None:
+    names = [name for name, change in _CHANGES.items() if not busy or change.min_change == 0.02]
+    seen, started = Counter[str](), time.monotonic()
+    for trial in range(trials):
+        comparisons = list((_in_lockstep if lockstep else _in_turn)(language, names, trial))
+        for name, comparison in zip(names, comparisons, strict=True):
+            [case] = comparison.cases
+            seen[name] += _is_right(name, comparison)
+            seen["false alarms"] += name == "harmless" and comparison.verdict == "regression"
+            is_clear = comparison.verdict in ("unchanged", "improvement")
+            seen["wrong all-clears"] += name != "harmless" and is_clear
+            seen["left lockstep"] += lockstep and case.noise != "lockstep"
+            seen["runs"] += case.head_runs * (2 if lockstep else 1)
+        seen["runs"] += 0 if lockstep else case.base_runs
+    seconds = 2 * (time.monotonic() - started) / seen.pop("runs")
+    print(
+        f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}:",
+        ", ".join(f"{name} {count}" for name, count in seen.items()),
+        f"(of {trials} trials a change); {seconds:.2f} s for two runs",
+        flush=True,
+    )
+
+
+@contextmanager
+def _cores_busy() -> Iterator[None]:
+    spin = [sys.executable, "-c", "while True: pass"]
+    spinners = [subprocess.Popen(spin) for _ in range(multiprocessing.cpu_count())]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--machine", choices=("idle", "busy"))
+    options = parser.parse_args()
+    rows = list(product(_COMMANDS, (True, False)))
+    if options.machine != "busy":
+        for row in rows:
+            _score(*row, False, options.trials)
+    if options.machine != "idle":  # the rows run at once, and add to each other's load
+        with _cores_busy(), multiprocessing.Pool(len(rows)) as pool:
+            pool.starmap(_score, [(*row, True, options.trials) for row in rows])
+
+
+if __name__ == "__main__":
+    main()

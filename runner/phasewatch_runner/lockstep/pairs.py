@@ -1,0 +1,152 @@
+"""One run of each side of a case, in lockstep."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from subprocess import TimeoutExpired
+from typing import Any
+
+from phasewatch.model.case import Case
+from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.result import Result
+from phasewatch_runner.capture import commands, processes, starting
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import OUTPUT, WAITING, Profiler, RunFailed
+from phasewatch_runner.capture.watch import Watch
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.schema import CaseSettings
+from phasewatch_runner.lockstep import turns
+from phasewatch_runner.lockstep.gate import Gate, Unfair, library
+from phasewatch_runner.lockstep.side import Side
+
+_FULL_GPU = 0.9  # beyond it, allocators free their caches and unified memory is paged out
+_CLASH = "as when two copies need one port or file, or do not fit the GPU"
+
+
+class Lockstep:
+    """Which cases take turns, and under which rules."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say, self._rules = say, dict[str, turns.Rules]()
+        self.caveats: dict[str, Caveat] = {}  # for each case that has left lockstep
+
+    def applies_to(self, spec: Spec) -> bool:
+        return bool(spec.settings.lockstep) and spec.name not in self.caveats
+
+    def pair(
+        self,
+        spec: Spec,
+        checkouts: Sequence[Checkout],
+        profiler: Callable[[], Profiler],
+        scratch: Callable[[], AbstractContextManager[str]],
+        keep: Callable[[Path, Checkout], None],
+    ) -> dict[Checkout, Result] | None:
+        """The first checkout begins. None if the sides must run one after the other."""
+        while self.applies_to(spec):
+            name = spec.settings.lockstep if isinstance(spec.settings.lockstep, str) else None
+            rules = self._rules.get(spec.name, turns.Rules(range=name))
+            try:
+                _require_possible(spec.settings)
+                with scratch() as first, scratch() as second:
+                    folders = Path(first), Path(second)
+                    results = _pair(profiler(), spec, checkouts, folders, rules)
+                    for traces, checkout in zip(folders, checkouts, strict=True):
+                        keep(traces, checkout)
+                return dict(zip(checkouts, results, strict=True))
+            except turns.Again as again:
+                self._say(f"{spec.name}: the pair is repeated, since {again}")
+                self._rules[spec.name] = again.rules
+            except Unfair as why:
+                message = f"The sides run one after the other, and not in lockstep, since {why}."
+                self.caveats[spec.name] = Caveat(code=Code.NO_LOCKSTEP, message=message)
+                self._say(f"{spec.name}: {message}")
+        return None
+
+
+def with_figures_of(ordinary: Result, result: Result) -> Result:
+    """`result`, with the metrics of an ordinary run. Each has one run a case."""
+    metrics = {case.name: run.metrics for case in ordinary.cases for run in case.runs}
+
+    def completed(case: Case) -> Case:
+        own = {"metrics": metrics.get(case.name, {})}
+        return case.model_copy(update={"runs": [run.model_copy(update=own) for run in case.runs]})
+
+    return result.model_copy(update={"cases": list(map(completed, result.cases))})
+
+
+def _require_possible(settings: CaseSettings) -> None:
+    if not settings.is_traced:
+        raise Unfair("a case that prints a table has no ranges at which to hand over")
+    if settings.launcher:
+        raise Unfair("its other ranks would go on while one of them waits")
+    library()
+
+
+def _pair(
+    profiler: Profiler,
+    spec: Spec,
+    checkouts: Sequence[Checkout],
+    folders: Sequence[Path],
+    rules: turns.Rules,
+) -> list[Result]:
+    """Any failure is `Unfair`, as only a run alone can show whose it is."""
+    try:
+        watched = _take_turns(profiler, spec, checkouts, folders, rules)
+        # Its own clock has seen the waits, so its figures are of no use.
+        silent = replace(spec, settings=spec.settings.model_copy(update={"figures": {}}))
+        read = partial(profiler.read, silent)
+        with ThreadPoolExecutor() as pool:
+            results = list(pool.map(read, checkouts, folders, ([each] for each in watched)))
+    except TimeoutExpired as error:
+        raise Unfair(f"one side timed out beside the other, {_CLASH}") from error
+    except (RunFailed, OSError) as error:
+        raise Unfair("one side could not be measured beside the other") from error
+    # Only a capture range that holds no turn, or a filter on ranges, leaves no mark.
+    if not all(any(run.turns for case in r.cases for run in case.runs) for r in results):
+        raise Unfair("its trace does not show where the turns end")
+    return results
+
+
+def _take_turns(
+    profiler: Profiler,
+    spec: Spec,
+    checkouts: Sequence[Checkout],
+    folders: Sequence[Path],
+    rules: turns.Rules,
+) -> list[dict[str, Any]]:
+    settings, sides = spec.settings, list[Side]()
+    with ExitStack() as stack:
+        stack.enter_context(
+            starting.gpus_held(settings, checkouts[0], partial(profiler.say, WAITING))
+        )
+        for checkout, traces in zip(checkouts, folders, strict=True):
+            command = checkout.command(settings.command, settings.folder)
+            launch = commands.launch(profiler.nsys, settings, command, traces)
+            ready = stack.enter_context(starting.prepared(launch, settings, checkout, traces))
+            gate, watch = stack.enter_context(closing(Gate())), Watch(ready.env)
+            for other in sides:
+                other.rest()
+            env = gate.environment(ready.env, rules.range)
+            process = stack.enter_context(
+                processes.started(ready.line, ready.folder, env, traces / OUTPUT)
+            )
+            sides.append(side := Side(process, gate, watch, ready.timeout))
+            side.start(rules.freeze, alone=len(sides) == 1)
+            _require_success(sides)
+            if not side.stop:
+                raise Unfair("it opens no range at which to hand over")
+        turns.alternate(sides[0], sides[1], rules)
+        _require_success(sides)
+        first, second = (side.watch.report() for side in sides)
+    if max(side.watch.fullest for side in sides) > _FULL_GPU:
+        raise Unfair("two copies nearly fill the GPU's memory")
+    # The second has seen the first on the GPU, which is no disturbance.
+    return [first, second | {"before": first["before"]}]
+
+
+def _require_success(sides: Sequence[Side]) -> None:
+    if status := next(filter(None, (side.process.returncode for side in sides)), None):
+        raise Unfair(f"one side {processes.how_it_ended(status)} beside the other, {_CLASH}")

@@ -1,0 +1,88 @@
+"""Traces with waits in them, and verdicts on pairs that met one machine. All are simulated."""
+
+import random
+
+import pytest
+
+import phasewatch
+from phasewatch import marks
+from tests.support.cuda import MS, Trace
+from tests.support.results import found, in_turns, measured, on_host, read
+
+PHASES = {"flux": 4, "update": 2, "limit": 1}
+
+
+def interrupted(seed):
+    """The same program for any seed. With one, it waits at random places."""
+    rng, trace = random.Random(seed), Trace()
+    thread = trace.thread()
+
+    def work(ns):
+        thread.work(ns)
+        if seed and rng.random() < 0.3:
+            thread.work(delay := rng.randrange(5 * MS))
+            thread.mark(f"phasewatch: preempted for {delay} ns", thread.now, thread.now)
+        if seed and rng.random() < 0.3:
+            thread.mark(marks.WAIT, thread.now, thread.now + (wait := rng.randrange(50 * MS)))
+            thread.work(wait)
+
+    for _ in range(20):
+        work(MS)
+        with thread.range("step"):
+            work(2 * MS)
+            with thread.range("flux"):
+                thread.kernel("k", 3 * MS)
+                thread.sync()
+                work(MS)
+    trace.add("ANALYSIS_DETAILS", thread.now + MS, 0, thread.now + MS)
+    return read(trace).cases[0]
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_waits_change_no_figure(seed):
+    plain, case = interrupted(0), interrupted(seed)
+    assert case.phases == plain.phases
+    assert (bool(case.runs[0].turns), plain.runs[0].turns) == (True, None)
+    ours, theirs = (c.runs[0].model_dump(exclude={"id", "turns"}) for c in (case, plain))
+    assert ours == theirs
+
+
+def pairs(seed, factor=lambda name, step: 1):
+    """Five pairs on a machine whose speed swings by a third every few steps."""
+    rng, sides = random.Random(seed), ([], [])
+    for _ in range(5):
+        level = rng.lognormvariate(0, 0.2)
+        speeds = [speed for _ in range(20) for speed in [level * rng.lognormvariate(0, 0.3)] * 3]
+        for is_head, runs in enumerate(sides):
+            thread = (trace := Trace()).thread()
+            for step, speed in enumerate(speeds):
+                for name, ms in PHASES.items():
+                    with thread.range(name):
+                        more = factor(name, step) if is_head else 1
+                        thread.work(ms * MS * speed * more * rng.gauss(1, 0.01))
+            runs.append(read(trace))
+    return phasewatch.compare(*(in_turns(phasewatch.merge(runs)) for runs in sides))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_cancel_the_machine(seed):
+    [same] = pairs(seed).cases
+    assert (same.verdict, same.noise, same.ruled_out) == ("unchanged", "lockstep", True)
+    assert same.evidence.df == pytest.approx(4)  # a pair is one observation
+
+    slower = pairs(seed, lambda name, _: 1.04 if name == "update" else 1)
+    assert found(slower) == [("update", "regression", "host")]
+    assert slower.findings[0].change == pytest.approx(0.04, abs=0.005)
+    assert found(pairs(seed, lambda *_: 1.04)) == [("", "regression", "host")]
+
+
+def test_pairs_see_a_slow_call_in_every_tenth_step():
+    slower = pairs(0, lambda name, step: 2 if name == "update" and step % 10 == 9 else 1)
+    assert [finding[:2] for finding in found(slower)] == [("update", "regression")]
+
+
+def test_lockstep_is_recommended_until_it_has_been_tried():
+    sides = [measured(on_host, seed=seed, noise=0.2) for seed in (0, 1)]
+    for results, advised in ((sides, True), (map(in_turns, sides), False)):
+        [case] = phasewatch.compare(*results).cases
+        assert (case.verdict, "--lockstep" in case.reason) == ("inconclusive", advised)

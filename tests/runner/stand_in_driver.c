@@ -1,0 +1,24 @@
+/* A stand-in for libcuda, with one device. It logs "." when queued work is waited for. As in the
+   real one, waiting during a graph capture is an error, and ruins the capture. */
+#include <unistd.h>
+
+static int log_file, queued, capturing, ruined, depth;
+
+void launch(int file) { log_file = file, queued = 1; }
+
+int cuStreamBeginCapture_v2(void) { return capturing = 1, 0; }
+int cuStreamEndCapture(void) { return capturing = 0, ruined ? 901 : 0; }
+int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuCtxGetCurrent(void **context) { return *context = 0, 0; }
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = 1, 0; }
+int cuDevicePrimaryCtxRetain(void **context) { return *context = &queued, 0; }
+int cuDevicePrimaryCtxRelease_v2(void) { return 0; }
+int cuCtxPushCurrent_v2(void) { return depth++, 0; }
+int cuCtxPopCurrent_v2(void) { return depth--, 0; }
+
+int cuCtxSynchronize(void) {
+  if (!depth) return 201;
+  if (capturing) return ruined = 1, 900;
+  if (queued) write(log_file, ".", 1);
+  return queued = 0;
+}

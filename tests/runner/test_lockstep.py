@@ -1,0 +1,221 @@
+"""Lockstep, with a real program under real nsys. The GPU's driver is a stand-in."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import pytest
+
+import phasewatch
+from phasewatch import Policy
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import Profiler
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.schema import CaseSettings
+from phasewatch_runner.lockstep import gate, side
+from phasewatch_runner.lockstep.pairs import Lockstep
+from tests.conftest import need
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def built(nsys, tmp_path_factory):
+    need("cc")
+    folder, headers = (
+        tmp_path_factory.mktemp("built"),
+        nsys.program.resolve().parent / "nvtx/include",
+    )
+    for line in (
+        (HERE / "stepper.c", f"-I{headers}", "-pthread", "-ldl", "-o", "stepper"),
+        (
+            HERE / "stand_in_driver.c",
+            "-shared",
+            "-fPIC",
+            "-Wl,-soname,libcuda.so.1",
+            "-olibcuda.so.1",
+        ),
+    ):
+        subprocess.run(["cc", "-w", *line], cwd=folder, check=True)
+    return folder
+
+
+class Sides:
+    """The folders `a` and `b`, each with the program."""
+
+    def __init__(self, nsys, built, folder):
+        self.nsys, self.log, self.said = nsys, folder / "log", []
+        self.folders = [Path(shutil.copytree(built, folder / letter)) for letter in "ab"]
+        for own in self.folders:
+            (own / "side").write_text(own.name)
+
+    def pair(self, words, **settings):
+        """Each side's case, or None if they cannot take turns."""
+        settings = {"command": ["./stepper", str(self.log), words], "lockstep": True} | settings
+        spec = Spec("c", CaseSettings(capture={"apis": ["nvtx"]}, **settings))
+        found = Lockstep(self.said.append).pair(
+            spec,
+            [Checkout(folder, Policy()) for folder in self.folders],
+            lambda: Profiler(self.nsys, Policy(), self.said.append),
+            TemporaryDirectory,
+            lambda *_: None,
+        )
+        return found and [result.cases[0] for result in found.values()]
+
+    @property
+    def turns(self):
+        return [letter for letter, _ in groupby(re.sub("[^ab]", "", self.log.read_text()))]
+
+    @property
+    def programs(self):
+        found = psutil.process_iter(["cmdline", "name"])
+        own = (p for p in found if p.info["name"] == "stepper")
+        return [p for p in own if str(self.log) in (p.info["cmdline"] or ())]
+
+
+@pytest.fixture
+def sides(nsys, built, tmp_path):
+    return Sides(nsys, built, tmp_path)
+
+
+def test_the_gate_compiles_without_a_warning(tmp_path):
+    need("gcc")
+    warnings = "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-fanalyzer", "-Werror"
+    subprocess.run(["gcc", "-O2", "-c", *warnings, gate.SOURCE], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "lockstep"), [("push/pop", True), ("start/end", "step 1"), ("uneven", True)]
+)
+def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lockstep):
+    base, head = sides.pair(words, lockstep=lockstep)
+    assert len(sides.turns) >= 4
+    assert not sides.said
+    for case, steps in ((base, 40), (head, 60 if words == "uneven" else 40)):
+        [run] = case.runs
+        assert [len(path) for path in case.phases.paths] == [1, 2]
+        assert run.columns.calls == [1, steps]
+        # The first side waits for the other's nsys to start, which takes far longer than this.
+        assert run.columns.self_ns[0] + run.outside_ns < run.columns.self_ns[1] / 2
+
+
+@pytest.mark.parametrize(
+    ("words", "settings", "why"),
+    [
+        ("thread", {}, 'its thread "stepper" goes on while it waits'),
+        ("process", {}, 'its process "stepper" goes on while it waits'),
+        ("clash", {}, "one side exited with status 7 beside the other"),
+        ("blocking clash", {}, "one side stood still"),
+        ("crash", {}, "one side was ended by SIGABRT"),
+        ("hang", {"timeout": 3}, "one side timed out"),
+        ("short", {}, "too few ranges"),
+        ("plain", {"lockstep": "no such range"}, 'too few ranges named "no such range"'),
+        ("plain", {"command": ["true"]}, "it opens no range"),
+        ("plain", {"launcher": "mpiexec", "ranks": 2}, "its other ranks"),
+        ("plain", {"table": True}, "prints a table"),
+    ],
+)
+def test_what_cannot_be_fair_is_refused_in_one_line(sides, monkeypatch, words, settings, why):
+    monkeypatch.setattr(side, "STALL_S", 2 if "blocking" in words else side.STALL_S)
+    assert sides.pair(words, **settings) is None
+    [said] = sides.said
+    assert why in said
+    assert not sides.programs
+
+
+def test_a_thread_that_works_is_stopped_with_its_side(sides):
+    assert sides.pair("spin")
+    assert "its other threads work while it waits" in sides.said[0]
+    log = sides.log.read_text()
+    second_pair = log[[m.start() for m in re.finditer("[ab]", log)][80] :]
+    between_own_steps = re.findall("a([AB]*)(?=a)", second_pair)
+    assert len(between_own_steps) > 20
+    # A stop takes effect within a moment, in which a thread may finish a line.
+    assert sum(between.count("B") for between in between_own_steps) < 10
+
+
+def test_the_gpu_is_drained_before_each_turn_ends_but_never_in_a_capture(sides):
+    assert sides.pair("cuda")
+    assert not sides.said
+    log = sides.log.read_text()
+    assert re.search(r"a\.b.*b\.a", log)
+    # Only a side that has ended leaves the GPU without waiting.
+    assert len(re.findall("ab|ba", log)) <= 1
+
+
+def test_a_capture_that_was_not_seen_is_learned_from(sides):
+    assert sides.pair("cuda static") is None  # nothing is left after the steps that it then spares
+    assert "capture of a CUDA graph" in sides.said[0]
+    assert "too few ranges" in sides.said[1]
+
+
+def test_the_command_judges_pairs_and_takes_printed_figures_from_ordinary_runs(traced, sides):
+    base, traced.folder = sides.folders
+    traced.write(
+        "phasewatch.toml",
+        f"""[cases.c]
+        command = "./stepper {sides.log} plain"
+        figures.gated = {{ pattern = 'gated (\\d)', better = "lower" }}""",
+    )
+    line = "run", "--against", base, "--lockstep", "--runs=3", "--budget=0.01", "--format=json"
+    [case] = json.loads(traced("phasewatch", *line, status=None).stdout)["cases"]
+    assert (case["noise"], case["head_runs"]) == ("lockstep", 3)
+    [stored] = phasewatch.read(traced.folder / "phasewatch-result.json").cases
+    assert [run.metrics["gated"].value for run in stored.runs] == [1, 1, 1]
+
+
+def test_with_no_compiler_the_sides_run_one_after_the_other(traced, sides):
+    base, traced.folder = sides.folders
+    line = "run", "--against", base, "--lockstep", "--runs=1", "--budget=0.01", "--format=json"
+    line += "--", "./stepper", sides.log, "plain"
+    done = traced("phasewatch", *line, CC="no-such-cc", status=None)
+    assert done.stderr.count("the C compiler no-such-cc") == 1
+    assert len(sides.turns) == 2
+    assert "no_lockstep" in [w["code"] for w in json.loads(done.stdout)["cases"][0]["warnings"]]
+
+
+def test_lockstep_needs_two_sides(sh):
+    assert "--against" in sh.error("run", "--lockstep", "--", "true")
+
+
+def test_a_killed_runner_leaves_no_process_stopped(traced, sides):
+    # Only the second pair is endless, since the first shows that its threads must be stopped.
+    script = f'./stepper {sides.log} "spin $(test -e seen && echo endless; touch seen)"'
+    line = (
+        "phasewatch",
+        "run",
+        "--against",
+        sides.folders[0],
+        "--lockstep",
+        "--",
+        "sh",
+        "-c",
+        script,
+    )
+
+    def stopped():
+        return [p for p in sides.programs if p.status() == psutil.STATUS_STOPPED]
+
+    def within_a_minute(condition):
+        deadline = time.monotonic() + 60
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return condition()
+
+    with subprocess.Popen(line, cwd=sides.folders[1], env=traced.env) as runner:
+        try:
+            assert within_a_minute(lambda: len(sides.programs) == 2 and stopped())
+            runner.kill()
+            runner.wait()
+            assert within_a_minute(lambda: not stopped())
+            assert len(sides.programs) == 2  # they were continued, and have not just ended
+        finally:
+            runner.kill()
+            for program in sides.programs:
+                program.kill()
