@@ -139,9 +139,10 @@ def main() -> None:
     parser.add_argument("--machine", choices=("idle", "busy"))
     options = parser.parse_args()
     rows = list(product(_COMMANDS, (True, False)))
-    if options.machine != "busy":
-        for row in rows:
-            _score(*row, False, options.trials)
+    if options.machine != "busy":  # the two programs run at once, so it needs a core for each
+        for lockstep in (True, False):
+            with multiprocessing.Pool(len(_COMMANDS)) as pool:
+                pool.starmap(_score, [(c, lockstep, False, options.trials) for c in _COMMANDS])
     if options.machine != "idle":  # the rows run at once, and add to each other's load
         with _cores_busy(), multiprocessing.Pool(len(rows)) as pool:
             pool.starmap(_score, [(*row, True, options.trials) for row in rows])

@@ -226,3 +226,16 @@ def test_code_that_is_marked_and_made_slower_at_once_is_not_cleared():
     [finding] = change(framed, marked=["set-up"], set_up=200).findings
     assert (finding.path, finding.kind) == (("set-up",), "regression")
     assert finding.delta_ns == pytest.approx(140 * MS, rel=0.05)
+
+
+def test_a_second_quick_call_is_not_taken_for_a_slow_tail():
+    def program(thread, jitter, calls=(4,)):
+        for _ in range(40):
+            for ms in calls:
+                with thread.range("flux"):
+                    thread.work(jitter(ms * MS))
+
+    comparison = compare(
+        measured(program, noise=0.15), measured(program, seed=1, noise=0.15, calls=(4, 0.3))
+    )
+    assert not [finding for finding in comparison.findings if finding.change > 0.15]

@@ -96,5 +96,8 @@ def test_the_examples_that_measure(served, traced):
     run(traced, "docs/running.md", "--phasewatch-output")
     assert len(phasewatch.read(traced.folder / "result.json").cases) == 2
     # The sides are the same code, but this machine's noise is not ours to promise.
-    for page, holding in (("README.md", "--against"), ("docs/running.md", "main -- pytest")):
-        assert "interleaved in one job" in run(traced, page, holding, status=None).stdout
+    for page, holding, design in (
+        ("README.md", "--against", "in lockstep"),
+        ("docs/running.md", "main -- pytest", "interleaved in one job"),
+    ):
+        assert design in " ".join(run(traced, page, holding, status=None).stdout.split())

@@ -38,7 +38,7 @@ def gpu(monkeypatch, tmp_path):
         "DeviceGetTemperature": unsupported,
         "DeviceGetCurrentClocksThrottleReasons": lambda _: following(gpu.throttles),
         "DeviceGetComputeRunningProcesses": lambda _: gpu.processes,
-        "DeviceGetMemoryInfo": lambda _: SimpleNamespace(used=following(gpu.used)),
+        "DeviceGetMemoryInfo": lambda _: SimpleNamespace(used=following(gpu.used), total=80e9),
     }
     for name, answer in answers.items():
         assert hasattr(pynvml, f"nvml{name}")

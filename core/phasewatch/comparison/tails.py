@@ -24,8 +24,11 @@ def slower_or_faster(
     logs = np.log(series.quantiles / series.quantiles[..., :1])
     seen = series.samples[spread, None] * _BEYOND >= 1
     base, head = table.medians(logs.transpose(0, 2, 1))
+    # New calls that are quick lower the typical one, which makes no other call slower.
+    before, after = table.medians(np.log(series.quantiles[..., 0]))
+    own = (before - after)[:, None] * (head - base) < tuning.NEARLY_ALL * (head - base) ** 2
     places, rungs = np.nonzero(
-        seen & wanted[spread, None] & (np.abs(head - base) > tuning.SLOWER_TAIL)
+        seen & own & wanted[spread, None] & (np.abs(head - base) > tuning.SLOWER_TAIL)
     )
     if not len(places):
         return {}

@@ -54,7 +54,7 @@ WEIGHT_SPREAD = 0.25  # the ridge: how far a weight is expected to lie from the 
 REWEIGHTINGS = 2  # of the robust fit; a third changes nothing
 OUTLYING_WINDOW = 3.5  # median residuals at which a window counts half
 CONTROL_MOVED, SMALLEST_MOVE = 0.005, 0.01  # the chance and size at which a control is struck off
-WORTH_ADJUSTING = 0.8  # of the standard error between jobs; a smaller gain may be luck
+WORTH_ADJUSTING = 0.9  # of the standard error between jobs; a smaller gain may be luck
 RIVALS = 4  # controls that are tried as the one that moved
 CLEARLY_BETTER = 6.0  # a difference of squared z: a likelihood ratio of 20
 

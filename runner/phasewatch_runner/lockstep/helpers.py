@@ -87,7 +87,8 @@ class Helpers:
 
     def _refresh(self) -> None:
         """Listing is slow, and needed only if the machine has started a thread since."""
-        if (newest := Path("/proc/loadavg").read_text().split()[-1]) != self._newest:
+        newest = Path("/proc/loadavg").read_text().split()[-1]
+        if newest != self._newest or newest == "0":  # as in some sandboxes
             with suppress(ProcessLookupError):
                 self._newest, self._members = newest, self._processes()
                 self._watched = list(self._tasks())

@@ -14,6 +14,7 @@ from phasewatch_runner.lockstep.side import Side
 SHORTEST_TURN_NS = 10_000_000  # caches refill in a few hundred microseconds
 _OVERHEAD = 0.05  # of a turn: the most that draining the GPU, or handing over, may take
 _FOLLOWING = 3  # times the leader's turn; by then the follower may have no such range
+_FOR_EVER_NS = 2**50
 _FEWEST_TURNS = 3
 _FREE_TIME = 0.01  # of a side's own time
 _IN_CAPTURE = (900, 901)  # CUDA's errors for a call that a graph capture forbids, or has ruined
@@ -75,7 +76,7 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
         raise Unfair(f"it opens too few ranges{named} at which to hand over")
     for side in sides:
         while side.stop:
-            side.take(Turn(ns=2**56, core=core, excuse=usual.excuse), alone=True)
+            side.take(Turn(ns=_FOR_EVER_NS, core=core, excuse=usual.excuse), alone=True)
     if any(side.free_ns > _FREE_TIME * side.own_ns for side in sides):
         why = "its other threads work while it waits, so they will be stopped"
         raise Again(why, replace(rules, freeze=True))
