@@ -90,3 +90,12 @@ def test_two_jobs_take_turns_on_one_gpu_and_not_on_two(monkeypatch, tmp_path):
         assert waiting.wait(30)
         assert not entered.is_set()
     assert entered.wait(30)
+
+
+def test_gpu_memory_that_the_other_side_takes_during_a_wait_is_not_counted(gpu):
+    watch = Watch({})
+    for gigabytes, step in ((3, watch.pause), (9, watch.resume), (10, lambda: watch.sample(0))):
+        gpu.used = [gigabytes * 10**9]
+        step()
+    assert watch.report()["gpu_bytes"] == 3 * 10**9
+    assert watch.fullest == 10 / 80

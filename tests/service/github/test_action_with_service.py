@@ -68,6 +68,11 @@ def test_an_interleaved_pull_request_needs_no_stored_baseline(repo, app, hub, sh
     assert f"against `{base[:7]}`" in comment
     assert "interleaved in one job" in comment
 
+    acting(app, hub, origin, sh.env, lockstep="true")(
+        origin.pull_request(5, "slower"), token=repo.token
+    )
+    assert "not in lockstep, since a case that prints a table" in repo.seen(5, head)[1]
+
     done = act(origin.pull_request(4, "slower", fork="stranger"))
     run = hub.finish_run(4, ".github/workflows/phasewatch.yml", done.artifacts)
     trusted = origin.push(name="workflow_run", workflow_run={"id": run["id"]})
