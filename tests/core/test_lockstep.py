@@ -81,6 +81,13 @@ def test_pairs_see_a_slow_call_in_every_tenth_step():
     assert [finding[:2] for finding in found(slower)] == [("update", "regression")]
 
 
+def test_a_main_phase_that_is_slower_in_every_pair_gets_no_all_clear():
+    by_pair = iter([more for more in (1.015, 1.05, 1.02, 1.045, 1.03) for _ in range(60)])
+    comparison = pairs(0, lambda name, _: next(by_pair) if name == "limit" else 1)
+    assert comparison.verdict == "inconclusive"
+    assert [miss.path for miss in comparison.cases[0].near_misses] == [("limit",)]
+
+
 def test_lockstep_is_recommended_until_it_has_been_tried():
     sides = [measured(on_host, seed=seed, noise=0.2) for seed in (0, 1)]
     for results, advised in ((sides, True), (map(in_turns, sides), False)):

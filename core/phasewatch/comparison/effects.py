@@ -101,8 +101,10 @@ class Effects:
         # Then the typical call may still prove a change, and the whole time gives its size.
         confirmed = sure_typical & (whole.p < tuning.CONFIRMED) & (whole.shift * typical.shift > 0)
         # A main phase is a near miss sooner, if it may be as much slower as an all-clear denies.
+        # Lockstep is asked to see far less, and its few pairs make a near miss hard to reach.
+        denied = 0 if self._table.design.lockstep else tuning.RULED_OUT
         suspect = series.main & (self.estimates.p < tuning.CONFIRMED)
-        suspect &= ratio(self.estimates.shift + self.estimates.margin()) >= tuning.RULED_OUT
+        suspect &= ratio(self.estimates.shift + self.estimates.margin()) >= denied
         for k in np.flatnonzero(notable | ~series.always).tolist():
             if k not in found:
                 controls = adjuster.controls_of(k, bool(by_typical[k]))
