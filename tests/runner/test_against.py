@@ -6,6 +6,7 @@ import pytest
 
 import phasewatch
 from phasewatch import Policy
+from phasewatch.model.result import Against, Commit
 from phasewatch_runner.against import looks
 from phasewatch_runner.against.worktree import Elsewhere
 from phasewatch_runner.config.cases import Spec
@@ -143,5 +144,6 @@ def test_lockstep_stops_early_only_where_a_small_slowdown_is_ruled_out():
     job = SimulatedJob(lockstep=True, runs=5, calm=0.001, clear=0.012, wild=0.3)
     comparison = looks.settle(job, 600, compare_unlike=False, say=print)
     assert job.rounds == {"calm": 3, "clear": 5, "wild": 20}
-    assert job.budget_shares == {"calm": 0.1, "clear": 0.8, "wild": 0.05}
+    assert job.budget_shares == {"calm": 0.1, "clear": 0.7, "wild": 0.1}
+    Against(commit=Commit(sha="a"), cases=job.result(0).cases, budget_shares=job.budget_shares)
     assert [case.verdict for case in comparison.cases] == ["unchanged", "unchanged", "inconclusive"]

@@ -12,8 +12,8 @@ from phasewatch_runner.job import Job
 
 # At each look: how many times the case's own number of runs, and the share of the budget.
 _LOOKS = ((1, 0.5), (2, 0.25), (4, 0.25))
-_LOOKS_IN_LOCKSTEP = ((1, 0.8), (2, 0.05), (4, 0.05))  # which seldom needs more runs
-_EARLY = 0.1  # for its looks before the case's own number of runs
+# Lockstep seldom needs more runs, so all its other looks get the least that a result may carry.
+_SMALL_SHARE = 0.1
 
 
 def settle(
@@ -54,11 +54,12 @@ def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
 
 def _next_look(job: Job, spec: Spec) -> tuple[int, float] | None:
     """Its number of runs, and its share of the budget."""
-    runs, in_lockstep = spec.settings.runs, job.is_in_lockstep(spec)
-    early = [n for k in range(runs.bit_length()) if in_lockstep and (n := FEW_RUNS << k) < runs]
-    looks = [(n, _EARLY / len(early)) for n in early]
-    for factor, share in _LOOKS_IN_LOCKSTEP if in_lockstep else _LOOKS:
-        looks.append((min(factor * runs, MAX_RUNS), share))
+    runs = spec.settings.runs
+    looks = [(min(factor * runs, MAX_RUNS), share) for factor, share in _LOOKS]
+    if job.is_in_lockstep(spec):
+        sizes = {n for n in (FEW_RUNS, runs // 2) if FEW_RUNS <= n < runs} | {n for n, _ in looks}
+        most = round(1 - _SMALL_SHARE * (len(sizes) - 1), 2)
+        looks = [(n, most if n == runs else _SMALL_SHARE) for n in sorted(sizes)]
     return next((look for look in looks if look[0] > job.rounds_done(spec)), None)
 
 
