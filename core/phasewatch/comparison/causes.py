@@ -62,7 +62,9 @@ class Clues:
 
 
 def _uneven_ranks(clues: Clues) -> list[Fact]:
-    return [ranks.imbalance(clues.table, clues.effect.row)] if clues.effect.uneven else []
+    table, effect = clues.table, clues.effect
+    uneven = effect.uneven or (effect.delta > 0 and ranks.looks_more_uneven(table, effect.row))
+    return [ranks.imbalance(table, effect.row)] if uneven else []
 
 
 def _unmarked(clues: Clues) -> list[Fact]:

@@ -51,6 +51,17 @@ def more_uneven(series: Series, alpha: Floats) -> tuple[dict[int, Effect], Float
     return found, alpha - own
 
 
+def looks_more_uneven(table: Table, row: int) -> bool:
+    """For a phase that is known to be slower. That only explains a finding, so it needs less."""
+    busiest = table.column("busiest_ns")[row]
+    if table.head.ranks == 1 or not (busiest[: table.design.runs] > 0).all():
+        return False
+    [mean], busiest = _mean_rank(table, np.array([row])), np.where(busiest > 0, busiest, np.nan)
+    both = table.design.difference(np.log([busiest / mean, busiest]))
+    least = np.maximum(tuning.MORE_UNEVEN, both.shift[1] * (1 - tuning.NEARLY_ALL))
+    return bool(both.p[0] < tuning.CONFIRMED and both.shift.min() >= least)
+
+
 def imbalance(table: Table, row: int) -> Fact:
     """The busiest rank's time over the mean one's, on both sides, and which rank that now is."""
     [mean] = _mean_rank(table, np.array([row]))
