@@ -36,6 +36,8 @@ static void *spin(void *unused) {
   return unused;
 }
 
+static void *idle(void *unused) { return pause(), unused; }
+
 int main(int argc, char **argv) {
   pthread_t thread;
   cpu_set_t before, after;
@@ -48,6 +50,7 @@ int main(int argc, char **argv) {
   if (is("thread")) pthread_create(&thread, NULL, prefetch, NULL);
   if (is("process") && !fork()) _exit(prefetch(NULL) != NULL);
   if (is("spin")) pthread_create(&thread, NULL, spin, NULL);
+  if (is("idle")) pthread_create(&thread, NULL, idle, NULL);
   void *cuda = is("cuda") ? dlopen("./libcuda.so.1", RTLD_NOW) : NULL;
   /* As a shared runtime is called, or a static one, which no library can stand in front of. */
   void *scope = is("static") ? cuda : RTLD_DEFAULT;

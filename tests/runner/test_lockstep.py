@@ -109,6 +109,7 @@ def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lock
     ("words", "settings", "why"),
     [
         ("thread", {}, 'its thread "stepper" goes on while it waits'),
+        ("spin thread", {}, 'its thread "stepper" goes on while it waits'),
         ("process", {}, 'its process "stepper" goes on while it waits'),
         ("clash", {}, "one side exited with status 7 beside the other"),
         ("blocking clash", {}, "one side stood still"),
@@ -128,12 +129,14 @@ def test_what_cannot_be_fair_is_refused_in_one_line(sides, monkeypatch, words, s
     assert not sides.programs
 
 
-def test_a_thread_that_works_is_stopped_with_its_side(sides):
-    assert sides.pair("spin")
-    assert "its other threads work while it waits" in sides.said[0]
+@pytest.mark.parametrize(("words", "repeats"), [("spin", 0), ("spin idle", 1)])
+def test_a_thread_that_works_is_stopped_with_its_side(sides, words, repeats):
+    # A thread that sleeps has to be watched for one pair first, since it could be a prefetcher.
+    assert sides.pair(words)
+    assert ["other threads work while it waits" in said for said in sides.said] == [True] * repeats
     log = sides.log.read_text()
-    second_pair = log[[m.start() for m in re.finditer("[ab]", log)][80] :]
-    between_own_steps = re.findall("a([AB]*)(?=a)", second_pair)
+    last_pair = log[[m.start() for m in re.finditer("[ab]", log)][-80] :]
+    between_own_steps = re.findall("a([AB]*)(?=a)", last_pair)
     assert len(between_own_steps) > 20
     # A stop takes effect within a moment, in which a thread may finish a line.
     assert sum(between.count("B") for between in between_own_steps) < 10
@@ -186,7 +189,7 @@ def test_lockstep_needs_two_sides(sh):
 @pytest.mark.stress
 def test_a_killed_runner_leaves_no_process_stopped(traced, sides):
     # Only the second pair is endless, since the first shows that its threads must be stopped.
-    script = f'./stepper {sides.log} "spin $(test -e seen && echo endless; touch seen)"'
+    script = f'./stepper {sides.log} "spin idle $(test -e seen && echo endless; touch seen)"'
     line = (
         "phasewatch",
         "run",

@@ -46,6 +46,11 @@ class Helpers:
         """The side begins to wait."""
         self._before = self._threads()
 
+    def can_all_be_frozen(self) -> bool:
+        """Whether, as the wait began, each was running. None then has a sleep that would go on."""
+        running = [thread.is_running for thread in self._before.values()]
+        return bool(running) and all(running) and self._is_one_group()
+
     def resume(self) -> int:
         """The CPU time that they used meanwhile. Raises `Unfair` if one woke up."""
         after = self._threads()
@@ -81,9 +86,15 @@ class Helpers:
                 os.sched_yield()
 
     def require_one_group(self) -> None:
-        with suppress(ProcessLookupError):
-            if len({os.getpgid(pid) for pid in self._members}) > 1:
-                raise Unfair("it starts processes that leave its group, and cannot be stopped")
+        if not self._is_one_group():
+            raise Unfair("it starts processes that leave its group, and cannot be stopped")
+
+    def _is_one_group(self) -> bool:
+        groups = set()
+        for pid in self._members:
+            with suppress(ProcessLookupError):
+                groups.add(os.getpgid(pid))
+        return len(groups) <= 1
 
     def _refresh(self) -> None:
         """Listing is slow, and needed only if the machine has started a thread since."""

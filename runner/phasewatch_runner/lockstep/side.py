@@ -59,6 +59,9 @@ class Side:
             self.watch.pause()
             if not self._is_frozen:
                 self._helpers.rest()
+                if self._helpers.can_all_be_frozen():
+                    self._freeze(self.stop)
+                    self._await_stop(freeze=True, alone=False)
             elif self.turns.bit_count() <= 1:  # now and then, as it is slow
                 self._helpers.require_one_group()
 
@@ -93,11 +96,15 @@ class Side:
             self._helpers = Helpers(self._pid, stop.thread)
         if self._is_frozen:
             self._helpers.await_frozen()
-        elif freeze:  # a new process has not been told yet. It sits this turn out, and freezes
-            self._gate.grant(Turn(stop.name, stop.times, freeze=True))
-            self._is_frozen = True
+        elif freeze:  # a new process has not been told yet
+            self._freeze(stop)
             return
         self.stop = stop
+
+    def _freeze(self, stop: Stop) -> None:
+        """Grants a turn that is over already, so it reports the same stop again, and freezes."""
+        self._gate.grant(Turn(stop.name, stop.times, freeze=True))
+        self._is_frozen = True
 
     def _cpu_s(self) -> float:
         used = 0.0
