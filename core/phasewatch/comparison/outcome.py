@@ -179,8 +179,8 @@ class Finding(Change):
     members: list[PhasePath] = Field(default_factory=list, exclude=True)
     evidence: Evidence | None = None
     metric: MetricChange | None = None  # for a figure that is not a time
-    old_path: PhasePath | None = None
-    base_runs_ns: list[float] = Field(default_factory=list)
+    old_path: PhasePath | None = None  # before a rename
+    base_runs_ns: list[float] = Field(default_factory=list)  # each run, as measured
     head_runs_ns: list[float] = Field(default_factory=list)
     kernels: list[KernelChange] = Field(default_factory=list)
     functions: list[FunctionChange] = Field(default_factory=list)  # the largest first
@@ -257,14 +257,15 @@ class CaseComparison(Model):
     head_runs: int = 0
     history: int = 0
     ranks: int = 1  # phases are summed over them, and the total is not
-    noise: Noise | None = None
+    noise: Noise | None = None  # how it was estimated
     total: Change = Change()  # from the first event to the last, less start-up
     evidence: Evidence | None = None  # of the total
     # The total's change is that of the findings for one rank, less `overlap_ns`, and a remainder.
     overlap_ns: float = 0  # of the findings' change: it runs beside other work, and costs no time
     unexplained_ns: float | None = None
     silenced_ns: float = 0  # of the remainder: what the policy's rules keep quiet
-    newly_marked_ns: float = 0  # old code that only the head's ranges reach; in both totals
+    # Old code that only the head's ranges reach, or if negative the baseline's. In both totals.
+    newly_marked_ns: float = 0
     near_misses: list[Finding] = []  # they look changed, with too little evidence
     cleared: float | None = None  # no main phase moved against the others by more, at 95%
     cleared_others: bool = False  # that leaves out main phases with a finding or a near miss
@@ -272,7 +273,7 @@ class CaseComparison(Model):
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases
-    runs_needed: int | None = None
+    runs_needed: int | None = None  # more runs a side that would settle an inconclusive case
     phases: list[PhaseRow] = []
     metrics: list[MetricChange] = []
     doubts: list[Fact] = Field([], exclude=True)

@@ -67,17 +67,17 @@ class Failure(Model):
 class Case(Model):
     name: Label
     suite: Label | None = None  # the case of phasewatch.toml that yielded this one among others
-    source: Label = "nsys"
+    source: Label = "nsys"  # the reader
     flat: bool | None = None  # the source does not say which phase lies in which
     ranks: Annotated[int, Field(ge=1, lt=2**31)] = 1
     fingerprint: dict[Label, Name] = {}
-    environment: dict[Label, Name] = {}
+    environment: dict[Label, Name] = {}  # the driver, nsys, its flags and the toolchain
     failure: Failure | None = None
     phases: PhaseTable = PhaseTable()
     kernels: Annotated[list[Name], Field(fail_fast=True)] = []
     runs: Annotated[list[Run], Field(max_length=MAX_RUNS, fail_fast=True)] = []
-    moment: Moment | None = None  # of the middle run
-    profile: Profile | None = None
+    moment: Moment | None = None  # a typical step of the middle run
+    profile: Profile | None = None  # its stack samples
 
     @property
     def warnings(self) -> list[Caveat]:

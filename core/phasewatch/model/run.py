@@ -202,8 +202,8 @@ class MetricChange(Model):
 
 
 class Run(Model):
-    id: Label
-    job: Label | None = None
+    id: Label  # a hash of its content, which keeps it from being counted twice
+    job: Label | None = None  # the job that made it, and in which of its rounds
     round: Count | None = None
     turns: Count | None = None  # in lockstep: how many waits were cut out of its times
     helpers: Count | None = None  # processes that are no ranks, such as a data loader's
@@ -219,6 +219,7 @@ class Run(Model):
     lost_launches: Amount | None = None  # kernel launches for which the trace holds no GPU work
     gpu: GpuTotals | None = None
     columns: Columns
+    # Of the `DETAILED_PHASES` heaviest phases: their kernels, and how their calls are spread.
     details: Annotated[list[Detail], Field(fail_fast=True)] = []
     extras: Annotated[list[Extra], Field(fail_fast=True)] | None = None
     metrics: Annotated[dict[Label, Metric], Field(max_length=100)] = {}

@@ -32,12 +32,12 @@ class Outcome(Model):
     summary: str = ""
     good: Commit
     bad: Commit
-    case: str | None = None
+    case: str | None = None  # this and `phase` are what was followed
     phase: PhasePath | None = None
     slowdowns: list[Slowdown] = []
     others: list[Finding] = []  # slower at the ends too, and not followed
-    skipped: list[Skipped] = []
+    skipped: list[Skipped] = []  # commits that could not be measured
     left_out: list[str] = []  # cases that could not be compared at the ends
     built: int = 0  # commits, by this start
     stopped: str | None = None  # why it is unfinished. The same command goes on with it
-    ends: Comparison | None = None
+    ends: Comparison | None = None  # of `bad` against `good`

@@ -1,7 +1,8 @@
 """Turns by the clock, for a program that has no ranges: each side is stopped while the other runs.
 
 That is fair only to a program that computes all the time. Sleeping, reading and a GPU all go on
-while it is stopped.
+while it is stopped. If both sides use one thread, their CPU times are compared, and otherwise the
+lengths of their turns.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The tree that Julia's TimerOutputs.jl prints."""
+"""The tree that Julia's TimerOutputs.jl prints. It rounds counts from 1,000 up."""
 
 import re
 
