@@ -7,7 +7,6 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,12 +15,9 @@ from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.caveats import Code
-from phasewatch.model.merge import merge, merge_cases
 from phasewatch.model.profile import Profile
 from phasewatch.model.result import Against, Result
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch.readers.runs import numbered, warned
-from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building, leftovers
 from phasewatch_runner.against.provenance import ForeignCode, Provenance
 from phasewatch_runner.capture import commands, keeping, lifetime, printed, secrets, starting
@@ -31,25 +27,13 @@ from phasewatch_runner.capture.profiler import Profiler, RunFailed, Unmarked
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject
 from phasewatch_runner.config.schema import CaseSettings
-from phasewatch_runner.github.step import run_page
 from phasewatch_runner.lockstep.gate import NoRange
-from phasewatch_runner.lockstep.pairs import Lockstep, with_figures_of
-
-_INTERRUPTED = Failure(kind="interrupted", message="The job was interrupted before its first run.")
+from phasewatch_runner.lockstep.pairs import Lockstep
+from phasewatch_runner.records import Circumstances, Record
 
 
 class _StartAgain(Exception):
     """A case is measured in another way from now on, so its runs so far are void."""
-
-
-@dataclass
-class _Record:
-    """What one case has yielded on one checkout."""
-
-    results: list[Result] = field(default_factory=list)
-    failure: Failure | None = None
-    fingerprint: dict[str, str] = field(default_factory=dict)
-    repeats: int = 0
 
 
 class Job:
@@ -63,7 +47,8 @@ class Job:
     ) -> None:
         self.project, self.specs, self.checkouts = project, specs, checkouts
         self.budget_shares: dict[str, float] = {}  # by case, for whoever looks more than once
-        self.profiles: dict[tuple[Checkout, str], Profile] = {}  # by case, for whoever explains
+        # By case, for whoever explains.
+        self.profiles: dict[Checkout, dict[str, Profile]] = defaultdict(dict)
         self._unmarked = set[str]()  # those that are timed as a whole
         self._kept: dict[tuple[Checkout, str, int], str] = {}  # the trace of a round
         self.say, self._keep = say, keep_traces
@@ -71,7 +56,7 @@ class Job:
         leftovers.clear(project, say)
         self._provenance: dict[str, Provenance] = defaultdict(lambda: Provenance(checkouts))
         self.id = uuid.uuid4().hex[:12]
-        self._records: dict[tuple[Checkout, str], _Record] = defaultdict(_Record)
+        self._records: dict[tuple[Checkout, str], Record] = defaultdict(Record)
         self._lockstep = Lockstep(say)
         self._builder = building.Builder(say)
         self._toolchain = building.toolchain(project)
@@ -191,10 +176,9 @@ class Job:
         found = []
 
         def add(spec: Spec, checkout: Checkout) -> None:
-            result = pair[checkout]
-            if spec.settings.figures:  # a program's own clock sees the waits
-                result = with_figures_of(self._profile(spec, checkout, None), result)
-            found.append(f"{checkout.label} {self._add(spec, checkout, result, number)}")
+            ordinary = self._profile(spec, checkout, None) if spec.settings.figures else None
+            added = self._add(spec, checkout, pair[checkout], number, ordinary)
+            found.append(f"{checkout.label} {added}")
 
         for checkout in self.checkouts:
             self._attempt(spec, checkout, add)
@@ -230,14 +214,29 @@ class Job:
             self._lockstep.give_up(spec, "it opens no range of its own at which to hand over")
             return None
 
-    def _add(self, spec: Spec, checkout: Checkout, result: Result, number: int) -> str:
+    def _add(
+        self,
+        spec: Spec,
+        checkout: Checkout,
+        result: Result,
+        number: int,
+        ordinary: Result | None = None,
+    ) -> str:
         """Records a run, and says in a few words what it holds."""
-        record = self._records[checkout, spec.name]
-        kept = self._kept.get((checkout, spec.name, number))
-        cases = [_linked(self._stamped(case, spec, record, number), kept) for case in result.cases]
-        result = result.model_copy(update={"cases": cases})
-        merge([*record.results[:1], result])  # refuses a run that is unlike the first
-        record.results.append(result)
+        record, cases = self._records[checkout, spec.name], result.cases
+        is_unmarked = spec.name in self._unmarked
+        known = Circumstances(
+            case=spec.name,
+            job=self.id,
+            round=number,
+            fingerprint=record.fingerprint | (lifetime.FINGERPRINT if is_unmarked else {}),
+            tools=self._tools(spec),
+            is_table=not is_unmarked and not spec.settings.is_traced,
+            no_lockstep=self._lockstep.caveats.get(spec.name),
+            kept_trace=self._kept.get((checkout, spec.name, number)),
+            ordinary=ordinary,
+        )
+        record.add(result, known)
         total = sum(run.total_ns or 0 for run in cases[0].runs)
         found = words.duration(total) if total else words.plural(len(cases[0].phases.name), "phase")
         return words.plural(len(cases), "case") if len(cases) > 1 else found
@@ -279,43 +278,14 @@ class Job:
         except PhasewatchError as error:
             self.say(f"warning: {error}")
 
-    def _stamped(self, case: Case, spec: Spec, record: _Record, number: int) -> Case:
-        tools = self._toolchain
-        fingerprint = record.fingerprint
-        if spec.name in self._unmarked:
-            fingerprint = fingerprint | lifetime.FINGERPRINT
-        elif spec.settings.is_traced:
-            flags = " ".join(commands.nsys_flags(self.profiler.nsys, spec.settings))[:2000]
-            tools = {"nsys": self.profiler.nsys.version, "capture": flags, **tools}
-        else:
-            case = numbered(case, (self.id, number))
-        if caveat := self._lockstep.caveats.get(spec.name):
-            case = warned(case, [caveat])
-        return case.model_copy(
-            update={
-                "name": spec.name if case.name == DEFAULT_CASE else case.name,
-                "suite": None if case.name in (DEFAULT_CASE, spec.name) else spec.name,
-                "fingerprint": fingerprint,
-                "environment": case.environment | tools,
-                "runs": [r.model_copy(update={"job": self.id, "round": number}) for r in case.runs],
-            }
-        )
+    def _tools(self, spec: Spec) -> dict[str, str]:
+        if not self.is_traced(spec):
+            return self._toolchain
+        flags = " ".join(commands.nsys_flags(self.profiler.nsys, spec.settings))[:2000]
+        return {"nsys": self.profiler.nsys.version, "capture": flags, **self._toolchain}
 
     def cases(self, spec: Spec, checkout: Checkout) -> list[Case]:
-        record = self._records[checkout, spec.name]
-        if record.failure or not record.results:
-            return [Case(name=spec.name, failure=record.failure or _INTERRUPTED)]
-        by_name = defaultdict(list)
-        for case in (case for result in record.results for case in result.cases):
-            by_name[case.name].append(case)
-        # A test that failed in one run has failed.
-        merged = (
-            next((c for c in own if c.failure), None) or merge_cases(own)
-            for own in by_name.values()
-        )
-        return [
-            c.model_copy(update={"profile": self.profiles.get((checkout, c.name))}) for c in merged
-        ]
+        return self._records[checkout, spec.name].cases(spec.name, self.profiles.get(checkout, {}))
 
     def result(self, checkout: Checkout, against: Against | None = None) -> Result:
         """All that has been measured so far. The testbed is the traces', if there are any."""
@@ -357,15 +327,6 @@ def launch_of(nsys: Nsys | None, settings: CaseSettings, traces: Path) -> comman
 
 def _title(spec: Spec, checkout: Checkout) -> str:
     return f"{spec.name} ({checkout.label})" if checkout.label else spec.name
-
-
-def _linked(case: Case, trace: str | None) -> Case:
-    """With its step pointing to the trace that was kept of it."""
-    if not trace or not case.moment:
-        return case
-    page = run_page()
-    moment = case.moment.model_copy(update={"trace": trace, "url": page and f"{page}#artifacts"})
-    return case.model_copy(update={"moment": moment})
 
 
 def _was_disturbed(result: Result) -> bool:

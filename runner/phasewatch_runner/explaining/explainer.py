@@ -71,7 +71,7 @@ def _explain(job: Job, spec: Spec, findings: Sequence[Finding] | None) -> None:
             profile = side.profile(case, _phases(own, case, cases[job.checkouts[-1]]))
             if side is sides[-1]:
                 profile = side.with_changes(profile, sides[0] if sides[1:] else None)
-            job.profiles[side.checkout, case.name] = profile
+            job.profiles[side.checkout][case.name] = profile
 
 
 def _phases(

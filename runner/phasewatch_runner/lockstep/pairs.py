@@ -9,7 +9,6 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import Any
 
-from phasewatch.model.case import Case
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
 from phasewatch_runner.capture import commands, processes, starting
@@ -75,17 +74,6 @@ class Lockstep:
         message = f"The sides run one after the other, and not in lockstep, since {why}."
         self.caveats[spec.name] = Caveat(code=Code.NO_LOCKSTEP, message=message)
         self._say(f"{spec.name}: {message}")
-
-
-def with_figures_of(ordinary: Result, result: Result) -> Result:
-    """`result`, with the metrics of an ordinary run. Each has one run a case."""
-    metrics = {case.name: run.metrics for case in ordinary.cases for run in case.runs}
-
-    def completed(case: Case) -> Case:
-        own = {"metrics": metrics.get(case.name, {})}
-        return case.model_copy(update={"runs": [run.model_copy(update=own) for run in case.runs]})
-
-    return result.model_copy(update={"cases": list(map(completed, result.cases))})
 
 
 def _require_possible(settings: CaseSettings, by_clock: bool) -> None:
