@@ -147,3 +147,20 @@ def test_lockstep_stops_early_only_where_a_small_slowdown_is_ruled_out():
     assert job.budget_shares == {"calm": 0.1, "clear": 0.7, "wild": 0.1}
     Against(commit=Commit(sha="a"), cases=job.result(0).cases, budget_shares=job.budget_shares)
     assert [case.verdict for case in comparison.cases] == ["unchanged", "unchanged", "inconclusive"]
+
+
+class SlowerJob(SimulatedJob):
+    """The head's `limit` is 5% slower, and each process has its own speed in each phase."""
+
+    def result(self, side):
+        def program(thread, jitter):
+            phases = {"flux": 4, "update": 2, "limit": 1 + 0.05 * side}
+            on_host(thread, float, steps=10, **{name: jitter(ms) for name, ms in phases.items()})
+
+        return in_turns(measured(program, self.rounds["x"], f"{side} 3", self.noise["x"]).only("x"))
+
+
+@pytest.mark.parametrize(("budget_s", "verdict"), [(0, "unchanged"), (600, "regression")])
+def test_an_all_clear_in_lockstep_gets_more_pairs_while_a_phase_leans_slower(budget_s, verdict):
+    job = SlowerJob(lockstep=True, runs=5, x=0.025)
+    assert looks.settle(job, budget_s, False, print, explain=False).verdict == verdict

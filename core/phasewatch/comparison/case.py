@@ -82,6 +82,7 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
         detectable=trial and float(ratio(trial.estimate.detectable(trial.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         ruled_out=verdict.slowdown_ruled_out(effects),
+        leans_slower=design.noise == "lockstep" and verdict.leans_slower(effects),
         runs_needed=next(
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None
         ),

@@ -42,17 +42,33 @@ def decide(
 
 def slowdown_ruled_out(effects: Effects) -> bool:
     """Whether neither the total nor a main phase can be slower by its `min_change`."""
-    if not effects.total:
-        return False
-    series, main = effects.series, np.flatnonzero(effects.series.main).tolist()
-    tests = [(Trial.of(effects.total).estimate, effects.limits.of(ROOT))]
-    tests += [
-        (effects.estimates[k], effects.limits.of(int(series.row[k]), series.part[k])) for k in main
-    ]
-    return all(
-        limits.mute or estimate.shift + estimate.margin() < math.log1p(limits.min_change)
-        for estimate, limits in tests
+    return bool(effects.total) and all(
+        estimate.shift + estimate.margin() < math.log1p(min_change)
+        for estimate, _, min_change in _main_tests(effects)
     )
+
+
+def leans_slower(effects: Effects) -> bool:
+    """Whether the total or a main phase was measured as notably slower, perhaps by chance.
+
+    A sure rise does not count, as more runs would add nothing to it.
+    """
+    return any(
+        estimate.shift >= math.log1p(tuning.LOOKS_LARGE * min_change)
+        and not estimate.significant(alpha)
+        for estimate, alpha, min_change in _main_tests(effects)
+    )
+
+
+def _main_tests(effects: Effects) -> Iterator[tuple[Estimates, float, float]]:
+    """The estimate, alpha and `min_change` of the total and each main phase, unless it is muted."""
+    series = effects.series
+    if effects.total and not (limits := effects.limits.of(ROOT)).mute:
+        trial = Trial.of(effects.total)
+        yield trial.estimate, trial.alpha, limits.min_change
+    for k in np.flatnonzero(series.main).tolist():
+        if not (limits := effects.limits.of(int(series.row[k]), series.part[k])).mute:
+            yield effects.estimates[k], float(effects.alpha[k]), limits.min_change
 
 
 def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:

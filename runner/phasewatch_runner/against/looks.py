@@ -56,10 +56,10 @@ def settle(
 
 
 def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
-    """Stopping before the runs that were asked for takes more than the usual all-clear."""
-    is_early = case.head_runs < spec.settings.runs and case.noise == "lockstep"
-    is_clear = case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT)
-    return case.verdict == Verdict.INCONCLUSIVE or (is_early and is_clear and not case.ruled_out)
+    """In lockstep, stopping takes more than the usual all-clear, and stopping early still more."""
+    if case.noise == "lockstep" and case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+        return not case.ruled_out if case.head_runs < spec.settings.runs else case.leans_slower
+    return case.verdict == Verdict.INCONCLUSIVE
 
 
 def _next_look(job: Job, spec: Spec) -> tuple[int, float] | None:
