@@ -270,7 +270,8 @@ class CaseComparison(Model):
     cleared: float | None = None  # no main phase moved against the others by more, at 95%
     cleared_others: bool = False  # that leaves out main phases with a finding or a near miss
     ruled_out: bool = False  # neither the total nor a main phase is slower by `min_change`, at 95%
-    leans_slower: bool = False  # in lockstep: one of them may be, by its estimate alone
+    # Only in lockstep: the total or a main phase was measured as slower, perhaps by chance.
+    leans_slower: bool = False
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases
