@@ -2,9 +2,9 @@
    real one, waiting during a graph capture is an error, and ruins the capture. */
 #include <unistd.h>
 
-static int log_file, queued, capturing, ruined, depth;
+static int log_file, queued, capturing, ruined, depth, queued_us;
 
-void launch(int file) { log_file = file, queued = 1; }
+void launch(int file, int us) { log_file = file, queued = 1, queued_us += us; }
 
 int cuStreamBeginCapture_v2(void) { return capturing = 1, 0; }
 int cuStreamEndCapture(void) { return capturing = 0, ruined ? 901 : 0; }
@@ -19,6 +19,7 @@ int cuCtxPopCurrent_v2(void) { return depth--, 0; }
 int cuCtxSynchronize(void) {
   if (!depth) return 201;
   if (capturing) return ruined = 1, 900;
+  if (queued_us) usleep(queued_us);
   if (queued) write(log_file, ".", 1);
-  return queued = 0;
+  return queued = queued_us = 0;
 }

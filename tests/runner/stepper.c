@@ -69,7 +69,7 @@ int main(int argc, char **argv) {
     if (is("thread") || is("process")) read(items[0], &item, 1);
     work(3);
     write(log_file, &side, 1);
-    if (cuda) ((void (*)(int, char))dlsym(cuda, "launch"))(log_file, side);
+    if (cuda) ((void (*)(int, int))dlsym(cuda, "launch"))(log_file, is("queue") ? 100000 : 0);
     if (is("start/end")) nvtxRangeEnd(id); else nvtxRangePop();
   }
   nvtxRangePop();

@@ -116,6 +116,7 @@ def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lock
         ("crash", {}, "one side was ended by SIGABRT"),
         ("hang", {"timeout": 3}, "one side timed out"),
         ("short", {}, "too few ranges"),
+        ("cuda queue", {}, "of GPU work ahead"),
         ("plain", {"lockstep": "no such range"}, 'too few ranges named "no such range"'),
         ("plain", {"launcher": "mpiexec", "ranks": 2}, "its other ranks"),
         ("plain", {"table": True}, "prints a table"),

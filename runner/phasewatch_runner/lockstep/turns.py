@@ -8,6 +8,7 @@ ever far ahead.
 import time
 from dataclasses import dataclass, replace
 
+from phasewatch import words
 from phasewatch_runner.lockstep.gate import Turn, Unfair
 from phasewatch_runner.lockstep.side import Side
 
@@ -41,6 +42,7 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
     """From their first ranges, until both have ended or one has failed."""
     sides, length, core = (leader, follower), SHORTEST_TURN_NS, 0
     usual = Turn(not_before=rules.not_before, freeze=rules.freeze)
+    started, drains = time.monotonic_ns(), [0]
 
     def take(side: Side, other: Side, turn: Turn) -> None:
         nonlocal core, length
@@ -58,6 +60,7 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
         overhead = time.monotonic_ns() - began - (side.own_ns - before)
         wanted = max(stop.drain_ns / _OVERHEAD, min(overhead / _OVERHEAD, 1.1 * length))
         core, length = stop.core, round(max(wanted, 0.9 * length, SHORTEST_TURN_NS))
+        drains.append(stop.drain_ns)
 
     while leader.stop and follower.stop:
         # A thread may wait for a core because of its own program's threads, which is no excuse.
@@ -72,11 +75,20 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
     if any(side.process.returncode for side in sides):
         return
     if min(side.turns for side in sides) < _FEWEST_TURNS:
-        named = f' named "{rules.range}"' if rules.range else ""
-        raise Unfair(f"it opens too few ranges{named} at which to hand over")
+        raise Unfair(_why_few_turns(rules, max(drains), (time.monotonic_ns() - started) / 2))
     for side in sides:
         while side.stop:
             side.take(Turn(ns=_FOR_EVER_NS, core=core, excuse=usual.excuse), alone=True)
     if any(side.free_ns > _FREE_TIME * side.own_ns for side in sides):
         why = "its other threads work while it waits, so they will be stopped"
         raise Again(why, replace(rules, freeze=True))
+
+
+def _why_few_turns(rules: Rules, drain_ns: int, run_ns: float) -> str:
+    if (turn_ns := drain_ns / _OVERHEAD) * _FEWEST_TURNS > run_ns:
+        return (
+            f"it queues {words.duration(drain_ns)} of GPU work ahead, and so needs turns of "
+            f"{words.duration(turn_ns)}, for which it ends too soon"
+        )
+    named = f' named "{rules.range}"' if rules.range else ""
+    return f"it opens too few ranges{named} at which to hand over"
