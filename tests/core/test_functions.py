@@ -73,6 +73,19 @@ def test_nothing_is_named_that_the_samples_cannot_tell_from_noise():
     assert "single out no function" in silent.warnings[0].message
 
 
+@pytest.mark.parametrize(
+    ("head", "named"),
+    [
+        ({"limit:25": 2.7, "main:5": 2.3, "riemann:35": 5}, ["limit", "main"]),
+        ({"limit:25": 3.3, "main:5": 3.7, "riemann:35": 3}, ["limit"]),
+    ],
+)
+def test_an_untouched_function_is_named_only_for_what_the_touched_ones_leave(head, named):
+    base = {"limit:25": 1.5, "main:5": 1.5, "riemann:35": 5}
+    [finding] = explained(head, [(24, 1, 24, 1)], base=base, samples=20_000).findings
+    assert [function.name for function in finding.functions] == named
+
+
 def test_lines_are_matched_across_the_diff():
     base = {"limit:25": 3, "limit:26": 1}
     comparison = explained({"limit:27": 3, "limit:28": 2}, [(21, 0, 21, 2)], base=base)

@@ -153,7 +153,7 @@ class Sampled:
 
     def functions(self, delta: float) -> list[FunctionChange]:
         """By their own time, in which that of the libraries that they call counts."""
-        own, found = self._own, self._beyond_noise(self._own, delta)
+        own, found = self._own, self._within_the_change(self._beyond_noise(self._own, delta), delta)
         changes = [self._change(own, k, own_time=True) for k in found[:_MOST_FUNCTIONS]]
         if found and own.delta[found[0]] >= tuning.MOST * delta:
             return changes
@@ -169,6 +169,17 @@ class Sampled:
             return changes
         lead = self._change(whole, min(callers, key=lambda k: whole.head[k]), own_time=False)
         return [lead, *(c for c in changes if (c.name, c.file) != (lead.name, lead.file))]
+
+    def _within_the_change(self, found: list[int], delta: float) -> list[int]:
+        """Where touched functions account for most of `delta`, the others must fit in the rest.
+
+        Sampled runs do not take turns, so a busy moment can swell any function, such as imports.
+        """
+        own = self._own
+        touched = [k for k in found if self._diff.touches(self._functions[own.keys[k]])]
+        if (rest := delta - own.delta[touched].sum()) > tuning.MOST * delta:
+            return found
+        return [k for k in found if k in touched or rest >= tuning.MOST * own.delta[k]]
 
     def _change(self, tally: _SampledTimes[Identity], k: int, own_time: bool) -> FunctionChange:
         identity = tally.keys[k]
