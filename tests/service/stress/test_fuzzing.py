@@ -61,7 +61,7 @@ def scrambled(data, rng, share):
         return {k: v if k in fixed else scrambled(v, rng, share) for k, v in data.items()}
     if isinstance(data, list):
         return [scrambled(each, rng, share) for each in data]
-    odd = isinstance(data, int | float) and rng.random() < share
+    odd = type(data) in (int, float) and rng.random() < share
     return rng.choice([0, 0, 1, 2**62]) if odd else data
 
 
@@ -73,6 +73,7 @@ def test_absurd_figures_in_a_valid_result_break_nothing(database_url, engine, gi
         github.repository = project.name
         for number in range(120):
             data = scrambled(real, rng, rng.choice([0, 0.01, 0.1, 1]))
+            data["cases"][0]["moment"]["ns"] |= 1  # the schema forbids 0 here
             runs = data["cases"][0]["runs"] = data["cases"][0]["runs"][: rng.choice([1, 2, 5])]
             unmeasured = rng.sample(sorted(runs[0]["columns"]), rng.choice([0, 0, 3, 15]))
             for run in runs:
