@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from pathlib import Path
@@ -43,7 +42,7 @@ def _streams(change: str) -> Edit:
     return Edit(_STREAMS, f'changes.count("{change}")', "true")
 
 
-EDITS = {
+_EDITS = {
     "heat-harmless": Edit(_HEAT, "// A phase lasts", "// Each phase lasts"),
     "heat-sweeps": Edit(_HEAT, "sweep < sweeps", "sweep < 2 * sweeps"),
     "heat-tail": Edit(_HEAT, "(old, next, sweeps)", "(old, next, step % 5 ? sweeps : 2)"),
@@ -60,18 +59,14 @@ EDITS = {
 }
 
 
-def commit(folder: Path) -> None:
-    git = "git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "A change"]):
-        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
-
-
-def check_out(program: Program, folder: Path) -> Path:
+def _check_out(program: Program, folder: Path) -> Path:
     """Makes a repository of the program, and gives the path of its source there."""
     source = Path(shutil.copy(program.source, folder))
     (folder / "phasewatch.toml").write_text(f"[cases.{source.stem}]\n{program.settings}\n")
     (folder / ".gitignore").write_text("program\n")
-    commit(folder)
+    git = "git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "The base"]):
+        subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)
     return source
 
 
@@ -79,7 +74,7 @@ def _trial(name: str, edit: Edit, options: list[str], kept: Path) -> str:
     """Leaves the log, the comparison and both results in `kept`, and gives a line about them."""
     kept.mkdir(parents=True)
     with TemporaryDirectory() as scratch, (kept / "log").open("w") as log:
-        source = check_out(edit.program, Path(scratch))
+        source = _check_out(edit.program, Path(scratch))
         before, after = source.read_text().split(edit.old)
         source.write_text(before + edit.new + after)
         files = f"--base-output={kept / 'base.json'}", f"--output={kept / 'head.json'}"
@@ -109,21 +104,21 @@ def _described(finding: Finding) -> str:
     )
 
 
-def main(edits: Mapping[str, Edit] = EDITS) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options, such as --lockstep, go to `phasewatch run`."
     )
-    parser.add_argument("--edits", nargs="+", default=["*"], help=f"patterns for {list(edits)}")
+    parser.add_argument("--edits", nargs="+", default=["*"], help=f"patterns for {list(_EDITS)}")
     parser.add_argument("--trials", type=int, default=1, help="of each edit")
     parser.add_argument("--jobs", type=int, default=1, help="trials that queue for the GPU at once")
     parser.add_argument("--keep", type=Path, help="a folder for the logs and the results")
     own, options = parser.parse_known_args()
-    names = [name for name in edits if any(fnmatch(name, pattern) for pattern in own.edits)]
+    names = [name for name in _EDITS if any(fnmatch(name, pattern) for pattern in own.edits)]
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(own.jobs) as pool:
         kept = Path(own.keep or scratch).absolute()
         for number in range(own.trials):
             for name in names:
-                trial = pool.submit(_trial, name, edits[name], options, kept / f"{name}-{number}")
+                trial = pool.submit(_trial, name, _EDITS[name], options, kept / f"{name}-{number}")
                 trial.add_done_callback(lambda done: print(done.result(), flush=True))
 
 
