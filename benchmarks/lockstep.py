@@ -63,16 +63,22 @@ def _silent(_: str) -> None:
     pass
 
 
+@contextmanager
+def _job(language: str, change: Change, lockstep: bool, comment: str = "") -> Iterator[Job]:
+    with TemporaryDirectory() as scratch:
+        base = _checkout(Path(scratch, "base"), language, change._replace(work=_BASE.work))
+        head = _checkout(Path(scratch, "head"), language, change, comment)
+        project = load(head / "phasewatch.toml")
+        specs = sessions.choose(project, None, [], [], None, lockstep=lockstep)
+        with sessions.two_sided(project, specs, str(base), (None, None), None, _silent) as job:
+            yield job
+
+
 def _in_lockstep(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
     """As `phasewatch run --against --lockstep`, with no budget for more than five pairs."""
     for change in map(_CHANGES.__getitem__, names):
-        with TemporaryDirectory() as scratch:
-            base = _checkout(Path(scratch, "base"), language, change._replace(work=_BASE.work))
-            head = _checkout(Path(scratch, "head"), language, change, "a few words " * trial)
-            project = load(head / "phasewatch.toml")
-            specs = sessions.choose(project, None, [], [], None, lockstep=True)
-            with sessions.two_sided(project, specs, str(base), (None, None), None, _silent) as job:
-                yield settle(job, 0, False, _silent, explain=False)
+        with _job(language, change, True, "a few words " * trial) as job:
+            yield settle(job, 0, False, _silent, explain=False)
 
 
 def _in_turn(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
@@ -101,7 +107,7 @@ def _is_right(name: str, comparison: Comparison) -> bool:
 
 def _score(language: str, lockstep: bool, busy: bool, trials: int) -> None:
     names = [name for name, change in _CHANGES.items() if not busy or change.min_change == 0.02]
-    seen, started = Counter[str](), time.monotonic()
+    seen = Counter[str]()
     for trial in range(trials):
         comparisons = list((_in_lockstep if lockstep else _in_turn)(language, names, trial))
         for name, comparison in zip(names, comparisons, strict=True):
@@ -111,15 +117,24 @@ def _score(language: str, lockstep: bool, busy: bool, trials: int) -> None:
             is_clear = comparison.verdict in ("unchanged", "improvement")
             seen["wrong all-clears"] += name != "harmless" and is_clear
             seen["left lockstep"] += lockstep and case.noise != "lockstep"
-            seen["runs"] += case.head_runs * (2 if lockstep else 1)
-        seen["runs"] += 0 if lockstep else case.base_runs
-    seconds = 2 * (time.monotonic() - started) / seen.pop("runs")
     print(
         f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}:",
         ", ".join(f"{name} {count}" for name, count in seen.items()),
-        f"(of {trials} trials a change); {seconds:.2f} s for two runs",
+        f"(of {trials} trials a change)",
         flush=True,
     )
+
+
+def _cost(language: str, rounds: int) -> None:
+    """A pair and two ordinary runs, in turn, so that both meet the same machine."""
+    with _job(language, _BASE, True) as paired, _job(language, _BASE, False) as ordinary:
+        seconds = dict.fromkeys((paired, ordinary), 0.0)
+        for done, job in product(range(rounds), seconds):
+            started = time.monotonic()
+            job.measure(job.specs[0], done + 1)
+            seconds[job] += time.monotonic() - started
+        assert paired.is_in_lockstep(paired.specs[0])
+    print(f"{language}: a pair takes {seconds[paired] / seconds[ordinary]:.2f} times two runs")
 
 
 @contextmanager
@@ -140,6 +155,8 @@ def main() -> None:
     options = parser.parse_args()
     rows = list(product(_COMMANDS, (True, False)))
     if options.machine != "busy":  # the two programs run at once, so it needs a core for each
+        for language in _COMMANDS:
+            _cost(language, options.trials)
         for lockstep in (True, False):
             with multiprocessing.Pool(len(_COMMANDS)) as pool:
                 pool.starmap(_score, [(c, lockstep, False, options.trials) for c in _COMMANDS])

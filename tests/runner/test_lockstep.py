@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import time
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +19,7 @@ from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
-from phasewatch_runner.lockstep import gate, side
+from phasewatch_runner.lockstep import gate, layout, side
 from phasewatch_runner.lockstep.pairs import Lockstep
 from tests.conftest import need
 
@@ -55,7 +56,7 @@ class Sides:
         for own in self.folders:
             (own / "side").write_text(own.name)
 
-    def pair(self, words, **settings):
+    def pair(self, words, by_clock=False, **settings):
         """Each side's case, or None if they cannot take turns."""
         settings = {"command": ["./stepper", str(self.log), words], "lockstep": True} | settings
         spec = Spec("c", CaseSettings(capture={"apis": ["nvtx"]}, **settings))
@@ -65,6 +66,7 @@ class Sides:
             lambda: Profiler(self.nsys, Policy(), self.said.append),
             TemporaryDirectory,
             lambda *_: None,
+            by_clock,
         )
         return found and [result.cases[0] for result in found.values()]
 
@@ -156,6 +158,55 @@ def test_a_capture_that_was_not_seen_is_learned_from(sides):
     assert sides.pair("cuda static") is None  # nothing is left after the steps that it then spares
     assert "capture of a CUDA graph" in sides.said[0]
     assert "too few ranges" in sides.said[1]
+
+
+TELLS_ITS_LAYOUT = """
+import json, subprocess, sys, time, nvtx
+child = subprocess.check_output(["cat", "/proc/self/personality"], text=True)
+small, large = object(), bytes(10_000)
+with open(sys.argv[1], "a") as log:
+    print(json.dumps([int(child, 16), hash("a"), id(large) >> 20, id(small) >> 20]), file=log)
+for _ in range(30):
+    with nvtx.annotate("step"):
+        end = time.thread_time() + 0.005
+        while time.thread_time() < end:
+            pass
+"""
+
+
+@pytest.mark.parametrize("by_clock", [False, True])
+def test_two_pythons_share_a_layout_that_the_next_pair_does_not(sides, monkeypatch, by_clock):
+    need("setarch")
+    if subprocess.run(["setarch", "-R", "true"], check=False).returncode:
+        pytest.skip("this system keeps its addresses random")
+    own = Path("/proc/thread-self/personality")
+    usual, command = own.read_text(), [sys.executable, "-c", TELLS_ITS_LAYOUT, str(sides.log)]
+    for seed in (123_456_789, 987_654_321):
+        monkeypatch.setattr(layout, "draw", lambda _, seed=seed: seed)
+        sides.pair("", by_clock, command=command)
+    known = 4 if by_clock else 3  # nsys's threads race for places among the mappings
+    lines = sides.log.read_text().splitlines()
+    first, second, third, fourth = (json.loads(line)[:known] for line in lines)
+    assert (first, third) == (second, fourth)
+    assert all(one != other for one, other in zip(first[1:], third[1:], strict=True))
+    # Neither the programs that Python starts nor the runner's later ones lose the kernel's.
+    assert first[0] == int(usual, 16)
+    assert own.read_text() == usual
+
+
+@pytest.mark.parametrize(
+    ("command", "is_python"),
+    [
+        ("/opt/env/bin/python3.12 train.py", True),
+        ("pytest --phasewatch", True),
+        ("uv run python", True),
+        ("./solver python", False),
+        ("python-like", False),
+    ],
+)
+def test_only_python_gets_a_layout(command, is_python):
+    need("cc")
+    assert (layout.draw(command.split()) is not None) == is_python
 
 
 def test_the_command_judges_pairs_and_takes_printed_figures_from_ordinary_runs(traced, sides):

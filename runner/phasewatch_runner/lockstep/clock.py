@@ -23,6 +23,7 @@ from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import OUTPUT, WAITING, Profiler
 from phasewatch_runner.capture.watch import Watch, descendants
 from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.lockstep import layout
 from phasewatch_runner.lockstep.gate import Unfair
 
 _TURN_S = 0.01
@@ -125,6 +126,7 @@ def pair(
 ) -> list[Result]:
     """Raises `Unfair`, `TimeoutExpired` and `OSError`."""
     settings, sides = spec.settings, list[_Side]()
+    seed = layout.draw(settings.command)
     with ExitStack() as stack:
         stack.enter_context(
             starting.gpus_held(settings, checkouts[0], partial(profiler.say, WAITING))
@@ -142,9 +144,10 @@ def pair(
             launch = lifetime.launch(settings, checkout)
             ready = stack.enter_context(starting.prepared(launch, settings, checkout, folder))
             watch = Watch(ready.env, with_root=True)
-            process = stack.enter_context(
-                processes.started(ready.line, ready.folder, ready.env, folder / OUTPUT)
-            )
+            with layout.applied(seed, ready.env) as env:
+                process = stack.enter_context(
+                    processes.started(ready.line, ready.folder, env, folder / OUTPUT)
+                )
             sides.append(side := stack.enter_context(closing(_Side(process, watch, ready.timeout))))
             keeper.stdin.write(b"%d\n" % process.pid)
             side.end_turn(_TURN_S)

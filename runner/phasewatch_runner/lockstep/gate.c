@@ -15,6 +15,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -381,10 +383,24 @@ static void in_forked_child(void) {
   runner = -1;
 }
 
+/* Takes Python's addresses from the pair's seed, and not from the kernel. layout.py says why. */
+static void place(const char *seed) {
+  enum { PAGE = 4096, HEAP_PAGES = 8191, BLOCK = 63 * PAGE, BLOCKS = 1021 };
+  unsigned long draw = strtoul(seed, NULL, 10);
+  sbrk((intptr_t)(draw % HEAP_PAGES * PAGE));
+  for (unsigned long left = draw % BLOCKS; left; left--) /* one large block would leave the gaps */
+    mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  /* The programs that it starts get the kernel's again. */
+  personality((unsigned)(personality(0xffffffff) & ~ADDR_NO_RANDOMIZE));
+  unsetenv("PHASEWATCH_GATE_SEED");
+}
+
 /* nsys sets its variable again at every exec, so this is preloaded to redirect it from inside. */
 __attribute__((constructor)) static void step_in_front(void) {
   const char *path = getenv("NVTX_INJECTION64_PATH"), *name = getenv("PHASEWATCH_GATE_RANGE");
+  const char *seed = getenv("PHASEWATCH_GATE_SEED");
   Dl_info self;
+  if (seed && Py_Initialize) place(seed);
   if (!path || !dladdr(&nsys, &self)) return;
   if (strcmp(path, self.dli_fname)) setenv("PHASEWATCH_GATE_BEHIND", path, 1);
   if (!(path = getenv("PHASEWATCH_GATE_BEHIND")) || !(behind = strdup(path))) return;

@@ -81,6 +81,12 @@ def library() -> Path:
     return built
 
 
+def preloaded(env: dict[str, str]) -> dict[str, str]:
+    """With the library first in `LD_PRELOAD`, and only once."""
+    paths = dict.fromkeys([str(library()), *env.get("LD_PRELOAD", "").split(":")])
+    return env | {"LD_PRELOAD": ":".join(filter(None, paths))}
+
+
 class Gate:
     """Where one side's program reports. It connects when it opens its first range."""
 
@@ -92,8 +98,7 @@ class Gate:
         self.connection: socket.socket | None = None
 
     def environment(self, env: dict[str, str], range_name: str | None) -> dict[str, str]:
-        preloaded = ":".join(filter(None, [str(library()), env.get("LD_PRELOAD")]))
-        env = env | {"LD_PRELOAD": preloaded, "PHASEWATCH_GATE": self._address}
+        env = preloaded(env) | {"PHASEWATCH_GATE": self._address}
         return env | ({"PHASEWATCH_GATE_RANGE": range_name} if range_name else {})
 
     def accept(self) -> int:

@@ -17,7 +17,7 @@ from phasewatch_runner.capture.profiler import OUTPUT, WAITING, Profiler, RunFai
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
-from phasewatch_runner.lockstep import clock, turns
+from phasewatch_runner.lockstep import clock, layout, turns
 from phasewatch_runner.lockstep.gate import Gate, NoRange, Unfair, library
 from phasewatch_runner.lockstep.side import Side
 
@@ -120,6 +120,7 @@ def _take_turns(
     rules: turns.Rules,
 ) -> list[dict[str, Any]]:
     settings, sides = spec.settings, list[Side]()
+    seed = layout.draw(settings.command)
     with ExitStack() as stack:
         stack.enter_context(
             starting.gpus_held(settings, checkouts[0], partial(profiler.say, WAITING))
@@ -131,10 +132,10 @@ def _take_turns(
             gate, watch = stack.enter_context(closing(Gate())), Watch(ready.env)
             for other in sides:
                 other.rest()
-            env = gate.environment(ready.env, rules.range)
-            process = stack.enter_context(
-                processes.started(ready.line, ready.folder, env, traces / OUTPUT)
-            )
+            with layout.applied(seed, gate.environment(ready.env, rules.range)) as env:
+                process = stack.enter_context(
+                    processes.started(ready.line, ready.folder, env, traces / OUTPUT)
+                )
             sides.append(side := Side(process, gate, watch, ready.timeout))
             side.start(rules.freeze, alone=len(sides) == 1)
             _require_success(sides)
