@@ -40,6 +40,8 @@ class Side:
             self.free_ns += 0 if self._is_frozen else self._helpers.resume()
             self.watch.resume()
         self._is_resting, self._is_frozen, before = False, bool(turn.freeze), self.stop
+        if before and self._helpers and not self.turns:  # start-up's threads say nothing of it
+            self._others_ns = self._helpers.cpu_ns() - before.cpu_ns
         self._gate.grant(turn)
         self._await_stop(bool(turn.freeze), alone)
         if self.stop and self.stop != before:

@@ -13,6 +13,7 @@ from phasewatch_runner.lockstep.gate import Turn, Unfair
 from phasewatch_runner.lockstep.side import Side
 
 SHORTEST_TURN_NS = 10_000_000  # caches refill in a few hundred microseconds
+_FIRST_TURN_NS = 1_000_000  # short, as preemption is excused only once a turn has shown one thread
 _OVERHEAD = 0.05  # of a turn: the most that draining the GPU, or handing over, may take
 _FOLLOWING = 3  # times the leader's turn; by then the follower may have no such range
 _FOR_EVER_NS = 2**50
@@ -40,7 +41,7 @@ class Again(Exception):
 
 def alternate(leader: Side, follower: Side, rules: Rules) -> None:
     """From their first ranges, until both have ended or one has failed."""
-    sides, length, core = (leader, follower), SHORTEST_TURN_NS, 0
+    sides, length, core = (leader, follower), _FIRST_TURN_NS, 0
     usual = Turn(not_before=rules.not_before, freeze=rules.freeze)
     started, drains = time.monotonic_ns(), [0]
 
