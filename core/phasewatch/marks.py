@@ -12,6 +12,13 @@ _LONGEST_CASE = 250
 # Lockstep's own, in the default domain. The second follows the time that it speaks of.
 WAIT = "phasewatch: the other side's turn"
 PREEMPTED = re.compile(r"phasewatch: preempted for (\d{1,15}) ns")
+# The variable that names a folder in which the two sides' harnesses can agree on their rounds.
+PAIR_FOLDER = "PHASEWATCH_PAIR_FOLDER"
+
+
+def round_of(case: str) -> str:
+    """Around any round. In lockstep, the case's name lets one side follow the other to it."""
+    return f"{ROUND} {words.clip_uniquely(case, _LONGEST_CASE)}"
 
 
 def timed(case: str, iterations: int) -> str:

@@ -59,7 +59,7 @@ class Sides:
     def pair(self, words, by_clock=False, **settings):
         """Each side's case, or None if they cannot take turns."""
         settings = {"command": ["./stepper", str(self.log), words], "lockstep": True} | settings
-        spec = Spec("c", CaseSettings(capture={"apis": ["nvtx"]}, **settings))
+        spec = Spec("c", CaseSettings(**{"capture": {"apis": ["nvtx"]}} | settings))
         found = Lockstep(self.said.append).pair(
             spec,
             [Checkout(folder, Policy()) for folder in self.folders],
@@ -120,6 +120,7 @@ def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lock
         ("short", {}, "too few ranges"),
         ("cuda queue", {}, "of GPU work ahead"),
         ("plain", {"lockstep": "no such range"}, 'too few ranges named "no such range"'),
+        ("plain", {"capture": {"range": "absent"}}, 'the other (The capture range "absent" never'),
         ("plain", {"launcher": "mpiexec", "ranks": 2}, "its other ranks"),
         ("plain", {"table": True}, "prints a table"),
     ],

@@ -5,6 +5,7 @@ import pytest
 
 import phasewatch
 from phasewatch.reports.overview import case_overview
+from phasewatch_runner.pytest_plugin.calibration import agreed
 from tests.conftest import ROOT, need
 
 SUITE = """
@@ -89,6 +90,35 @@ def test_only_timed_rounds_count_and_figures_are_per_iteration(traced):
         phases = [(phase["path"], phase["calls"]) for phase in shown["phases"]]
         assert phases == [(["work"], 1)] * (name != "test_no_ranges")
         assert (shown["runs"], 4e6 <= shown["total_ns"] < 1e8) == (2, True)
+
+
+def test_in_lockstep_both_sides_do_the_same_rounds(traced):
+    need("cc")
+    suite = (
+        "import pytest\n"
+        "@pytest.mark.parametrize('name', 'ab')\n"
+        "def test_sum(benchmark, name): benchmark(sum, range({}))"
+    )
+    traced.write("base/test_suite.py", suite.format(20_000))
+    traced.write("head/test_suite.py", suite.format(40_000))
+    traced.folder /= "head"
+    line = "run", "--against=../base", "--lockstep", "--runs=1", "--budget=0.01", "-o", "r.json"
+    line += "--base-output=b.json", "--", "pytest", "--phasewatch", "--benchmark-max-time=0.1"
+    traced("phasewatch", *line, status=None)
+    base, head = (phasewatch.read(traced.folder / file).cases for file in ("b.json", "r.json"))
+    assert [bool(case.runs[0].turns) for case in head] == [True, True]
+    assert [c.runs[0].iterations for c in head] == [c.runs[0].iterations for c in base]
+
+
+def test_calibration_follows_the_first_side_unless_this_one_is_far_slower(tmp_path):
+    def calibrated(*seconds, case="a", calls=1):
+        left = iter(seconds)
+        return agreed(lambda _: next(left), case, str(tmp_path))(range(calls))
+
+    assert calibrated(0.03, 1e-05, 2e-05) == 1e-05  # the first round met a wait
+    assert calibrated(0.03, 3e-05, 3e-05) == 1e-05
+    assert calibrated(5.0) == 5.0
+    assert calibrated(*[3e-05] * 3, case="b/c") == calibrated(*[3e-05] * 3, calls=2) == 3e-05
 
 
 def test_a_suite_without_benchmarks_is_not_a_pass(traced):

@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from subprocess import TimeoutExpired
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from phasewatch import marks, words
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
 from phasewatch_runner.capture import commands, processes, starting
@@ -105,7 +107,9 @@ def _pair(
     except TimeoutExpired as error:
         raise Unfair(f"one side timed out beside the other, {_CLASH}") from error
     except (RunFailed, OSError) as error:
-        raise Unfair("one side could not be measured beside the other") from error
+        cause = error.failure.message if isinstance(error, RunFailed) else str(error)
+        said = words.clip(cause.rstrip("."), 300)
+        raise Unfair(f"one side could not be measured beside the other ({said})") from error
     # Only a capture range that holds no turn, or a filter on ranges, leaves no mark.
     if not all(any(run.turns for case in r.cases for run in case.runs) for r in results):
         raise Unfair("its trace does not show where the turns end")
@@ -125,6 +129,7 @@ def _take_turns(
         stack.enter_context(
             starting.gpus_held(settings, checkouts[0], partial(profiler.say, WAITING))
         )
+        shared = {marks.PAIR_FOLDER: stack.enter_context(TemporaryDirectory(dir=folders[0]))}
         for checkout, traces in zip(checkouts, folders, strict=True):
             command = checkout.command(settings.command, settings.folder)
             launch = commands.launch(profiler.nsys, settings, command, traces)
@@ -132,7 +137,7 @@ def _take_turns(
             gate, watch = stack.enter_context(closing(Gate())), Watch(ready.env)
             for other in sides:
                 other.rest()
-            with layout.applied(seed, gate.environment(ready.env, rules.range)) as env:
+            with layout.applied(seed, gate.environment(ready.env | shared, rules.range)) as env:
                 process = stack.enter_context(
                     processes.started(ready.line, ready.folder, env, traces / OUTPUT)
                 )

@@ -1,9 +1,10 @@
 """Inside a run: marking pytest-benchmark's timed rounds in the trace.
 
-`phasewatch.timeline.rounds` reads the marks. The fixture has no hooks, so two of its private
+`phasewatch.timeline.rounds` reads the marks. The fixture has no hooks, so three of its private
 methods are wrapped.
 """
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ import nvtx
 import pytest
 
 from phasewatch import marks
+from phasewatch_runner.pytest_plugin.calibration import agreed
 from phasewatch_runner.pytest_plugin.cuda import synchronise
 
 
@@ -38,9 +40,12 @@ class Marking:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Function) -> None:
         fixture: Any = item.funcargs["benchmark"]
-        make_runner, make_stats = fixture._make_runner, fixture._make_stats
-        fixture._make_runner = lambda *arguments: _marked_runner(make_runner(*arguments))
-        fixture._make_stats = lambda iterations: _marked_stats(make_stats(iterations), item.nodeid)
+        make_runner, make_stats, case = fixture._make_runner, fixture._make_stats, item.nodeid
+        fixture._make_runner = lambda *arguments: _marked_runner(make_runner(*arguments), case)
+        fixture._make_stats = lambda iterations: _marked_stats(make_stats(iterations), case)
+        if folder := os.environ.get(marks.PAIR_FOLDER):
+            calibrate = fixture._calibrate_timer
+            fixture._calibrate_timer = lambda runner: calibrate(agreed(runner, case, folder))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
@@ -52,10 +57,12 @@ class Marking:
             session.exitstatus = pytest.ExitCode.OK
 
 
-def _marked_runner(runner: Callable[..., Any]) -> Callable[..., Any]:
+def _marked_runner(runner: Callable[..., Any], case: str) -> Callable[..., Any]:
+    name = marks.round_of(case)
+
     def run_round(loops: range | None) -> Any:
         synchronise()
-        with nvtx.annotate(marks.ROUND, domain=marks.DOMAIN):
+        with nvtx.annotate(name, domain=marks.DOMAIN):
             outcome = runner(loops)
             launched = time.perf_counter()
             synchronise()
