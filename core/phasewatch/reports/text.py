@@ -49,8 +49,8 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
     if rows := list(_tree(case, findings)):
         yield line()
         yield from terminal.table(("phase", "wall", "change", "GPU", "change", ""), rows)
-        if findings and case.noise != "bound":
-            yield line(phrases.AS_MEASURED, "dim")
+        if case.noise != "bound":
+            yield from paragraph(f"{phrases.AS_MEASURED} ~ is no finding.", "dim")
     for finding in findings[:_MOST_FINDINGS]:
         if finding.kind in (Kind.ADDED, Kind.REMOVED):
             continue  # the tree says all that there is to say
