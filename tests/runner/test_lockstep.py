@@ -164,9 +164,10 @@ def test_a_capture_that_was_not_seen_is_learned_from(sides):
 TELLS_ITS_LAYOUT = """
 import json, subprocess, sys, time, nvtx
 child = subprocess.check_output(["cat", "/proc/self/personality"], text=True)
-small, large = object(), bytes(10_000)
+small, large, after = object(), bytes(100_000), bytes(100_000)
+places = id(after) - id(large), id(large) >> 20, id(small) >> 20
 with open(sys.argv[1], "a") as log:
-    print(json.dumps([int(child, 16), hash("a"), id(large) >> 20, id(small) >> 20]), file=log)
+    print(json.dumps([int(child, 16), hash("a"), *places]), file=log)
 for _ in range(30):
     with nvtx.annotate("step"):
         end = time.thread_time() + 0.005
@@ -185,7 +186,7 @@ def test_two_pythons_share_a_layout_that_the_next_pair_does_not(sides, monkeypat
     for seed in (123_456_789, 987_654_321):
         monkeypatch.setattr(layout, "draw", lambda _, seed=seed: seed)
         sides.pair("", by_clock, command=command)
-    known = 4 if by_clock else 3  # nsys's threads race for places among the mappings
+    known = 5 if by_clock else 4  # nsys's threads race for places among the mappings
     lines = sides.log.read_text().splitlines()
     first, second, third, fourth = (json.loads(line)[:known] for line in lines)
     assert (first, third) == (second, fourth)

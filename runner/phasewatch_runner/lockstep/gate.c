@@ -175,9 +175,15 @@ extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_real
     }                                                      \
     next; })
 
+enum { LINE = 64, PAGE = 4096 };
+/* Two arrays at the same place in their pages are slow together (4K aliasing), and any edit can put
+   them there. A gap after each, which every pair draws anew, makes that noise too. */
+static size_t gap_after_array;
+
 static size_t padded(size_t size) {
-  enum { LINE = 64, HEADER = sizeof(size_t) };
+  enum { HEADER = sizeof(size_t), ARRAY = 4 * PAGE };
   if (!Py_Initialize || !size || size > PTRDIFF_MAX) return size;
+  if (size >= ARRAY) size += gap_after_array;
   return (size + HEADER + LINE - 1) / LINE * LINE - HEADER;
 }
 
@@ -385,8 +391,9 @@ static void in_forked_child(void) {
 
 /* Takes Python's addresses from the pair's seed, and not from the kernel. layout.py says why. */
 static void place(const char *seed) {
-  enum { PAGE = 4096, HEAP_PAGES = 8191, BLOCK = 63 * PAGE, BLOCKS = 1021 };
+  enum { HEAP_PAGES = 8191, BLOCK = 63 * PAGE, BLOCKS = 1021 };
   unsigned long draw = strtoul(seed, NULL, 10);
+  gap_after_array = draw % (PAGE / LINE) * LINE;
   sbrk((intptr_t)(draw % HEAP_PAGES * PAGE));
   for (unsigned long left = draw % BLOCKS; left; left--) /* one large block would leave the gaps */
     mmap(NULL, BLOCK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
