@@ -15,10 +15,13 @@ import pytest
 
 import phasewatch
 from phasewatch import Policy
+from phasewatch.readers.nsys.tool import BadStream
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler
 from phasewatch_runner.config.cases import Spec
-from phasewatch_runner.config.schema import CaseSettings
+from phasewatch_runner.config.loading import LocalProject
+from phasewatch_runner.config.schema import CaseSettings, Config
+from phasewatch_runner.job import Job
 from phasewatch_runner.lockstep import gate, layout, side
 from phasewatch_runner.lockstep.pairs import Lockstep
 from tests.conftest import need
@@ -159,6 +162,27 @@ def test_a_capture_that_was_not_seen_is_learned_from(sides):
     assert sides.pair("cuda static") is None  # nothing is left after the steps that it then spares
     assert "capture of a CUDA graph" in sides.said[0]
     assert "too few ranges" in sides.said[1]
+
+
+@pytest.mark.parametrize(("lockstep", "losses"), [(True, 1), (False, 1), (False, 2)])
+def test_a_trace_that_nsys_has_lost_is_recorded_once_more(sides, monkeypatch, lockstep, losses):
+    left, read = iter(range(losses)), Profiler._read
+
+    def losing(*arguments):
+        if next(left, None) is not None:
+            raise BadStream("it could not be converted.")
+        return read(*arguments)
+
+    monkeypatch.setattr(Profiler, "_read", losing)
+    command = ["./stepper", str(sides.log), "plain"]
+    spec = Spec("c", CaseSettings(command=command, lockstep=lockstep, capture={"apis": ["nvtx"]}))
+    checkouts = [Checkout(folder, Policy()) for folder in sides.folders[: 1 + lockstep]]
+    job = Job(LocalProject(sides.folders[0], Config()), [spec], checkouts, sides.said.append)
+    job.measure(spec, 1)
+    [case] = job.result(checkouts[0]).cases
+    assert sum("could not read its own trace" in said for said in sides.said) == 1
+    assert [bool(run.turns) for run in case.runs] == ([lockstep] if losses == 1 else [])
+    assert bool(case.failure) == (losses == 2)
 
 
 TELLS_ITS_LAYOUT = """

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from phasewatch import PhasewatchError, Policy
-from phasewatch.readers.nsys.tool import Nsys
+from phasewatch.readers.nsys.tool import BadStream, Nsys
 from phasewatch_runner import doctor
 from phasewatch_runner.against import overhead
 from phasewatch_runner.capture import processes
@@ -63,4 +63,11 @@ def test_an_importer_that_lacks_a_library_says_which(tmp_path):
     )
     script(tmp_path / "host/QdstrmImporter", f'echo "{said}" >&2; exit 127')
     with pytest.raises(PhasewatchError, match=r"needs libdw\.so\.1, .* libdw1 on Debian"):
+        nsys.import_stream(tmp_path / "t.qdstrm", tmp_path / "t.nsys-rep", "nsys 2025.3")
+
+
+def test_an_importers_error_is_quoted_by_its_words(tmp_path):
+    nsys = Nsys(script(tmp_path / "target/nsys", "echo version 2025.3.1.0"))
+    script(tmp_path / "host/QdstrmImporter", r"printf 'Failed {\n  Value: out of order\n}\n' >&2")
+    with pytest.raises(BadStream, match=r"\(Value: out of order\)\. Record it again"):
         nsys.import_stream(tmp_path / "t.qdstrm", tmp_path / "t.nsys-rep", "nsys 2025.3")

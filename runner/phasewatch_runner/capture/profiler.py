@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
@@ -18,7 +18,7 @@ from phasewatch.model.result import Result
 from phasewatch.model.run import Metric, Run
 from phasewatch.readers import read, read_ranks
 from phasewatch.readers.nsys.export import EmptyTrace, NoEvents
-from phasewatch.readers.nsys.tool import Nsys
+from phasewatch.readers.nsys.tool import BadStream, Nsys
 from phasewatch_runner.capture import commands, figures, processes, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.watch import Watch
@@ -28,6 +28,8 @@ OUTPUT = "output.log"
 WAITING = "waiting for another job to leave the GPU"
 _SILENT = "Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
 _NEARLY_FULL_BYTES = 20 * 10**6
+
+Outcome = TypeVar("Outcome")
 
 
 class RunFailed(Exception):
@@ -45,6 +47,21 @@ class Unmarked(RunFailed):
     """The program ran well, and gave nsys no events. `advice` says what else could measure it."""
 
     advice: str | None = None
+
+
+class TraceLost(RunFailed):
+    """The program ran well, and nsys cannot read what it recorded itself."""
+
+
+def once_more_if_lost(
+    attempt: Callable[[], Outcome], name: str, say: Callable[[str], None]
+) -> Outcome:
+    """Such a loss says nothing of the program, so one should not cost a case its runs."""
+    try:
+        return attempt()
+    except TraceLost:
+        say(f"{name}: nsys could not read its own trace, so that run is repeated")
+        return attempt()
 
 
 @dataclass(frozen=True)
@@ -73,6 +90,8 @@ class Profiler:
             kind: Any = "no_ranges" if isinstance(error, EmptyTrace) else "trace"
             reason = re.sub(rf"^{re.escape(str(traces))}/\S+: ", "", str(error))
             said = f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}"
+            if isinstance(error, BadStream):
+                raise TraceLost(kind, said, log) from error
             if not isinstance(error, NoEvents) or settings.capture.range:
                 raise RunFailed(kind, said, log) from error
             unmarked = Unmarked(kind, said, log)

@@ -15,7 +15,13 @@ from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
 from phasewatch_runner.capture import commands, processes, starting
 from phasewatch_runner.capture.checkout import Checkout
-from phasewatch_runner.capture.profiler import OUTPUT, WAITING, Profiler, RunFailed
+from phasewatch_runner.capture.profiler import (
+    OUTPUT,
+    WAITING,
+    Profiler,
+    RunFailed,
+    once_more_if_lost,
+)
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
@@ -50,19 +56,24 @@ class Lockstep:
 
         Raises `NoRange`, after which the caller knows best whether turns `by_clock` would do.
         """
+
+        def attempt(rules: turns.Rules | None) -> dict[Checkout, Result]:
+            with scratch() as first, scratch() as second:
+                folders = Path(first), Path(second)
+                results = _pair(profiler(), spec, checkouts, folders, rules)
+                for traces, checkout in zip(folders, checkouts, strict=True):
+                    keep(traces, checkout)
+            return dict(zip(checkouts, results, strict=True))
+
         while self.applies_to(spec):
             name = spec.settings.lockstep if isinstance(spec.settings.lockstep, str) else None
             rules = self._rules.get(spec.name, turns.Rules(range=name))
             try:
                 _require_possible(spec.settings, by_clock)
-                with scratch() as first, scratch() as second:
-                    folders = Path(first), Path(second)
-                    results = _pair(
-                        profiler(), spec, checkouts, folders, None if by_clock else rules
-                    )
-                    for traces, checkout in zip(folders, checkouts, strict=True):
-                        keep(traces, checkout)
-                return dict(zip(checkouts, results, strict=True))
+                pair = partial(attempt, None if by_clock else rules)
+                return once_more_if_lost(pair, spec.name, self._say)
+            except RunFailed as failed:  # only a run alone shows whose failure it is
+                self.give_up(spec, _not_measured(failed.failure.message))
             except turns.Again as again:
                 self._say(f"{spec.name}: the pair is repeated, since {again}")
                 self._rules[spec.name] = again.rules
@@ -76,6 +87,10 @@ class Lockstep:
         message = f"The sides run one after the other, and not in lockstep, since {why}."
         self.caveats[spec.name] = Caveat(code=Code.NO_LOCKSTEP, message=message)
         self._say(f"{spec.name}: {message}")
+
+
+def _not_measured(cause: str) -> str:
+    return f"one side could not be measured beside the other ({words.clip(cause.rstrip('.'), 400)})"
 
 
 def _require_possible(settings: CaseSettings, by_clock: bool) -> None:
@@ -94,7 +109,7 @@ def _pair(
     folders: Sequence[Path],
     rules: turns.Rules | None,
 ) -> list[Result]:
-    """With no rules, by the clock. Any failure is `Unfair`: only a run alone shows whose it is."""
+    """With no rules, by the clock. Raises `Unfair` and `RunFailed`."""
     try:
         if not rules:
             return clock.pair(profiler, spec, checkouts, folders)
@@ -106,10 +121,8 @@ def _pair(
             results = list(pool.map(read, checkouts, folders, ([each] for each in watched)))
     except TimeoutExpired as error:
         raise Unfair(f"one side timed out beside the other, {_CLASH}") from error
-    except (RunFailed, OSError) as error:
-        cause = error.failure.message if isinstance(error, RunFailed) else str(error)
-        said = words.clip(cause.rstrip("."), 300)
-        raise Unfair(f"one side could not be measured beside the other ({said})") from error
+    except OSError as error:
+        raise Unfair(_not_measured(str(error))) from error
     # Only a capture range that holds no turn, or a filter on ranges, leaves no mark.
     if not all(any(run.turns for case in r.cases for run in case.runs) for r in results):
         raise Unfair("its trace does not show where the turns end")

@@ -24,6 +24,10 @@ _IN_CONDA_PREFIX = "nsight-compute*/host/target-*/nsys"
 _MISSING_LIBRARY = re.compile(r"loading shared libraries: (\S+): cannot open")
 
 
+class BadStream(PhasewatchError):
+    """The importer has refused a raw stream. On a busy machine nsys now and then writes one."""
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "phasewatch"
 
@@ -96,9 +100,11 @@ class Nsys:
     def import_stream(self, stream: Path, report: Path, written_by: str) -> None:
         home = self.program.resolve().parent.parent
         importer = next(home.glob("*/QdstrmImporter"), None) or shutil.which("QdstrmImporter")
-        remedy = f"Set PHASEWATCH_NSYS to a full install of {written_by}."
         if not importer:
-            raise PhasewatchError(f"nsys {self.version} has no QdstrmImporter beside it. {remedy}")
+            raise PhasewatchError(
+                f"nsys {self.version} has no QdstrmImporter beside it. Set PHASEWATCH_NSYS to a "
+                f"full install of {written_by}."
+            )
         answer = _run(importer, "-i", stream, "-o", report)
         if lacking := _MISSING_LIBRARY.search(answer.stderr):
             raise PhasewatchError(
@@ -107,9 +113,10 @@ class Nsys:
                 "Ubuntu, elfutils-libs on Red Hat)."
             )
         if not report.exists():
-            raise PhasewatchError(
+            raise BadStream(
                 f"the QdstrmImporter of nsys {self.version} could not convert it "
-                f"({_last_line(answer)}). {remedy}"
+                f"({_last_line(answer)}). Record it again, or set PHASEWATCH_NSYS to a full "
+                f"install of {written_by}."
             )
 
 
@@ -132,5 +139,6 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 
 
 def _last_line(answer: subprocess.CompletedProcess[str]) -> str:
-    lines = (answer.stderr.strip() or answer.stdout.strip()).splitlines()
-    return lines[-1][-300:] if lines else f"exit status {answer.returncode}"
+    """That has words, since the importer's errors end with closing braces."""
+    lines = re.findall(r".*\w.*", answer.stderr.strip() or answer.stdout)
+    return lines[-1].strip()[-300:] if lines else f"exit status {answer.returncode}"
