@@ -1,8 +1,8 @@
-"""One random memory layout for both Pythons of a pair: the method of common random numbers.
+"""One random memory layout for both Python processes of a pair (common random numbers).
 
 The addresses that a process happens to get make some of its phases faster or slower for its whole
 life. That luck cancels if both sides have the same, as far as their code is the same. Each pair
-draws anew, so where the code differs, luck is still noise and never a bias.
+draws anew, so that where the code differs, the luck changes from pair to pair and counts as noise.
 
 A compiled program keeps the kernel's addresses, since no seed could move its own code and arrays.
 """
@@ -31,7 +31,9 @@ def draw(command: Sequence[str]) -> int | None:
 
 @contextmanager
 def applied(seed: int | None, env: dict[str, str]) -> Iterator[dict[str, str]]:
-    """A Python that this thread starts meanwhile, with the environment given, has that layout.
+    """Yields `env` with the seed in it, and turns off address randomisation for this thread.
+
+    Start the side inside the block, with that environment. With no seed, nothing changes.
 
     Where a container forbids `personality`, the kernel's random addresses stay.
     """

@@ -139,6 +139,6 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 
 
 def _last_line(answer: subprocess.CompletedProcess[str]) -> str:
-    """That has words, since the importer's errors end with closing braces."""
+    """The last line of output that has a word in it. The importer's errors end with a lone `}`."""
     lines = re.findall(r".*\w.*", answer.stderr.strip() or answer.stdout)
     return lines[-1].strip()[-300:] if lines else f"exit status {answer.returncode}"
