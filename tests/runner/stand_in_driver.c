@@ -1,5 +1,7 @@
 /* A stand-in for libcuda, with one device. It logs "." when queued work is waited for. As in the
    real one, waiting during a graph capture is an error, and ruins the capture. */
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static int log_file, queued, capturing, ruined, depth, queued_us;
@@ -16,9 +18,19 @@ int cuDevicePrimaryCtxRelease_v2(void) { return 0; }
 int cuCtxPushCurrent_v2(void) { return depth++, 0; }
 int cuCtxPopCurrent_v2(void) { return depth--, 0; }
 
+/* Lets whatever else wants this core have it once. The kernel may ignore a single yield. */
+static void give_way(void) {
+  struct rusage before, after;
+  int tries = 100;
+  getrusage(RUSAGE_SELF, &before);
+  do sched_yield(), getrusage(RUSAGE_SELF, &after);
+  while (after.ru_nivcsw == before.ru_nivcsw && --tries);
+}
+
 int cuCtxSynchronize(void) {
   if (!depth) return 201;
   if (capturing) return ruined = 1, 900;
+  give_way();
   if (queued_us) usleep(queued_us);
   if (queued) write(log_file, ".", 1);
   return queued = queued_us = 0;

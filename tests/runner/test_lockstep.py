@@ -1,6 +1,7 @@
 """Lockstep, with a real program under real nsys. The GPU's driver is a stand-in."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from itertools import groupby
 from pathlib import Path
+from statistics import quantiles
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -158,6 +160,28 @@ def test_the_gpu_is_drained_before_each_turn_ends_but_never_in_a_capture(sides):
     assert len(re.findall("ab|ba", log)) <= 1
 
 
+@pytest.mark.parametrize("words", ["plain", "cuda"])
+def test_a_wait_for_a_core_is_not_taken_for_queued_gpu_work(sides, monkeypatch, words):
+    # Turns grow to twenty times a drain, so a short program would be left with too few.
+    drains, receive = [], gate.Gate.receive
+
+    def noting(self):
+        if stop := receive(self):
+            drains.append(stop.drain_ns)
+        return stop
+
+    monkeypatch.setattr(gate.Gate, "receive", noting)
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    program = "./stepper", str(sides.log), words
+    with subprocess.Popen([*one_core, "sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            assert sides.pair("", command=[*one_core, "nice", "-n5", *program])
+        finally:
+            rival.kill()
+    assert any(drains) == (words == "cuda")
+    assert quantiles(drains)[-1] < 500_000  # the rival keeps the core for longer
+
+
 def test_a_capture_that_was_not_seen_is_learned_from(sides):
     assert sides.pair("cuda static") is None  # nothing is left after the steps that it then spares
     assert "capture of a CUDA graph" in sides.said[0]
@@ -244,8 +268,9 @@ def test_the_command_judges_pairs_and_takes_printed_figures_from_ordinary_runs(t
         figures.gated = {{ pattern = 'gated (\\d)', better = "lower" }}""",
     )
     line = "run", "--against", base, "--lockstep", "--runs=3", "--budget=0.01", "--format=json"
-    [case] = json.loads(traced("phasewatch", *line, status=None).stdout)["cases"]
-    assert (case["noise"], case["head_runs"]) == ("lockstep", 3)
+    done = traced("phasewatch", *line, status=None)
+    [case] = json.loads(done.stdout)["cases"]
+    assert (case["noise"], case["head_runs"]) == ("lockstep", 3), done.stderr
     [stored] = phasewatch.read(traced.folder / "phasewatch-result.json").cases
     assert [run.metrics["gated"].value for run in stored.runs] == [1, 1, 1]
 

@@ -268,11 +268,13 @@ static void move_to(size_t core) {
 
 static void hand_over(int name) {
   int64_t before = now();
+  delay();
   int error = drain(); /* before the mark, as the side's own time */
-  int64_t drained = now();
+  int64_t drain_ns = now() - before - delay(); /* a wait for a core is no work of the GPU's */
   nsys.push_a(WAIT);
   struct stop stop = {name, counts[name], before - began, opened, sched_getcpu(), thread,
-                      driver ? 0 : time_of(CLOCK_THREAD_CPUTIME_ID), drained - before, error};
+                      driver ? 0 : time_of(CLOCK_THREAD_CPUTIME_ID),
+                      driver && drain_ns > 0 ? drain_ns : 0, error};
   /* A side that is ahead of the place that it should reach sits this turn out. */
   do is_off = !exchange(&stop);
   while (!is_off && turn.times && counts[turn.name] >= turn.times);

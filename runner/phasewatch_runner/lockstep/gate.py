@@ -48,7 +48,7 @@ class Stop(NamedTuple):
     core: int
     thread: int
     cpu_ns: int  # of that thread, so far; 0 with a GPU, which works on while it is preempted
-    drain_ns: int
+    drain_ns: int  # the wait for the GPU, less any wait for a core
     cuda_error: int
 
 
