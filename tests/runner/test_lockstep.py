@@ -24,7 +24,7 @@ from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject
 from phasewatch_runner.config.schema import CaseSettings, Config
 from phasewatch_runner.job import Job
-from phasewatch_runner.lockstep import gate, layout, side
+from phasewatch_runner.lockstep import gate, layout, side, turns
 from phasewatch_runner.lockstep.pairs import Lockstep
 from tests.conftest import need
 
@@ -180,6 +180,24 @@ def test_a_wait_for_a_core_is_not_taken_for_queued_gpu_work(sides, monkeypatch, 
             rival.kill()
     assert any(drains) == (words == "cuda")
     assert quantiles(drains)[-1] < 500_000  # the rival keeps the core for longer
+
+
+@pytest.mark.parametrize(
+    ("hand_overs_ms", "drains_ms", "turn_ms"),
+    [
+        ([], [], 1),
+        ([0.3] * 20, [0] * 20, 10),
+        ([5, 8, 0.3, 4] * 5, [0] * 20, 10),
+        ([0.3] * 10 + [2, 9] * 5, [0] * 20, 40),  # a program that starts many threads
+        ([0.3], [3], 60),
+        ([0.3] * 30, [3] + [0] * 29, 10),
+    ],
+)
+def test_a_turn_is_as_short_as_its_own_cost_allows(hand_overs_ms, drains_ms, turn_ms):
+    length = turns.TurnLength()
+    for hand_over, drain in zip(hand_overs_ms, drains_ms, strict=True):
+        length.update(round(hand_over * 1e6), drain * 10**6)
+    assert length.ns == turn_ms * 10**6
 
 
 def test_a_capture_that_was_not_seen_is_learned_from(sides):

@@ -20,7 +20,7 @@ class Side:
     def __init__(
         self, process: subprocess.Popen[bytes], gate: Gate, watch: Watch, timeout: float
     ) -> None:
-        self.process, self.watch, self._gate, self._time_left = process, watch, gate, timeout
+        self.process, self.watch, self._gate, self._timeout = process, watch, gate, timeout
         self.stop: Stop | None = None  # where it waits; None before its first range and at its end
         self.turns = self.own_ns = 0
         self.free_ns = 0  # CPU time that its other threads used while it waited
@@ -28,7 +28,8 @@ class Side:
         self._others_ns = 0
         self._helpers: Helpers | None = None
         self._is_frozen = self._is_resting = False
-        self._pid, self._next_sample = 0, 0.0
+        self._pid = 0
+        self._ran_s = self._next_sample_s = 0.0  # on its own clock, which stands while it waits
 
     def start(self, freeze: bool, alone: bool) -> None:
         """Lets it run to its first range."""
@@ -80,16 +81,17 @@ class Side:
                 self._receive(freeze)
             elif ready:
                 self._pid, self._helpers, self._is_frozen = gate.accept(), None, False
-            if (now := time.monotonic()) - began > self._time_left:
-                raise subprocess.TimeoutExpired(self.process.args, now - began)
-            if now >= self._next_sample:
+            now = time.monotonic()
+            if (ran_s := self._ran_s + now - began) > self._timeout:
+                raise subprocess.TimeoutExpired(self.process.args, ran_s)
+            if ran_s >= self._next_sample_s:
                 self.watch.sample(self.process.pid)
-                self._next_sample = now + INTERVAL_S
+                self._next_sample_s = ran_s + INTERVAL_S
             if not alone and now - checked > STALL_S / 2:
                 before, cpu_s, checked = cpu_s, self._cpu_s(), now
                 if before is not None and abs(cpu_s - before) < _IDLE * STALL_S / 2:
                     raise Unfair("one side stood still, and may wait for what the other holds")
-        self._time_left -= time.monotonic() - began
+        self._ran_s += time.monotonic() - began
 
     def _receive(self, freeze: bool) -> None:
         if not (stop := self._gate.receive()):

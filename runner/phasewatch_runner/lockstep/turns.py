@@ -6,6 +6,7 @@ ever far ahead.
 """
 
 import time
+from collections import deque
 from dataclasses import dataclass, replace
 
 from phasewatch import words
@@ -15,6 +16,7 @@ from phasewatch_runner.lockstep.side import Side
 SHORTEST_TURN_NS = 10_000_000  # caches refill in a few hundred microseconds
 _FIRST_TURN_NS = 1_000_000  # short, as preemption is excused only once a turn has shown one thread
 _OVERHEAD = 0.05  # of a turn: the most that draining the GPU, or handing over, may take
+_RECENT = 8  # hand-overs
 _FOLLOWING = 3  # times the leader's turn; by then the follower may have no such range
 _FOR_EVER_NS = 2**50
 _FEWEST_TURNS = 3
@@ -39,15 +41,32 @@ class Again(Exception):
         self.rules = rules
 
 
+class TurnLength:
+    """As short as the cost of a turn allows, since the machine drifts between the sides' turns."""
+
+    def __init__(self) -> None:
+        self.ns, self.longest_drain_ns = _FIRST_TURN_NS, 0
+        self._hand_overs = deque([0], _RECENT)
+
+    def update(self, hand_over_ns: int, drain_ns: int) -> None:
+        """With what the last turn has cost."""
+        # Only the quickest shows what handing over itself costs. Others include a look at memory.
+        self._hand_overs.append(hand_over_ns)
+        # A drained GPU overlaps with nothing, which could hide overlap that the head has lost.
+        cost = max(drain_ns, min(self._hand_overs))
+        self.ns = round(max(cost / _OVERHEAD, 0.9 * self.ns, SHORTEST_TURN_NS))
+        self.longest_drain_ns = max(self.longest_drain_ns, drain_ns)
+
+
 def alternate(leader: Side, follower: Side, rules: Rules) -> None:
     """From their first ranges, until both have ended or one has failed."""
-    sides, length, core = (leader, follower), _FIRST_TURN_NS, 0
+    sides, length, core = (leader, follower), TurnLength(), 0
     usual = Turn(not_before=rules.not_before, freeze=rules.freeze)
-    started, drains = time.monotonic_ns(), [0]
+    started = time.monotonic_ns()
 
     def take(side: Side, other: Side, turn: Turn) -> None:
-        nonlocal core, length
-        began, before = time.monotonic_ns(), side.own_ns
+        nonlocal core
+        began = time.thread_time_ns()  # not the clock, which would count waits for a core
         other.rest()
         side.take(turn._replace(core=core), alone=False)
         if not (stop := side.stop):
@@ -57,26 +76,24 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
                 raise Unfair("it captures CUDA graphs as it goes, when no turn can end")
             later = replace(rules, not_before=4 * stop.opened + 100)
             raise Again("a turn ended in the capture of a CUDA graph", later)
-        # A drained GPU overlaps with nothing, which could hide overlap that the head has lost.
-        overhead = time.monotonic_ns() - began - (side.own_ns - before)
-        wanted = max(stop.drain_ns / _OVERHEAD, min(overhead / _OVERHEAD, 1.1 * length))
-        core, length = stop.core, round(max(wanted, 0.9 * length, SHORTEST_TURN_NS))
-        drains.append(stop.drain_ns)
+        core = stop.core
+        length.update(time.thread_time_ns() - began, stop.drain_ns)
 
     while leader.stop and follower.stop:
         # A thread may wait for a core because of its own program's threads, which is no excuse.
         usual = usual._replace(excuse=leader.is_solo and follower.is_solo)
         core = core if leader.turns else leader.stop.core
-        take(leader, follower, usual._replace(ns=length))
+        take(leader, follower, usual._replace(ns=length.ns))
         if goal := leader.stop:
-            longest = _FOLLOWING * goal.ns + length
+            longest = _FOLLOWING * goal.ns + length.ns
             take(follower, leader, usual._replace(name=goal.name, times=goal.times, ns=longest))
         leader, follower = follower, leader
 
     if any(side.process.returncode for side in sides):
         return
     if min(side.turns for side in sides) < _FEWEST_TURNS:
-        raise Unfair(_why_few_turns(rules, max(drains), (time.monotonic_ns() - started) / 2))
+        run_ns = (time.monotonic_ns() - started) / 2
+        raise Unfair(_why_few_turns(rules, length.longest_drain_ns, run_ns))
     for side in sides:
         while side.stop:
             side.take(Turn(ns=_FOR_EVER_NS, core=core, excuse=usual.excuse), alone=True)
