@@ -81,6 +81,14 @@ def test_pairs_see_a_slow_call_in_every_tenth_step():
     assert [finding[:2] for finding in found(slower)] == [("update", "regression")]
 
 
+@pytest.mark.parametrize("odd_pair", range(5))
+def test_one_odd_run_does_not_make_the_table_compare_different_pairs(odd_pair):
+    by_pair = iter([1.5 if pair == odd_pair else 1 for pair in range(5) for _ in range(60)])
+    comparison = pairs(0, lambda name, _: next(by_pair) if name == "limit" else 1)
+    for row in comparison.cases[0].phases:
+        assert row.head_ns == pytest.approx(row.base_ns, rel=0.005)
+
+
 def test_a_main_phase_that_is_slower_in_every_pair_gets_no_all_clear():
     by_pair = iter([more for more in (1.015, 1.05, 1.02, 1.045, 1.03) for _ in range(60)])
     comparison = pairs(0, lambda name, _: next(by_pair) if name == "limit" else 1)

@@ -156,8 +156,17 @@ class AlignedRuns:
         )
 
     def medians(self, values: Floats) -> tuple[Floats, Floats]:
+        """The baseline's and the head's, over the last axis.
+
+        In lockstep, the two could come from different pairs, which met different machines. So the
+        head's is the baseline's, plus the median difference within a pair.
+        """
         base, head = self.design.sides(values)
-        return median_of_known(base, -1), median_of_known(head, -1)
+        before, after = median_of_known(base, -1), median_of_known(head, -1)
+        if self.design.lockstep:
+            paired = before + median_of_known(head - base, -1)
+            after = np.where(np.isnan(paired), after, paired)
+        return before, after
 
     def both(self, name: str, row: int) -> tuple[float, float]:
         """A figure's median in the baseline and the head; 0 where it was not measured."""

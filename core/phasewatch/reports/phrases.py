@@ -69,7 +69,6 @@ _DOUBTS: dict[str, str] = {
     Code.JOBS_DISAGREE: "the jobs that measured {} disagree",
 }
 NOTABLE = 0.01  # of the total
-AS_MEASURED = "Medians as measured, with child phases. A finding is of a phase's own time."
 ADJUSTED = (
     "An adjusted figure leaves out the machine's noise, by comparing typical calls, other "
     "phases that met the same machine, and any earlier results."
@@ -82,6 +81,14 @@ _NOISE = {
     "history": ", with noise from history",
     "bound": "",
 }
+
+
+def as_measured(case: CaseComparison) -> str:
+    """What the table of phases shows."""
+    what = "Medians as measured"
+    if case.noise == "lockstep":
+        what = "The baseline's medians and the median change within a pair"
+    return f"{what}, with child phases. A finding is of a phase's own time."
 
 
 def of_kind(comparisons: Sequence[Comparison], *kinds: Kind) -> list[Finding]:
