@@ -2,10 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import phasewatch
 from phasewatch import marks
+from phasewatch.stats.design import Design
 from tests.support.cuda import MS, Trace
 from tests.support.results import found, in_turns, measured, on_host, read
 
@@ -94,6 +96,16 @@ def test_a_main_phase_that_is_slower_in_every_pair_gets_no_all_clear():
     comparison = pairs(0, lambda name, _: next(by_pair) if name == "limit" else 1)
     assert comparison.verdict == "inconclusive"
     assert [miss.path for miss in comparison.cases[0].near_misses] == [("limit",)]
+
+
+@pytest.mark.parametrize("noise", [0, 0.002, 0.004, 0.02])
+def test_pairs_keep_their_chance_of_a_false_alarm(noise):
+    jobs = np.zeros(5, int)
+    design = Design(jobs, jobs, jobs[:0], same_job=True, paired=True, lockstep=True)
+    found = design.difference(np.random.default_rng(0).normal(0, noise, (100_000, 10)))
+    assert (found.significant(0.01) & (found.shift > 0)).mean() < 0.011
+    assert found.se.min() >= 0.001
+    assert np.sqrt(np.mean(found.se**2)) == pytest.approx(max(noise * 0.4**0.5, 0.001), rel=0.06)
 
 
 def test_lockstep_is_recommended_until_it_has_been_tried():

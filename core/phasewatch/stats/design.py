@@ -100,7 +100,9 @@ class Design:
         if min(self.base_runs, self.head_runs) < tuning.FEW_RUNS:
             df = np.minimum(df, tuning.HEAVY_TAILS_DF)
 
-        variances = within.value + tuning.FINEST**2 + none, between.value + none
+        # Pairs in lockstep share the machine's drift, so for them `FINEST` is only a floor.
+        finest = np.maximum if self.lockstep else np.add
+        variances = finest(within.value, tuning.FINEST**2) + none, between.value + none
         odd, bound = none > 0, np.inf if self.lockstep else bound  # its few pairs are a real test
         if past and not self.same_job and not self.base_job.any():
             margin = 2 * np.sqrt(np.add(*variances))
