@@ -46,7 +46,8 @@ int main(int argc, char **argv) {
   read(open("side", O_RDONLY), &side, 1);
   pipe(items);
   sched_getaffinity(0, sizeof before, &before);
-  if (is("clash") && flock(log_file, LOCK_EX | (is("blocking") ? 0 : LOCK_NB))) return 7;
+  if (is("clash") && flock(log_file, LOCK_EX | (is("blocking") ? 0 : LOCK_NB)))
+    return puts("the log is locked"), 7;
   if (is("thread")) pthread_create(&thread, NULL, prefetch, NULL);
   if (is("process") && !fork()) _exit(prefetch(NULL) != NULL);
   if (is("spin")) pthread_create(&thread, NULL, spin, NULL);

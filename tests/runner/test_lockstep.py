@@ -119,6 +119,7 @@ def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lock
         ("spin thread", {}, 'its thread "stepper" goes on while it waits'),
         ("process", {}, 'its process "stepper" goes on while it waits'),
         ("clash", {}, "one side exited with status 7 beside the other"),
+        ("clash", {}, "Its last output was: the log is locked."),
         ("blocking clash", {}, "one side stood still"),
         ("crash", {}, "one side was ended by SIGABRT"),
         ("hang", {"timeout": 3}, "one side timed out"),
@@ -225,6 +226,15 @@ def test_a_trace_that_nsys_has_lost_is_recorded_once_more(sides, monkeypatch, lo
     assert sum("could not read its own trace" in said for said in sides.said) == 1
     assert [bool(run.turns) for run in case.runs] == ([lockstep] if losses == 1 else [])
     assert bool(case.failure) == (losses == 2)
+
+
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_side_that_fails_as_nsys_does_gets_one_more_try(sides, failures):
+    fails = f"echo >> ../starts; test $(wc -l < ../starts) -le {failures} && echo no luck && exit 1"
+    script = f"{fails}; exec ./stepper {sides.log} plain"
+    assert bool(sides.pair("", command=["sh", "-c", script])) == (failures == 1)
+    assert ["Its last output was: no luck" in said for said in sides.said] == [True] * failures
+    assert "the pair is repeated" in sides.said[0]
 
 
 TELLS_ITS_LAYOUT = """

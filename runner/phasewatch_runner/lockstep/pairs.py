@@ -30,6 +30,7 @@ from phasewatch_runner.lockstep.gate import Gate, NoRange, Unfair, library
 from phasewatch_runner.lockstep.side import Side
 
 _FULL_GPU = 0.9  # beyond it, allocators free their caches and unified memory is paged out
+_NSYS_FAILED = 1  # its status for its own errors, though a program may use it too
 _CLASH = "as when two copies need one port or file, or do not fit the GPU"
 
 
@@ -156,11 +157,11 @@ def _take_turns(
                 )
             sides.append(side := Side(process, gate, watch, ready.timeout))
             side.start(rules.freeze, alone=len(sides) == 1)
-            _require_success(sides)
+            _require_success(sides, folders, rules)
             if not side.stop:
                 raise NoRange(len(sides) - 1)
         turns.alternate(sides[0], sides[1], rules)
-        _require_success(sides)
+        _require_success(sides, folders, rules)
         first, second = (side.watch.report() for side in sides)
     if max(side.watch.fullest for side in sides) > _FULL_GPU:
         raise Unfair("two copies nearly fill the GPU's memory")
@@ -168,9 +169,17 @@ def _take_turns(
     return [first, second | {"before": first["before"]}]
 
 
-def _require_success(sides: Sequence[Side]) -> None:
-    if status := next(filter(None, (side.process.returncode for side in sides)), None):
-        ended = f"one side {processes.how_it_ended(status)}"
-        if len(sides) == 1:
-            raise Unfair(f"{ended} before the other had started")
-        raise Unfair(f"{ended} beside the other, by itself or {_CLASH}")
+def _require_success(sides: Sequence[Side], folders: Sequence[Path], rules: turns.Rules) -> None:
+    for side, traces in zip(sides, folders, strict=False):
+        if status := side.process.returncode:
+            ended = f"one side {processes.how_it_ended(status)}"
+            if len(sides) == 1:
+                ended += " before the other had started"
+            else:
+                ended += f" beside the other, by itself or {_CLASH}"
+            # The runs that follow may all succeed, and then nothing else shows the cause.
+            last = " ".join(processes.last_output(traces / OUTPUT, lines=2).split()).rstrip(".")
+            why = f"{ended}. Its last output was: {last}" if last else ended
+            if status == _NSYS_FAILED and not rules.has_failed:
+                raise turns.Again(why, replace(rules, has_failed=True))
+            raise Unfair(why)

@@ -30,6 +30,7 @@ class Rules:
 
     freeze: bool = False
     not_before: int = 0
+    has_failed: bool = False  # once, which may have been chance
     range: str | None = None  # the only one at which to hand over
 
 
