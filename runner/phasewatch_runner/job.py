@@ -23,7 +23,12 @@ from phasewatch_runner.against.provenance import ForeignCode, Provenance
 from phasewatch_runner.capture import commands, keeping, lifetime, printed, secrets, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.machine import this_machine
-from phasewatch_runner.capture.profiler import Profiler, RunFailed, Unmarked, once_more_if_lost
+from phasewatch_runner.capture.profiler import (
+    Profiler,
+    RunFailed,
+    Unmarked,
+    once_more_if_nsys_fails,
+)
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject
 from phasewatch_runner.config.schema import CaseSettings
@@ -247,7 +252,7 @@ class Job:
 
     def _profile(self, spec: Spec, checkout: Checkout, number: int | None) -> Result:
         attempt = partial(self._profile_once, spec, checkout, number)
-        return once_more_if_lost(attempt, _title(spec, checkout), self.say)
+        return once_more_if_nsys_fails(attempt, _title(spec, checkout), self.say)
 
     def _profile_once(self, spec: Spec, checkout: Checkout, number: int | None) -> Result:
         with self.scratch(spec) as scratch:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from statistics import quantiles
@@ -118,15 +119,15 @@ def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lock
         ("thread", {}, 'its thread "stepper" goes on while it waits'),
         ("spin thread", {}, 'its thread "stepper" goes on while it waits'),
         ("process", {}, 'its process "stepper" goes on while it waits'),
-        ("clash", {}, "one side exited with status 7 beside the other"),
-        ("clash", {}, "Its last output was: the log is locked."),
+        ("clash", {}, "status 7 beside the other.* Its last output was: the log is locked.$"),
+        ("clash", {"by_clock": True}, "status 7 beside the other.* was: the log is locked.$"),
         ("blocking clash", {}, "one side stood still"),
         ("crash", {}, "one side was ended by SIGABRT"),
         ("hang", {"timeout": 3}, "one side timed out"),
         ("short", {}, "too few ranges"),
         ("cuda queue", {}, "of GPU work ahead"),
         ("plain", {"lockstep": "no such range"}, 'too few ranges named "no such range"'),
-        ("plain", {"capture": {"range": "absent"}}, 'the other (The capture range "absent" never'),
+        ("plain", {"capture": {"range": "absent"}}, 'other .The capture range "absent" never'),
         ("plain", {"launcher": "mpiexec", "ranks": 2}, "its other ranks"),
         ("plain", {"table": True}, "prints a table"),
     ],
@@ -135,7 +136,7 @@ def test_what_cannot_be_fair_is_refused_in_one_line(sides, monkeypatch, words, s
     monkeypatch.setattr(side, "STALL_S", 2 if "blocking" in words else side.STALL_S)
     assert sides.pair(words, **settings) is None
     [said] = sides.said
-    assert why in said
+    assert re.search(why, said)
     assert not sides.programs
 
 
@@ -223,7 +224,7 @@ def test_a_trace_that_nsys_has_lost_is_recorded_once_more(sides, monkeypatch, lo
     job = Job(LocalProject(sides.folders[0], Config()), [spec], checkouts, sides.said.append)
     job.measure(spec, 1)
     [case] = job.result(checkouts[0]).cases
-    assert sum("could not read its own trace" in said for said in sides.said) == 1
+    assert sum("nsys may have failed" in said for said in sides.said) == 1
     assert [bool(run.turns) for run in case.runs] == ([lockstep] if losses == 1 else [])
     assert bool(case.failure) == (losses == 2)
 
@@ -234,7 +235,30 @@ def test_a_side_that_fails_as_nsys_does_gets_one_more_try(sides, failures):
     script = f"{fails}; exec ./stepper {sides.log} plain"
     assert bool(sides.pair("", command=["sh", "-c", script])) == (failures == 1)
     assert ["Its last output was: no luck" in said for said in sides.said] == [True] * failures
-    assert "the pair is repeated" in sides.said[0]
+    assert "is repeated" in sides.said[0]
+
+
+@pytest.mark.parametrize(
+    ("by_nsys", "failures", "starts"), [(True, 1, 2), (True, 2, 2), (False, 1, 1)]
+)
+def test_an_ordinary_run_is_repeated_only_if_the_failure_is_nsys_s(
+    sides, by_nsys, failures, starts
+):
+    log = sides.log.with_name("starts")
+    fails = f"echo >> {log}; test $(wc -l < {log}) -le {failures} && exit 1;"
+    (flaky := sides.log.with_name("nsys")).write_text(
+        f'#!/bin/sh\ncase "$*" in *stepper*) {fails if by_nsys else ""} ;; esac\n'
+        f'exec {sides.nsys.program} "$@"\n'
+    )
+    flaky.chmod(0o700)
+    script = f"{'' if by_nsys else fails} exec ./stepper {sides.log} plain"
+    spec = Spec("c", CaseSettings(command=["sh", "-c", script], capture={"apis": ["nvtx"]}))
+    checkout = Checkout(sides.folders[0], Policy())
+    job = Job(LocalProject(sides.folders[0], Config()), [spec], [checkout], sides.said.append)
+    job.profiler = Profiler(replace(sides.nsys, program=flaky), Policy(), sides.said.append)
+    job.measure(spec, 1)
+    assert len(log.read_text()) == starts
+    assert bool(job.result(checkout).cases[0].failure) == (starts == failures)
 
 
 TELLS_ITS_LAYOUT = """

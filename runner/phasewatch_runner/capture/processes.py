@@ -119,9 +119,9 @@ def how_it_ended(status: int) -> str:
     return f"exited with status {status}"
 
 
-def last_output(log: Path, lines: int = 20) -> str:
+def last_output(log: Path) -> str:
     with log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - 200_000))
         text = redacted(_COLOUR.sub("", stream.read().decode(errors="replace")))
     own = [line for line in text.splitlines() if line.strip() and not _NSYS_CHATTER.fullmatch(line)]
-    return "\n".join(words.clip(words.printable(line), 300) for line in own[-lines:])
+    return "\n".join(words.clip(words.printable(line), 300) for line in own[-20:])

@@ -26,6 +26,7 @@ from phasewatch_runner.config.cases import Spec
 
 OUTPUT = "output.log"
 WAITING = "waiting for another job to leave the GPU"
+NSYS_ERROR = 1  # its exit status for its own errors, though a program may use it too
 _SILENT = "Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
 _NEARLY_FULL_BYTES = 20 * 10**6
 
@@ -42,6 +43,12 @@ class RunFailed(Exception):
         output = processes.last_output(log) if log and log.exists() else ""
         self.failure = Failure(kind=kind, message=message[:2000], output=output)
 
+    @property
+    def last_words(self) -> str:
+        """A sentence for a failure that is not recorded, so that nothing else shows its output."""
+        last = " ".join(" ".join(self.failure.output.splitlines()[-2:]).split()).rstrip(".")
+        return f" Its last output was: {last}." if last else ""
+
 
 class Unmarked(RunFailed):
     """The program ran well, and gave nsys no events. `advice` says what else could measure it."""
@@ -49,18 +56,18 @@ class Unmarked(RunFailed):
     advice: str | None = None
 
 
-class TraceLost(RunFailed):
-    """The program ran well, and nsys cannot read what it recorded itself."""
+class NsysFailed(RunFailed):
+    """The fault seems to be nsys's own: it left no trace, or one that it cannot read itself."""
 
 
-def once_more_if_lost(
+def once_more_if_nsys_fails(
     attempt: Callable[[], Outcome], name: str, say: Callable[[str], None]
 ) -> Outcome:
-    """Such a loss says nothing of the program, so one should not cost a case its runs."""
+    """That says nothing of the program, so one such failure should not cost a case its runs."""
     try:
         return attempt()
-    except TraceLost:
-        say(f"{name}: nsys could not read its own trace, so that run is repeated")
+    except NsysFailed as failed:
+        say(f"{name}: nsys may have failed, so that run is repeated.{failed.last_words}")
         return attempt()
 
 
@@ -91,7 +98,7 @@ class Profiler:
             reason = re.sub(rf"^{re.escape(str(traces))}/\S+: ", "", str(error))
             said = f"{reason[:1].upper()}{reason[1:]}{_disk(traces)}"
             if isinstance(error, BadStream):
-                raise TraceLost(kind, said, log) from error
+                raise NsysFailed(kind, said, log) from error
             if not isinstance(error, NoEvents) or settings.capture.range:
                 raise RunFailed(kind, said, log) from error
             unmarked = Unmarked(kind, said, log)
@@ -102,13 +109,7 @@ class Profiler:
         return with_facts(result, metrics, watched)
 
     def _read(self, spec: Spec, traces: Path) -> Result:
-        # A report is preferred to the stream that it was made from.
-        found = {
-            int(file.stem.removeprefix("rank")): file
-            for ending in ("qdstrm", "nsys-rep")
-            for file in traces.glob(f"rank*.{ending}")
-        }
-        if not found:
+        if not (found := _traces(traces)):
             raise _no_trace(spec)
         if missing := commands.expected_ranks(spec.settings) - found.keys():
             raise PhasewatchError(
@@ -144,6 +145,15 @@ def run_to_its_end(
         raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
     _require_success(status, spec, launch, traces, log)
     return watched
+
+
+def _traces(folder: Path) -> dict[int, Path]:
+    """By rank. A report is preferred to the stream that it was made from."""
+    return {
+        int(file.stem.removeprefix("rank")): file
+        for ending in ("qdstrm", "nsys-rep")
+        for file in folder.glob(f"rank*.{ending}")
+    }
 
 
 def _other_way(command: list[str], log: Path) -> str | None:
@@ -188,9 +198,10 @@ def _require_success(
             if crashed
             else "The job's log has its last output."
         )
-        raise RunFailed(
-            "exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log
-        )
+        # nsys writes a trace of a program that fails.
+        is_nsys = status == NSYS_ERROR and launch.nsys and not launch.plan and not _traces(traces)
+        failed = NsysFailed if is_nsys else RunFailed
+        raise failed("exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log)
 
 
 def _disk(traces: Path) -> str:

@@ -23,7 +23,7 @@ from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import OUTPUT, WAITING, Profiler
 from phasewatch_runner.capture.watch import Watch, descendants
 from phasewatch_runner.config.cases import Spec
-from phasewatch_runner.lockstep import layout
+from phasewatch_runner.lockstep import failures, layout
 from phasewatch_runner.lockstep.gate import Unfair
 
 _TURN_S = 0.01
@@ -124,7 +124,7 @@ def _cpu_of_children() -> int:
 def pair(
     profiler: Profiler, spec: Spec, checkouts: Sequence[Checkout], folders: Sequence[Path]
 ) -> list[Result]:
-    """Raises `Unfair`, `TimeoutExpired` and `OSError`."""
+    """Raises `Unfair`, `RunFailed`, `TimeoutExpired` and `OSError`."""
     settings, sides = spec.settings, list[_Side]()
     seed = layout.draw(settings.command)
     with ExitStack() as stack:
@@ -151,7 +151,7 @@ def pair(
             sides.append(side := stack.enter_context(closing(_Side(process, watch, ready.timeout))))
             keeper.stdin.write(b"%d\n" % process.pid)
             side.end_turn(_TURN_S)
-        _alternate(sides)
+        _alternate(sides, folders)
     # What other programs take of a lone thread's turns is no time of its own.
     solo = all(side.is_solo for side in sides)
     return [
@@ -166,24 +166,23 @@ def pair(
     ]
 
 
-def _alternate(sides: Sequence[_Side]) -> None:
+def _alternate(sides: Sequence[_Side], folders: Sequence[Path]) -> None:
     core = None
     while alive := [side for side in sides if side.process.returncode is None]:
         for side in alive:
             side.resume(core)
             # Turns of one length could keep in step with something else on the machine.
             core = side.end_turn(_TURN_S * random.uniform(0.7, 1.3))
-        _require_fair(sides, _CLEARLY_IDLE)
-    _require_fair(sides, _IDLE_SHARE)
+        _require_fair(sides, folders, _CLEARLY_IDLE)
+    _require_fair(sides, folders, _IDLE_SHARE)
     if min(side.turns for side in sides) < _FEWEST_TURNS:
         raise Unfair("it ends too soon to take turns")
     if any(side.watch.report()["gpu_bytes"] for side in sides):
         raise Unfair("it has no ranges, and its GPU would work on while it is stopped")
 
 
-def _require_fair(sides: Sequence[_Side], idle_share: float) -> None:
+def _require_fair(sides: Sequence[_Side], folders: Sequence[Path], idle_share: float) -> None:
+    failures.require_success([side.process for side in sides], folders, traced=False)
     for side in sides:
-        if status := side.process.returncode:
-            raise Unfair(f"one side {processes.how_it_ended(status)} beside the other")
         if side.idle_turns > max(_IDLE_TURNS, idle_share * side.turns):
             raise Unfair("it has no ranges, and sleeps or reads, which goes on while it is stopped")

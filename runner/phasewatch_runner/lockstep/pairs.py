@@ -10,7 +10,7 @@ from subprocess import TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from phasewatch import marks, words
+from phasewatch import marks
 from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
 from phasewatch_runner.capture import commands, processes, starting
@@ -20,18 +20,16 @@ from phasewatch_runner.capture.profiler import (
     WAITING,
     Profiler,
     RunFailed,
-    once_more_if_lost,
+    once_more_if_nsys_fails,
 )
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
-from phasewatch_runner.lockstep import clock, layout, turns
+from phasewatch_runner.lockstep import clock, failures, layout, turns
 from phasewatch_runner.lockstep.gate import Gate, NoRange, Unfair, library
 from phasewatch_runner.lockstep.side import Side
 
 _FULL_GPU = 0.9  # beyond it, allocators free their caches and unified memory is paged out
-_NSYS_FAILED = 1  # its status for its own errors, though a program may use it too
-_CLASH = "as when two copies need one port or file, or do not fit the GPU"
 
 
 class Lockstep:
@@ -72,9 +70,9 @@ class Lockstep:
             try:
                 _require_possible(spec.settings, by_clock)
                 pair = partial(attempt, None if by_clock else rules)
-                return once_more_if_lost(pair, spec.name, self._say)
+                return once_more_if_nsys_fails(pair, spec.name, self._say)
             except RunFailed as failed:  # only a run alone shows whose failure it is
-                self.give_up(spec, _not_measured(failed.failure.message))
+                self.give_up(spec, failures.as_clause(failed))
             except turns.Again as again:
                 self._say(f"{spec.name}: the pair is repeated, since {again}")
                 self._rules[spec.name] = again.rules
@@ -88,10 +86,6 @@ class Lockstep:
         message = f"The sides run one after the other, and not in lockstep, since {why}."
         self.caveats[spec.name] = Caveat(code=Code.NO_LOCKSTEP, message=message)
         self._say(f"{spec.name}: {message}")
-
-
-def _not_measured(cause: str) -> str:
-    return f"one side could not be measured beside the other ({words.clip(cause.rstrip('.'), 400)})"
 
 
 def _require_possible(settings: CaseSettings, by_clock: bool) -> None:
@@ -121,9 +115,9 @@ def _pair(
         with ThreadPoolExecutor() as pool:
             results = list(pool.map(read, checkouts, folders, ([each] for each in watched)))
     except TimeoutExpired as error:
-        raise Unfair(f"one side timed out beside the other, {_CLASH}") from error
+        raise Unfair(f"one side timed out beside the other, {failures.CLASH}") from error
     except OSError as error:
-        raise Unfair(_not_measured(str(error))) from error
+        raise Unfair(failures.not_measured(str(error))) from error
     # Only a capture range that holds no turn, or a filter on ranges, leaves no mark.
     if not all(any(run.turns for case in r.cases for run in case.runs) for r in results):
         raise Unfair("its trace does not show where the turns end")
@@ -157,29 +151,13 @@ def _take_turns(
                 )
             sides.append(side := Side(process, gate, watch, ready.timeout))
             side.start(rules.freeze, alone=len(sides) == 1)
-            _require_success(sides, folders, rules)
+            failures.require_success([each.process for each in sides], folders, traced=True)
             if not side.stop:
                 raise NoRange(len(sides) - 1)
         turns.alternate(sides[0], sides[1], rules)
-        _require_success(sides, folders, rules)
+        failures.require_success([each.process for each in sides], folders, traced=True)
         first, second = (side.watch.report() for side in sides)
     if max(side.watch.fullest for side in sides) > _FULL_GPU:
         raise Unfair("two copies nearly fill the GPU's memory")
     # The second has seen the first on the GPU, which is no disturbance.
     return [first, second | {"before": first["before"]}]
-
-
-def _require_success(sides: Sequence[Side], folders: Sequence[Path], rules: turns.Rules) -> None:
-    for side, traces in zip(sides, folders, strict=False):
-        if status := side.process.returncode:
-            ended = f"one side {processes.how_it_ended(status)}"
-            if len(sides) == 1:
-                ended += " before the other had started"
-            else:
-                ended += f" beside the other, by itself or {_CLASH}"
-            # The runs that follow may all succeed, and then nothing else shows the cause.
-            last = " ".join(processes.last_output(traces / OUTPUT, lines=2).split()).rstrip(".")
-            why = f"{ended}. Its last output was: {last}" if last else ended
-            if status == _NSYS_FAILED and not rules.has_failed:
-                raise turns.Again(why, replace(rules, has_failed=True))
-            raise Unfair(why)

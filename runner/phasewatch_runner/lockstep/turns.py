@@ -16,6 +16,7 @@ from phasewatch_runner.lockstep.side import Side
 SHORTEST_TURN_NS = 10_000_000  # caches refill in a few hundred microseconds
 _FIRST_TURN_NS = 1_000_000  # short, as preemption is excused only once a turn has shown one thread
 _OVERHEAD = 0.05  # of a turn: the most that draining the GPU, or handing over, may take
+_SHRINKING = 0.9  # the most in one turn, since the GPU's queue may be long only now and then
 _RECENT = 8  # hand-overs
 _FOLLOWING = 3  # times the leader's turn; by then the follower may have no such range
 _FOR_EVER_NS = 2**50
@@ -30,7 +31,6 @@ class Rules:
 
     freeze: bool = False
     not_before: int = 0
-    has_failed: bool = False  # once, which may have been chance
     range: str | None = None  # the only one at which to hand over
 
 
@@ -55,7 +55,7 @@ class TurnLength:
         self._hand_overs.append(hand_over_ns)
         # A drained GPU overlaps with nothing, which could hide overlap that the head has lost.
         cost = max(drain_ns, min(self._hand_overs))
-        self.ns = round(max(cost / _OVERHEAD, 0.9 * self.ns, SHORTEST_TURN_NS))
+        self.ns = round(max(cost / _OVERHEAD, _SHRINKING * self.ns, SHORTEST_TURN_NS))
         self.longest_drain_ns = max(self.longest_drain_ns, drain_ns)
 
 
