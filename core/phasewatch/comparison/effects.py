@@ -103,7 +103,7 @@ class Effects:
         better = np.where(sure_whole == sure_typical, typical.se < whole.se, sure_typical)
         by_typical = has_calls & agrees & (whole.df > 0) & better
         self.estimates = whole.unless(by_typical, typical)
-        self.alpha = np.where(by_typical, of_typical, of_whole)
+        self.alpha, self._by_typical = np.where(by_typical, of_typical, of_whole), by_typical
 
         of_tail, unsure = alpha * tuning.BUDGET_OF_TAIL, ~(by_typical & sure_typical)
         found = tails.slower_or_faster(series, whole, of_tail, unsure) | uneven
@@ -134,6 +134,14 @@ class Effects:
                 elif suspect[k] and not effect.support:
                     effect = replace(effect, support=Support.LIKELY)
                 yield counts.backed(self._table, effect)
+
+    def levels(self, k: int) -> Floats:
+        """For each run, the unadjusted logarithm that the chosen test takes from a series."""
+        series = self.series
+        if not self._by_typical[k]:
+            return np.asarray(np.log(series.ns[k].clip(1)))
+        typical = median_of_known(series.windows[series.spread == k], 2)[0]
+        return np.asarray(typical + np.log(series.calls[k]))
 
     def _measure(self, ns: Floats, row: int, part: Part | None) -> Effect:
         """The effect of a sum of series of one part; or with None, of any time as measured."""

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from phasewatch.arrays import Floats
+from phasewatch.attribution.ledger import Effect
 from phasewatch.attribution.origins import Books
 from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import doubts
@@ -15,9 +17,10 @@ from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
 from phasewatch.comparison.trial import Trial
 from phasewatch.model.caveats import Code
 from phasewatch.model.policy import Thresholds
+from phasewatch.model.run import Part
 from phasewatch.stats import tuning
 from phasewatch.stats.design import Design
-from phasewatch.stats.estimates import Estimates, Values
+from phasewatch.stats.estimates import Estimates, Values, ratio
 
 _FORBID = (Code.BASELINE_OUTLIER, Code.JOBS_DISAGREE)
 
@@ -93,11 +96,8 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
     table, limits = effects.series.table, effects.limits.of(ROOT)
     if effects.total:
         trial = Trial.of(effects.total)
-        excused = max(1 - max(books.silenced_ns, 0) / effects.total.after, tuning.FINEST)
-        total, alpha = (
-            replace(trial.estimate, shift=trial.estimate.shift + math.log(excused)),
-            trial.alpha,
-        )
+        total = replace(trial.estimate, shift=trial.estimate.shift - _excused(effects.total, books))
+        alpha = trial.alpha
     elif len(effects.series):  # a source with no total is judged by its heaviest phase
         total, alpha = effects.estimates[0], float(effects.alpha[0])
         limits = effects.limits.of(int(effects.series.row[0]))
@@ -125,6 +125,38 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
     elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
         yield Fact.of("not ruled out", math.expm1(limit))
         yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)
+    elif table.design.lockstep and (fact := next(_slower_in_most_pairs(effects, books), None)):
+        yield fact
+
+
+def _excused(total: Effect, books: Books) -> float:
+    """How much of the total's shift the policy keeps quiet."""
+    return -math.log(max(1 - max(books.silenced_ns, 0) / total.after, tuning.FINEST))
+
+
+def _slower_in_most_pairs(effects: Effects, books: Books) -> Iterator[Fact]:
+    """One wild pair widens a t-test until it sees nothing, however well the others agree."""
+    series, table = effects.series, effects.series.table
+
+    def by_pair(levels: Floats) -> Floats:
+        base, head = table.design.sides(levels)
+        return head - base
+
+    # A change that the t-test did see has been judged, and may be time that only moved.
+    unseen = series.main & (effects.estimates.p >= tuning.CONFIRMED)
+    tests: list[tuple[int, Part | None, float, Floats]] = [
+        (int(series.row[k]), series.part[k], series.base_ns[k], by_pair(effects.levels(k)))
+        for k in np.flatnonzero(unseen).tolist()
+    ]
+    if total := effects.total:
+        shifts = by_pair(np.log(Trial.of(total).ns)) - _excused(total, books)
+        tests.append((ROOT, None, total.before, shifts))
+    for row, part, before, shifts in tests:
+        limits, rises = effects.limits.of(row, part), before * ratio(shifts)
+        slower = sum(rise > 0 and limits.passed_by(rise, before, table.size) for rise in rises)
+        if len(rises) - slower <= tuning.WILD_PAIRS * len(rises) and not limits.mute:
+            paths = [table.paths[row]] if part else []
+            yield Fact.of("slower in most pairs", slower, len(rises), paths=paths)
 
 
 def _advising_lockstep(table: AlignedRuns, reasons: list[Fact]) -> list[Fact]:

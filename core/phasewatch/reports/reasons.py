@@ -76,6 +76,12 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
             return f"One run a side says nothing of the noise; {runs:.0f} more runs a side would."
         case "not ruled out", [limit]:
             return f"A {limit:.0%} slowdown of the total is not ruled out."
+        case "slower in most pairs", [slower, pairs]:
+            what = f"A main phase, {_paths(fact)}," if fact.paths else "The total"
+            return (
+                f"{what} was slower in {slower:.0f} of {pairs:.0f} pairs of runs, but they differ "
+                "too much to raise an alarm. More pairs should settle it."
+            )
         case "more runs", [runs]:
             more = words.plural(int(runs), "more run")
             return f"If the noise stays as it is, about {more} a side should settle it."
