@@ -25,20 +25,22 @@ from phasewatch_runner.job import Job
 
 _SUBJECTS = Path(__file__).with_name("subjects")
 _COMMANDS = {"C": "./solver", "Python": f"{sys.executable} solver.py"}
-_SLOWED = "limiter"  # the fourth phase of both programs
 
 
 class Change(NamedTuple):
     work: str
     min_change: float = 0.02
+    phase: str | None = None  # the one that a verdict must name
+    budget_s: float = 0  # for more than five pairs
 
 
 _BASE = Change("100 100 100 100 100")
 _CHANGES = {
     "harmless": _BASE,
-    "5% in one": Change("100 100 100 105 100"),
-    "2% in one": Change("100 100 100 102 100", 0.01),
+    "5% in one": Change("100 100 100 105 100", phase="limiter"),
+    "2% in one": Change("100 100 100 102 100", 0.01, "limiter"),
     "5% in all": Change("105 105 105 105 105"),
+    "5% in the noisiest": Change("100 100 105 100 100", phase="gather", budget_s=600),
 }
 
 
@@ -75,10 +77,10 @@ def _job(language: str, change: Change, lockstep: bool, comment: str = "") -> It
 
 
 def _in_lockstep(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
-    """As `phasewatch run --against --lockstep`, with no budget for more than five pairs."""
+    """As `phasewatch run --against --lockstep`."""
     for change in map(_CHANGES.__getitem__, names):
         with _job(language, change, True, "a few words " * trial) as job:
-            yield settle(job, 0, False, _silent, explain=False)
+            yield settle(job, change.budget_s, False, _silent, explain=False)
 
 
 def _in_turn(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
@@ -102,27 +104,31 @@ def _is_right(name: str, comparison: Comparison) -> bool:
     named = [f.path[-1:] for f in comparison.findings if f.kind == "regression"]
     if name == "harmless":
         return comparison.verdict == "unchanged"
-    return bool(named) if name == "5% in all" else named == [(_SLOWED,)]
+    return named == [(phase,)] if (phase := _CHANGES[name].phase) else bool(named)
+
+
+def _changes(lockstep: bool, busy: bool) -> list[str]:
+    return [
+        name
+        for name, change in _CHANGES.items()
+        if not busy or change.min_change == _BASE.min_change
+        if not change.budget_s or (lockstep and not busy)
+    ]
 
 
 def _score(language: str, lockstep: bool, busy: bool, trials: int) -> None:
-    names = [name for name, change in _CHANGES.items() if not busy or change.min_change == 0.02]
-    seen = Counter[str]()
+    names = _changes(lockstep, busy)
+    seen = {name: Counter[str]() for name in names}
     for trial in range(trials):
         comparisons = list((_in_lockstep if lockstep else _in_turn)(language, names, trial))
         for name, comparison in zip(names, comparisons, strict=True):
             [case] = comparison.cases
-            seen[name] += _is_right(name, comparison)
-            seen["false alarms"] += name == "harmless" and comparison.verdict == "regression"
-            is_clear = comparison.verdict in ("unchanged", "improvement")
-            seen["wrong all-clears"] += name != "harmless" and is_clear
-            seen["left lockstep"] += lockstep and case.noise != "lockstep"
-    print(
-        f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}:",
-        ", ".join(f"{name} {count}" for name, count in seen.items()),
-        f"(of {trials} trials a change)",
-        flush=True,
-    )
+            seen[name]["right" if _is_right(name, comparison) else comparison.verdict] += 1
+            seen[name]["left lockstep"] += lockstep and case.noise != "lockstep"
+    row = f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}"
+    for name, counts in seen.items():
+        answers = ", ".join(f"{answer} {count}" for answer, count in (+counts).most_common())
+        print(f"{row}, {name}: {answers}", flush=True)
 
 
 def _cost(language: str, rounds: int) -> None:
