@@ -7,6 +7,8 @@ import pytest
 
 import phasewatch
 from phasewatch import marks
+from phasewatch.model.policy import Policy
+from phasewatch.reports import assurance
 from phasewatch.stats.design import Design
 from tests.support.cuda import MS, Trace
 from tests.support.results import found, in_turns, measured, on_host, read
@@ -49,7 +51,7 @@ def test_waits_change_no_figure(seed):
     assert ours == theirs
 
 
-def pairs(seed, factor=lambda name, step: 1):
+def pairs(seed, factor=lambda name, step: 1, policy=None):
     """Five pairs on a machine whose speed swings by a third every few steps."""
     rng, sides = random.Random(seed), ([], [])
     for _ in range(5):
@@ -63,7 +65,13 @@ def pairs(seed, factor=lambda name, step: 1):
                         more = factor(name, step) if is_head else 1
                         thread.work(ms * MS * speed * more * rng.gauss(1, 0.01))
             runs.append(read(trace))
-    return phasewatch.compare(*(in_turns(phasewatch.merge(runs)) for runs in sides))
+    base, head = (in_turns(phasewatch.merge(runs)) for runs in sides)
+    return phasewatch.compare(base, head, policy=Policy(**policy or {}))
+
+
+def changed_by_pair(factors, names=("limit",), policy=None):
+    calls = iter([more for more in factors for _ in range(60 * len(names))])
+    return pairs(0, lambda name, _: next(calls) if name in names else 1, policy)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -85,17 +93,49 @@ def test_pairs_see_a_slow_call_in_every_tenth_step():
 
 @pytest.mark.parametrize("odd_pair", range(5))
 def test_one_odd_run_does_not_make_the_table_compare_different_pairs(odd_pair):
-    by_pair = iter([1.5 if pair == odd_pair else 1 for pair in range(5) for _ in range(60)])
-    comparison = pairs(0, lambda name, _: next(by_pair) if name == "limit" else 1)
+    comparison = changed_by_pair([1.5 if pair == odd_pair else 1 for pair in range(5)])
     for row in comparison.cases[0].phases:
         assert row.head_ns == pytest.approx(row.base_ns, rel=0.005)
 
 
 def test_a_main_phase_that_is_slower_in_every_pair_gets_no_all_clear():
-    by_pair = iter([more for more in (1.015, 1.05, 1.02, 1.045, 1.03) for _ in range(60)])
-    comparison = pairs(0, lambda name, _: next(by_pair) if name == "limit" else 1)
+    comparison = changed_by_pair([1.015, 1.05, 1.02, 1.045, 1.03])
     assert comparison.verdict == "inconclusive"
     assert [miss.path for miss in comparison.cases[0].near_misses] == [("limit",)]
+
+
+@pytest.mark.parametrize("wild", [0.75, 0.95, 1.6])
+def test_one_wild_pair_does_not_clear_a_phase_that_the_others_call_slower(wild):
+    [case] = changed_by_pair([1.05, 1.04, wild, 1.06, 1.05]).cases
+    assert case.verdict == "inconclusive"
+    assert f'"limit", was slower in {4 + (wild > 1)} of 5 pairs' in case.reason
+
+
+def test_one_wild_pair_does_not_clear_a_total_that_the_others_call_slower():
+    muted = {"rules": [{"phase": name, "min_change": 0.5} for name in PHASES]}
+    [case] = changed_by_pair([1.03, 1.03, 0.95, 1.03, 1.03], PHASES, muted).cases
+    assert case.reason.startswith("The total was slower in 4 of 5 pairs")
+
+
+@pytest.mark.parametrize(
+    ("factors", "policy"),
+    [
+        ([1, 1, 1.3, 1, 1], {}),
+        ([1.05, 0.96, 1.04, 0.95, 1.05], {}),
+        ([1.05, 1.04, 0.9, 1.06, 1.05], {"min_change": 0.1}),
+        ([1.05, 1.04, 0.9, 1.06, 1.05], {"min_share": 0.02}),
+        ([1.05, 1.04, 0.9, 1.06, 1.05], {"rules": [{"phase": "limit", "mute": True}]}),
+    ],
+)
+def test_pairs_that_disagree_or_pass_no_threshold_get_an_all_clear(factors, policy):
+    assert changed_by_pair(factors, policy=policy).verdict == "unchanged"
+
+
+def test_an_all_clear_names_a_main_phase_in_which_far_more_could_be_missed():
+    [noisy], [even] = changed_by_pair([1.05, 0.96, 1.04, 0.95, 1]).cases, pairs(0).cases
+    assert noisy.detectable_in_phase < 0.02 < 0.1 < noisy.detectable_in_noisiest
+    assert 'The noisiest main phase is "limit", where' in assurance.reach(noisy)
+    assert assurance.reach(even).endswith("could have been missed.")
 
 
 @pytest.mark.parametrize("noise", [0, 0.002, 0.004, 0.02])

@@ -133,9 +133,11 @@ def _reach(effects: Effects, named: Sequence[LedgerOrigin]) -> dict[str, Any]:
     rows = [row for origin in named for row in (*origin.sources, *(e.row for e in origin.effects))]
     others = effects.estimates[main & ~np.isin(series.row, rows)]
     known = len(others.df) and others.df.all() and all(o.kind != "shared" for o in named)
-    detectable = effects.estimates[main].detectable(effects.alpha[main])
+    detectable = ratio(effects.estimates[main].detectable(effects.alpha[main]))
     return {
-        "detectable_in_phase": float(np.median(ratio(detectable))),
+        "detectable_in_phase": float(np.median(detectable)),
+        "detectable_in_noisiest": float(detectable.max()),
+        "noisiest_phase": series.table.paths[series.row[main][detectable.argmax()]],
         "cleared": float(ratio(np.abs(others.shift) + others.margin()).max()) if known else None,
         "cleared_others": len(others.df) < main.sum() or any(series.table.tree.changed[rows]),
     }

@@ -225,7 +225,10 @@ class Finding(Change):
 
 
 class PhaseRow(Model):
-    """Medians as measured, children included: what differs, whether or not it is a finding."""
+    """Medians with children included: what differs, whether or not it is a finding.
+
+    In lockstep, the head's is the baseline's times the median ratio within a pair.
+    """
 
     path: PhasePath
     base_ns: float | None
@@ -275,6 +278,8 @@ class CaseComparison(Model):
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases
+    detectable_in_noisiest: float | None = None  # and for the one in which most could be missed
+    noisiest_phase: PhasePath | None = None
     runs_needed: int | None = None  # more runs a side that would settle an inconclusive case
     phases: list[PhaseRow] = []
     metrics: list[MetricChange] = []

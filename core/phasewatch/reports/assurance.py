@@ -10,6 +10,7 @@ from phasewatch.stats.tuning import RULED_OUT
 
 _USEFUL = 0.25  # a wider bound on the main phases clears nothing
 _MOST_SUSPECTS = 3
+_FAR_NOISIER = 2  # times the middle main phase: that one's figure would promise too much
 
 
 def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
@@ -64,7 +65,17 @@ def reach(case: CaseComparison) -> str:
     if case.total.ci and case.total.ci[1] < RULED_OUT < (case.detectable or 0):
         return f"The runs are noisy, but rule out a {RULED_OUT:.0%} slowdown of the total."
     known = detectable(case)
-    return f"A change under about {' or '.join(known)} could have been missed." if known else ""
+    if not known:
+        return ""
+    return f"A change under about {' or '.join(known)} could have been missed.{_noisiest(case)}"
+
+
+def _noisiest(case: CaseComparison) -> str:
+    limit, usual = case.detectable_in_noisiest, case.detectable_in_phase
+    if not limit or not usual or limit < _FAR_NOISIER * usual:
+        return ""
+    name = words.some([words.path(case.noisiest_phase or ())])
+    return f" The noisiest main phase is {name}, where that limit is {limit:.1%}."
 
 
 def detectable(case: CaseComparison) -> list[str]:

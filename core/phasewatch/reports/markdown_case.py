@@ -36,7 +36,7 @@ def blocks(
             lines.append(row(name, *phase.wall, *phase.gpu * gpu, mark))
         yield "\n".join(lines)
         left_out = f"; {words.plural(folded, 'smaller phase')} left out" if folded else ""
-        yield f"{phrases.as_measured(case)} `~` is no finding{left_out}."
+        yield f"{phrases.phase_table_caption(case)} `~` is no finding{left_out}."
     notes = [
         f"{phrases.why(f)}: {code(phrases.place(f))} {_about(f)}".strip()
         for f in findings

@@ -83,7 +83,7 @@ _NOISE = {
 }
 
 
-def as_measured(case: CaseComparison) -> str:
+def phase_table_caption(case: CaseComparison) -> str:
     """What the table of phases shows."""
     what = "Medians as measured"
     if case.noise == "lockstep":

@@ -50,7 +50,7 @@ def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
         yield line()
         yield from terminal.table(("phase", "wall", "change", "GPU", "change", ""), rows)
         if case.noise != "bound":
-            yield from paragraph(f"{phrases.as_measured(case)} ~ is no finding.", "dim")
+            yield from paragraph(f"{phrases.phase_table_caption(case)} ~ is no finding.", "dim")
     for finding in findings[:_MOST_FINDINGS]:
         if finding.kind in (Kind.ADDED, Kind.REMOVED):
             continue  # the tree says all that there is to say
