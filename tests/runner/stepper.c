@@ -27,7 +27,8 @@ static void work(double ms) {
 }
 
 static void *prefetch(void *unused) {
-  for (int item = 0; item < 40; item++) usleep(4000), write(items[1], "", 1);
+  int us = is("slower") && side == 'b' ? 6000 : 4000;
+  for (int item = 0; item < 40; item++) usleep(us), write(items[1], "", 1);
   return unused;
 }
 

@@ -19,6 +19,7 @@ import pytest
 import phasewatch
 from phasewatch import Policy
 from phasewatch.readers.nsys.tool import BadStream
+from phasewatch_runner.against import looks
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler
 from phasewatch_runner.config.cases import Spec
@@ -138,6 +139,20 @@ def test_what_cannot_be_fair_is_refused_in_one_line(sides, monkeypatch, words, s
     [said] = sides.said
     assert re.search(why, said)
     assert not sides.programs
+
+
+@pytest.mark.parametrize("prefetcher", ["thread", "process"])
+def test_a_slower_prefetcher_is_a_regression(sides, prefetcher):
+    # In turns it would have 6 ms for each step of 3 ms, and so keep up on both sides.
+    command = ["./stepper", str(sides.log), f"slower {prefetcher}"]
+    spec = Spec(
+        "c", CaseSettings(command=command, lockstep=True, runs=3, capture={"apis": ["nvtx"]})
+    )
+    checkouts = [Checkout(folder, Policy()) for folder in sides.folders]
+    job = Job(LocalProject(sides.folders[0], Config()), [spec], checkouts, sides.said.append)
+    comparison = looks.settle(job, 60, False, sides.said.append, explain=False)
+    assert comparison.verdict == "regression"
+    assert any("goes on while it waits" in said for said in sides.said)
 
 
 @pytest.mark.parametrize(("words", "repeats"), [("spin", 0), ("spin idle", 1)])
