@@ -107,25 +107,29 @@ def _is_right(name: str, comparison: Comparison) -> bool:
     return named == [(phase,)] if (phase := _CHANGES[name].phase) else bool(named)
 
 
-def _changes(lockstep: bool, busy: bool) -> list[str]:
+def _changes(chosen: Sequence[str], lockstep: bool, busy: bool) -> list[str]:
     return [
         name
-        for name, change in _CHANGES.items()
-        if not busy or change.min_change == _BASE.min_change
-        if not change.budget_s or (lockstep and not busy)
+        for name in chosen
+        if not busy or _CHANGES[name].min_change == _BASE.min_change
+        if not _CHANGES[name].budget_s or (lockstep and not busy)
     ]
 
 
-def _score(language: str, lockstep: bool, busy: bool, trials: int) -> None:
-    names = _changes(lockstep, busy)
+def _score(language: str, lockstep: bool, busy: bool, trials: int, chosen: Sequence[str]) -> None:
+    names = _changes(chosen, lockstep, busy)
+    if not names:
+        return
+    row = f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}"
     seen = {name: Counter[str]() for name in names}
     for trial in range(trials):
         comparisons = list((_in_lockstep if lockstep else _in_turn)(language, names, trial))
         for name, comparison in zip(names, comparisons, strict=True):
             [case] = comparison.cases
-            seen[name]["right" if _is_right(name, comparison) else comparison.verdict] += 1
+            answer = "right" if _is_right(name, comparison) else comparison.verdict
+            seen[name][answer] += 1
             seen[name]["left lockstep"] += lockstep and case.noise != "lockstep"
-    row = f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}"
+            print(f"trial {trial + 1} of {row}, {name}: {answer}", file=sys.stderr)
     for name, counts in seen.items():
         answers = ", ".join(f"{answer} {count}" for answer, count in (+counts).most_common())
         print(f"{row}, {name}: {answers}", flush=True)
@@ -158,17 +162,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--machine", choices=("idle", "busy"))
+    parser.add_argument(
+        "--changes", nargs="+", choices=_CHANGES, help="only these rows, and only in lockstep"
+    )
     options = parser.parse_args()
-    rows = list(product(_COMMANDS, (True, False)))
+    modes = (True,) if options.changes else (True, False)
+    series = options.trials, options.changes or list(_CHANGES)
     if options.machine != "busy":  # the two programs run at once, so it needs a core for each
-        for language in _COMMANDS:
-            _cost(language, options.trials)
-        for lockstep in (True, False):
+        if not options.changes:
+            for language in _COMMANDS:
+                _cost(language, options.trials)
+        for lockstep in modes:
             with multiprocessing.Pool(len(_COMMANDS)) as pool:
-                pool.starmap(_score, [(c, lockstep, False, options.trials) for c in _COMMANDS])
+                pool.starmap(_score, [(c, lockstep, False, *series) for c in _COMMANDS])
     if options.machine != "idle":  # the rows run at once, and add to each other's load
+        rows = list(product(_COMMANDS, modes))
         with cores_busy(), multiprocessing.Pool(len(rows)) as pool:
-            pool.starmap(_score, [(*row, True, options.trials) for row in rows])
+            pool.starmap(_score, [(*row, True, *series) for row in rows])
 
 
 if __name__ == "__main__":
