@@ -12,7 +12,7 @@ import pytest
 import phasewatch
 from phasewatch import Policy
 from phasewatch_runner.capture.checkout import Checkout
-from phasewatch_runner.capture.profiler import Profiler
+from phasewatch_runner.capture.profiler import Profiler, RunFailed
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
 from phasewatch_runner.explaining import sampling
@@ -137,13 +137,15 @@ def test_a_program_with_no_ranges_takes_turns_by_the_clock(nsys, tmp_path):
     assert all(result.cases[0].runs[0].turns >= 10 for result in results)
 
 
-@pytest.mark.parametrize(
-    ("script", "why"),
-    [("sleep 1", "sleeps or reads"), ("exit 3", "status 3"), ("true", "too soon")],
-)
+@pytest.mark.parametrize(("script", "why"), [("sleep 1", "sleeps or reads"), ("true", "too soon")])
 def test_turns_by_the_clock_are_refused_where_they_would_be_unfair(nsys, tmp_path, script, why):
     with pytest.raises(Unfair, match=why):
         by_the_clock(nsys, tmp_path, script)
+
+
+def test_a_side_that_exits_badly_fails_its_pair_by_the_clock(nsys, tmp_path):
+    with pytest.raises(RunFailed, match="status 3 beside the other"):
+        by_the_clock(nsys, tmp_path, "exit 3")
 
 
 def test_a_killed_runner_leaves_no_side_stopped(traced):
