@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ _CHANGES = {
     "5% in one": Change("100 100 100 105 100", phase="limiter"),
     "2% in one": Change("100 100 100 102 100", 0.01, "limiter"),
     "5% in all": Change("105 105 105 105 105"),
+    "harmless, more pairs": _BASE._replace(budget_s=600),
     "5% in the noisiest": Change("100 100 105 100 100", phase="gather", budget_s=600),
 }
 
@@ -102,7 +104,7 @@ def _in_turn(language: str, names: Sequence[str], trial: int) -> Iterator[Compar
 
 def _is_right(name: str, comparison: Comparison) -> bool:
     named = [f.path[-1:] for f in comparison.findings if f.kind == "regression"]
-    if name == "harmless":
+    if _CHANGES[name].work == _BASE.work:
         return comparison.verdict == "unchanged"
     return named == [(phase,)] if (phase := _CHANGES[name].phase) else bool(named)
 
@@ -122,6 +124,7 @@ def _score(language: str, lockstep: bool, busy: bool, trials: int, chosen: Seque
         return
     row = f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}"
     seen = {name: Counter[str]() for name in names}
+    runs = {name: list[int]() for name in names}
     for trial in range(trials):
         comparisons = list((_in_lockstep if lockstep else _in_turn)(language, names, trial))
         for name, comparison in zip(names, comparisons, strict=True):
@@ -129,10 +132,12 @@ def _score(language: str, lockstep: bool, busy: bool, trials: int, chosen: Seque
             answer = "right" if _is_right(name, comparison) else comparison.verdict
             seen[name][answer] += 1
             seen[name]["left lockstep"] += lockstep and case.noise != "lockstep"
-            print(f"trial {trial + 1} of {row}, {name}: {answer}", file=sys.stderr)
+            runs[name].append(case.head_runs)
+            said = f"trial {trial + 1} of {row}, {name}: {answer} after {case.head_runs} runs"
+            print(said, file=sys.stderr)
     for name, counts in seen.items():
         answers = ", ".join(f"{answer} {count}" for answer, count in (+counts).most_common())
-        print(f"{row}, {name}: {answers}", flush=True)
+        print(f"{row}, {name}: {answers}; {mean(runs[name]):.1f} runs a side", flush=True)
 
 
 def _cost(language: str, rounds: int) -> None:

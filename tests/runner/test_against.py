@@ -164,3 +164,24 @@ class SlowerJob(SimulatedJob):
 def test_an_all_clear_in_lockstep_gets_more_pairs_while_a_phase_leans_slower(budget_s, verdict):
     job = SlowerJob(lockstep=True, runs=5, x=0.025)
     assert looks.settle(job, budget_s, False, print, explain=False).verdict == verdict
+
+
+class NoisyPhaseJob(SimulatedJob):
+    """The head's `gather` is 6% slower, but noise cancels that exactly in the first five pairs."""
+
+    def result(self, side):
+        shifts = iter([0.05, -0.05, 0.04, -0.04, 0, 0.12, 0.1, 0.14, 0.11, 0.13] + [0.06] * 10)
+
+        def program(thread, jitter):
+            gather = 1 + side * next(shifts)
+            on_host(thread, jitter, steps=10, flux=6, update=4, gather=gather)
+
+        return in_turns(measured(program, self.rounds["x"], side, self.noise["x"]).only("x"))
+
+
+@pytest.mark.parametrize(("budget_s", "verdict"), [(0, "unchanged"), (600, "regression")])
+def test_an_all_clear_in_lockstep_gets_more_pairs_while_noise_could_hide_much(budget_s, verdict):
+    job = NoisyPhaseJob(lockstep=True, runs=5, x=0.001)
+    [case] = looks.settle(job, budget_s, False, print, explain=False).cases
+    assert (case.verdict, case.leans_slower) == (verdict, False)
+    assert case.could_hide_slowdown == (verdict == "unchanged")

@@ -275,6 +275,7 @@ class CaseComparison(Model):
     ruled_out: bool = False  # neither the total nor a main phase is slower by `min_change`, at 95%
     # Only in lockstep: the total or a main phase was measured as slower, perhaps by chance.
     leans_slower: bool = False
+    could_hide_slowdown: bool = False  # likewise: it could be slower by twice `min_change`, at 95%
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases

@@ -63,6 +63,18 @@ def leans_slower(effects: Effects) -> bool:
     )
 
 
+def could_hide_slowdown(effects: Effects) -> bool:
+    """Whether the total or a main phase is too noisy to rule out well over its `min_change`.
+
+    As in `leans_slower`, a sure change does not count.
+    """
+    return any(
+        estimate.shift + estimate.margin() >= math.log1p(tuning.MUST_NOT_HIDE * min_change)
+        and not estimate.significant(alpha)
+        for estimate, alpha, min_change in _main_tests(effects)
+    )
+
+
 def _main_tests(effects: Effects) -> Iterator[tuple[Estimates, float, float]]:
     """The estimate, alpha and `min_change` of the total and each main phase, unless it is muted."""
     series = effects.series

@@ -58,7 +58,9 @@ def settle(
 def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
     """In lockstep, stopping takes more than the usual all-clear, and stopping early still more."""
     if case.noise == "lockstep" and case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-        return not case.ruled_out if case.head_runs < spec.settings.runs else case.leans_slower
+        if case.head_runs < spec.settings.runs:
+            return not case.ruled_out
+        return case.leans_slower or case.could_hide_slowdown
     return case.verdict == Verdict.INCONCLUSIVE
 
 
