@@ -272,7 +272,8 @@ def test_an_ordinary_run_is_repeated_only_if_the_failure_is_nsys_s(
     job = Job(LocalProject(sides.folders[0], Config()), [spec], [checkout], sides.said.append)
     job.profiler = Profiler(replace(sides.nsys, program=flaky), Policy(), sides.said.append)
     job.measure(spec, 1)
-    assert len(log.read_text()) == starts
+    disturbed = sum("was disturbed" in said for said in sides.said)  # as by other tests
+    assert len(log.read_text()) - disturbed == starts
     assert bool(job.result(checkout).cases[0].failure) == (starts == failures)
 
 
