@@ -64,7 +64,7 @@ def leans_slower(effects: Effects) -> bool:
 
 
 def could_hide_slowdown(effects: Effects) -> bool:
-    """Whether the total or a main phase is too noisy to rule out well over its `min_change`.
+    """Whether the total or a main phase could be slower by `MUST_NOT_HIDE` times `min_change`.
 
     As in `leans_slower`, a sure change does not count.
     """

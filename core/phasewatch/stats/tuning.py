@@ -24,8 +24,8 @@ RULED_OUT = 0.10  # the total is not this much slower
 MAIN_PHASE = 0.05  # of the case: a phase that must not look slower
 LOOKS_SLOWER = 0.04  # the chance at which the total does, and so the most that this doubt costs
 LOOKS_LARGE = 0.75  # of `min_change`: halfway from no change to 1.5 times the least that matters
-MUST_NOT_HIDE = 2.0  # times `min_change`: in a main phase, that is at least the default `min_share`
-WILD_PAIRS = 0.2  # of the pairs in lockstep: so many cannot clear what all the others call slower
+MUST_NOT_HIDE = 2.0  # times `min_change`: lockstep adds pairs until such a slowdown is ruled out
+WILD_PAIRS = 0.2  # of the pairs: if all but this share look slower, there is no all-clear
 MOST_RUNS_ADVISED = 40  # more would take hours, in which a machine does not stay the same
 LOST_LAUNCHES = 0.01  # a capture that ends early loses fewer
 
