@@ -173,7 +173,8 @@ def _saved(job: Job, outputs: Sequence[Path | None], say: Say) -> Iterator[list[
                 say(f"wrote {file}")
     if interrupted:
         runs = words.plural(sum(len(case.runs) for case in results[-1].cases), "finished run")
-        raise PhasewatchError(f"interrupted; {outputs[-1]} holds {runs}.")
+        kept = f"; {outputs[-1]} holds {runs}" if outputs[-1] else ""
+        raise PhasewatchError(f"interrupted{kept}.")
 
 
 def _require_writable(output: Path) -> None:

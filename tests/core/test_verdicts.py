@@ -321,12 +321,29 @@ def test_a_moderate_step_in_history_is_not_taken_for_noise():
     assert (case.verdict, case.detectable < 0.08) == ("unchanged", True)
 
 
-def test_a_noisy_gain_promises_only_what_it_rules_out():
-    total = Change(change=-0.3, ci=(-0.5, -0.1))
+@pytest.mark.parametrize(
+    ("ci", "known", "said"),
+    [
+        ((-0.5, -0.1), {}, "a 1% slowdown of the total."),
+        (
+            (-0.009, 0.008),
+            {"ruled_out": True, "detectable_in_phase": 0.12},
+            "any slowdown of the total or a main phase that would be reported.",
+        ),
+        (
+            (-0.05, 0.062),
+            {"detectable_in_phase": 0.12, "detectable_in_noisiest": 0.5, "noisiest_phase": ["io"]},
+            "a 7% slowdown of the total. A change under about 12.0% of a main phase could have "
+            'been missed. The noisiest main phase is "io", where that limit is 50.0%.',
+        ),
+    ],
+)
+def test_runs_that_could_prove_little_say_what_they_rule_out(ci, known, said):
+    total = Change(change=sum(ci) / 2, ci=ci)
     case = CaseComparison(
-        name="solver", verdict="unchanged", noise="runs", total=total, detectable=0.4
+        name="solver", verdict="unchanged", noise="runs", total=total, detectable=0.4, **known
     )
-    assert assurance.reach(case).startswith("The runs are noisy, but rule out a 10% slowdown")
+    assert assurance.reach(case) == f"The runs rule out {said}"
 
 
 def test_a_large_slowdown_on_too_few_runs_is_not_called_no_regression():

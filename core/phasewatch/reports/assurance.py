@@ -62,12 +62,20 @@ def reach(case: CaseComparison) -> str:
         return f"No {which} moved against the others by more than {bound}%. {case.reason}"
     if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
         return case.reason
-    if case.total.ci and case.total.ci[1] < RULED_OUT < (case.detectable or 0):
-        return f"The runs are noisy, but rule out a {RULED_OUT:.0%} slowdown of the total."
-    known = detectable(case)
-    if not known:
+    # A few runs can rule out a slowdown that is far smaller than any that they could prove.
+    if not case.total.ci or not case.total.ci[1] < RULED_OUT < (case.detectable or 0):
+        return _missable(case, detectable(case))
+    if case.ruled_out:
+        return "The runs rule out any slowdown of the total or a main phase that would be reported."
+    bound = max(math.ceil(100 * case.total.ci[1]), 1)
+    in_phase = _missable(case, detectable(case)[1:])
+    return f"The runs rule out a {bound}% slowdown of the total. {in_phase}".rstrip()
+
+
+def _missable(case: CaseComparison, limits: Sequence[str]) -> str:
+    if not limits:
         return ""
-    return f"A change under about {' or '.join(known)} could have been missed.{_noisiest(case)}"
+    return f"A change under about {' or '.join(limits)} could have been missed.{_noisiest(case)}"
 
 
 def _noisiest(case: CaseComparison) -> str:
