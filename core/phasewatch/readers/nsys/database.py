@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Database:
             name.decode(errors="replace")
             for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
         }
+        self._columns: dict[str, set[bytes]] = {}
 
     def close(self) -> None:
         self._connection.close()
@@ -47,9 +49,9 @@ class Database:
         """Tables without rows are absent, and columns come and go between releases."""
         if table not in self._tables:
             return False
-        return {c.encode() for c in columns} <= {
-            r[1] for r in self.rows(f"PRAGMA table_info({table})")
-        }
+        if table not in self._columns:
+            self._columns[table] = {row[1] for row in self.rows(f"PRAGMA table_info({table})")}
+        return {column.encode() for column in columns} <= self._columns[table]
 
     def optional(self, table: str, column: str) -> str:
         return column if self.has(table, column) else "NULL"
@@ -91,12 +93,8 @@ class Database:
         texts: dict[bytes, int] = defaultdict(count().__next__)
         numbering = threading.Lock()
 
-        def chunk(first_row: int) -> list[Ints]:
-            connection = self._connect()
-            try:
-                rows, *columns = connection.execute(query, (first_row,)).fetchone()
-            finally:
-                connection.close()
+        def chunk(connection: sqlite3.Connection, first_row: int) -> list[Ints]:
+            rows, *columns = connection.execute(query, (first_row,)).fetchone()
             parsed: list[Ints] = [
                 (_parsed(column, rows, f"{table}.{name}") + base).astype(dtype, copy=False)
                 for column, base, (name, (_, dtype)) in zip(
@@ -111,8 +109,16 @@ class Database:
                     parsed.append(np.fromiter(map(texts.__getitem__, each), np.int32, rows))
             return parsed
 
-        with ThreadPoolExecutor(_THREADS) as pool:
-            chunks = list(pool.map(chunk, self._chunk_starts(table)))
+        def chunk_in_thread(first_row: int) -> list[Ints]:
+            with closing(self._connect()) as connection:
+                return chunk(connection, first_row)
+
+        starts = self._chunk_starts(table)
+        if len(starts) == 1:  # a thread and its connection would cost more than a small table
+            chunks = [chunk(self._connection, starts[0])]
+        else:
+            with ThreadPoolExecutor(_THREADS) as pool:
+                chunks = list(pool.map(chunk_in_thread, starts))
         names = [*numbers, "text"] if text else list(numbers)
         # Popping frees each column's chunks as soon as they are joined.
         arrays = {name: np.concatenate([c.pop(0) for c in chunks]) for name in names}
