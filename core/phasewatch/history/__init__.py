@@ -8,5 +8,5 @@
    as there, and a muted phase still explains the waits that it causes.
 4. `alarms` joins the regressions of single verdicts, and sees which slowdowns were undone.
 
-docs/steps.md has the method and its limits.
+docs/steps.md has the search's limits.
 """
