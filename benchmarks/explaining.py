@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import phasewatch
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import sessions
-from phasewatch_runner.against.looks import settle
+from phasewatch_runner.against.sequential import settle
 from phasewatch_runner.config.loading import load
 from phasewatch_runner.explaining.explainer import explain_findings
 

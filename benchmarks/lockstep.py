@@ -19,7 +19,7 @@ import phasewatch
 from phasewatch.comparison.outcome import Comparison
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import sessions
-from phasewatch_runner.against.looks import settle
+from phasewatch_runner.against.sequential import settle
 from phasewatch_runner.against.worktree import base_checkout
 from phasewatch_runner.config.loading import load
 from phasewatch_runner.job import Job

@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.case import Case, Failure
-from phasewatch.model.caveats import Code
 from phasewatch.model.profile import Profile
 from phasewatch.model.result import Against, Result
+from phasewatch.model.warnings import WarningCode
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import building, leftovers
 from phasewatch_runner.against.provenance import ForeignCode, Provenance
@@ -237,7 +237,7 @@ class Job:
             fingerprint=record.fingerprint | (lifetime.FINGERPRINT if is_unmarked else {}),
             tools=self._tools(spec),
             is_table=not is_unmarked and not spec.settings.is_traced,
-            no_lockstep=self._lockstep.caveats.get(spec.name),
+            no_lockstep=self._lockstep.warnings.get(spec.name),
             kept_trace=self._kept.get((checkout, spec.name, number)),
             ordinary=ordinary,
         )
@@ -339,4 +339,6 @@ def _title(spec: Spec, checkout: Checkout) -> str:
 
 
 def _was_disturbed(result: Result) -> bool:
-    return any(caveat.code == Code.DISTURBED for case in result.cases for caveat in case.warnings)
+    return any(
+        warning.code == WarningCode.DISTURBED for case in result.cases for warning in case.warnings
+    )

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from phasewatch.model.case import Case, Failure
-from phasewatch.model.caveats import Caveat, one_of_each
 from phasewatch.model.merge import merge, merge_cases
 from phasewatch.model.moment import Moment
 from phasewatch.model.profile import Profile
 from phasewatch.model.result import Result
 from phasewatch.model.run import Run, run_id
+from phasewatch.model.warnings import CodedWarning, one_of_each
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner.github.step import run_page
 
@@ -27,7 +27,7 @@ class Circumstances:
     fingerprint: dict[str, str]
     tools: dict[str, str]
     is_table: bool  # rounded tables of two runs may be alike to the last digit
-    no_lockstep: Caveat | None
+    no_lockstep: CodedWarning | None
     kept_trace: str | None
     # A program's own clock sees the waits of lockstep, so its metrics come from this other run.
     ordinary: Result | None

@@ -7,8 +7,8 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from phasewatch import compare, words
-from phasewatch.model.caveats import Caveat
 from phasewatch.model.result import Testbed
+from phasewatch.model.warnings import CodedWarning
 from phasewatch.readers.runs import warned
 from phasewatch.reports import html, markdown, overview, text, tree_text
 from tests.support import timings
@@ -70,8 +70,8 @@ def as_github_shows(source):
 
 @pytest.mark.parametrize("typed", ["phasewatch run --against", "warmup = 1", 'f("@a <b>")'])
 def test_what_a_message_says_to_type_is_shown_as_code(typed):
-    caveats = [Caveat(code="odd_run", message=f"Try `{typed}`, or not.")]
-    comparison = compare(*slowed("plain")).model_copy(update={"warnings": caveats})
+    warnings = [CodedWarning(code="odd_run", message=f"Try `{typed}`, or not.")]
+    comparison = compare(*slowed("plain")).model_copy(update={"warnings": warnings})
     for page in (as_github_shows(comment(comparison)), Page(html.render(comparison))):
         assert f"Try {typed}, or not." in page.text
         assert "Try , or not." in page.prose
@@ -147,8 +147,10 @@ def test_durations(values, written):
 def test_a_warning_of_every_case_is_told_once():
     def suite(seed):
         cases = [timings.case(seed, name=name) for name in ("a", "b", "c")]
-        cases = [warned(case, [Caveat(code="shared", message="All of them.")]) for case in cases]
-        cases[1] = warned(cases[1], [Caveat(code="own", message="Only this.")])
+        cases = [
+            warned(case, [CodedWarning(code="shared", message="All of them.")]) for case in cases
+        ]
+        cases[1] = warned(cases[1], [CodedWarning(code="own", message="Only this.")])
         return timings.result().model_copy(update={"cases": cases})
 
     said = comment(compare(suite(0), suite(1)))

@@ -109,8 +109,8 @@ def test_a_trace_that_lacks_children_is_noticed():
 
 def test_other_output_between_rows_is_skipped_and_named():
     text = sample("fms.txt").replace("Ice ", "WARNING from PE 3: a restart was skipped\nIce ")
-    [caveat] = read(text).cases[0].warnings
-    assert (caveat.code, "line 7" in caveat.message) == ("unread_lines", True)
+    [warning] = read(text).cases[0].warnings
+    assert (warning.code, "line 7" in warning.message) == ("unread_lines", True)
     assert case(text)["phases"] == case(sample("fms.txt"))["phases"]
 
 

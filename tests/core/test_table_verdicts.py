@@ -37,7 +37,7 @@ def listed(jitter, digits=6, **seconds):
 
 
 def codes(owner):
-    return {caveat.code for caveat in owner.warnings}
+    return {warning.code for warning in owner.warnings}
 
 
 def test_a_flat_list_names_the_shortest_phase_first_and_doubts_the_others():

@@ -8,8 +8,8 @@ from phasewatch.github import acceptance, checks
 from phasewatch.github.acceptance import Acceptance
 from phasewatch.github.review import Review
 from phasewatch.github.roster import Absent, JobReport, Roster
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.upload import Expected
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.reports.markdown import MAX_BYTES, Section
 from tests.core.test_functions import SLOWER, explained
 from tests.core.test_reports import HOSTILE, as_github_shows
@@ -47,12 +47,12 @@ def test_only_a_trusted_regression_or_a_failure_is_red():
         assert review(comparison(), unanswered).conclusion == "neutral"
 
 
-@pytest.mark.parametrize("code", [Code.STAND_IN, Code.ENVIRONMENT_CHANGED])
+@pytest.mark.parametrize("code", [WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED])
 def test_a_doubt_is_neutral_and_stands_beside_the_findings(code):
     said = "Blame 1234567. To know, run `phasewatch run --case 'a[n=1]' --against bbbbbbb`."
     doubted = with_case(
         comparison(flux=6),
-        warnings=[Caveat(code=code, message=said)],
+        warnings=[CodedWarning(code=code, message=said)],
         baseline=Baseline(commit="c" * 40, wanted="b" * 40),
     )
     shown = review(doubted).comment().partition("<details>")[0]

@@ -7,7 +7,7 @@ import typer
 from pydantic import BaseModel
 
 from phasewatch.comparison.outcome import Cause, Verdict
-from phasewatch.model.caveats import Code
+from phasewatch.model.warnings import WarningCode
 from phasewatch.reports.overview import case_overview
 from phasewatch_runner import cli
 from phasewatch_runner.config import cases
@@ -78,7 +78,11 @@ def test_every_code_verdict_cause_and_figure_is_explained():
         "name",
         "domain",
     }
-    for name, values in (("warnings", Code), ("verdict", [*Verdict, *Cause]), ("traces", figures)):
+    for name, values in (
+        ("warnings", WarningCode),
+        ("verdict", [*Verdict, *Cause]),
+        ("traces", figures),
+    ):
         assert [value for value in values if f"`{value}`" not in page(name)] == []
 
 

@@ -7,7 +7,7 @@ import pytest
 import phasewatch
 from phasewatch import Policy
 from phasewatch.model.result import Against, Commit
-from phasewatch_runner.against import looks
+from phasewatch_runner.against import sequential
 from phasewatch_runner.against.worktree import Elsewhere
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
@@ -135,14 +135,14 @@ class SimulatedJob:
 @pytest.mark.parametrize(("budget_s", "rounds"), [(600, 12), (0, 3)])
 def test_only_doubtful_cases_get_more_runs_while_the_budget_lasts(budget_s, rounds):
     job = SimulatedJob(calm=0.002, wild=0.2)
-    looks.settle(job, budget_s, compare_unlike=False, say=print)
+    sequential.settle(job, budget_s, compare_unlike=False, say=print)
     assert job.rounds == {"calm": 3, "wild": rounds}
     assert job.budget_shares == {"calm": 0.5, "wild": 0.25 if budget_s else 0.5}
 
 
 def test_lockstep_stops_early_only_where_a_small_slowdown_is_ruled_out():
     job = SimulatedJob(lockstep=True, runs=5, calm=0.001, clear=0.012, wild=0.3)
-    comparison = looks.settle(job, 600, compare_unlike=False, say=print)
+    comparison = sequential.settle(job, 600, compare_unlike=False, say=print)
     assert job.rounds == {"calm": 3, "clear": 5, "wild": 20}
     assert job.budget_shares == {"calm": 0.1, "clear": 0.7, "wild": 0.1}
     Against(commit=Commit(sha="a"), cases=job.result(0).cases, budget_shares=job.budget_shares)
@@ -163,7 +163,7 @@ class SlowerJob(SimulatedJob):
 @pytest.mark.parametrize(("budget_s", "verdict"), [(0, "unchanged"), (600, "regression")])
 def test_an_all_clear_in_lockstep_gets_more_pairs_while_a_phase_leans_slower(budget_s, verdict):
     job = SlowerJob(lockstep=True, runs=5, x=0.025)
-    assert looks.settle(job, budget_s, False, print, explain=False).verdict == verdict
+    assert sequential.settle(job, budget_s, False, print, explain=False).verdict == verdict
 
 
 class NoisyPhaseJob(SimulatedJob):
@@ -182,6 +182,6 @@ class NoisyPhaseJob(SimulatedJob):
 @pytest.mark.parametrize(("budget_s", "verdict"), [(0, "unchanged"), (600, "regression")])
 def test_an_all_clear_in_lockstep_gets_more_pairs_while_noise_could_hide_much(budget_s, verdict):
     job = NoisyPhaseJob(lockstep=True, runs=5, x=0.001)
-    [case] = looks.settle(job, budget_s, False, print, explain=False).cases
+    [case] = sequential.settle(job, budget_s, False, print, explain=False).cases
     assert (case.verdict, case.leans_slower) == (verdict, False)
     assert case.could_hide_slowdown == (verdict == "unchanged")

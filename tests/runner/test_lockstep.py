@@ -19,7 +19,7 @@ import pytest
 import phasewatch
 from phasewatch import Policy
 from phasewatch.readers.nsys.tool import BadStream
-from phasewatch_runner.against import looks
+from phasewatch_runner.against import sequential
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler
 from phasewatch_runner.config.cases import Spec
@@ -150,7 +150,7 @@ def test_a_slower_prefetcher_is_a_regression(sides, prefetcher):
     )
     checkouts = [Checkout(folder, Policy()) for folder in sides.folders]
     job = Job(LocalProject(sides.folders[0], Config()), [spec], checkouts, sides.said.append)
-    comparison = looks.settle(job, 60, False, sides.said.append, explain=False)
+    comparison = sequential.settle(job, 60, False, sides.said.append, explain=False)
     assert comparison.verdict == "regression"
     assert any("goes on while it waits" in said for said in sides.said)
 

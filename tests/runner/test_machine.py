@@ -56,8 +56,8 @@ def gpu(monkeypatch, tmp_path):
 
 def test_the_power_cap_is_no_disturbance_but_heat_and_neighbours_are(gpu):
     def signs(**env):
-        caveat = figures.disturbance([Watch(env).report()])
-        return caveat and caveat.message
+        warning = figures.disturbance([Watch(env).report()])
+        return warning and warning.message
 
     assert signs() is None
     gpu.throttles, gpu.processes = [0x20], [SimpleNamespace(pid=1)]

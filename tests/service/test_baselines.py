@@ -19,7 +19,7 @@ def now(project, receipt):
     return project.get(f"results/{receipt['result_id']}/comparison")["cases"][0]
 
 
-def doubts(case):
+def warned(case):
     return {warning["code"]: warning["message"] for warning in case["warnings"]}
 
 
@@ -29,7 +29,7 @@ def test_a_baseline_is_the_base_commit_on_the_same_testbed_in_the_same_project(n
     project.upload(result(2), commit="unmerged", pr=pr, base="a")
     project.upload(result(3), commit="queued", parent="a", trial=True)
     case = judged(project, slow(1), commit="c", parent="unmerged", base="a")
-    assert (case["verdict"], doubts(case)) == ("regression", {})
+    assert (case["verdict"], warned(case)) == ("regression", {})
     assert case["baseline"] == {"commit": "a", "wanted": "a", "between": [], "pr": None}
     assert project.verdict(slow(1), commit="d", base="unmerged") == "no_baseline"
     assert project.verdict(slow(1), commit="e", base="queued") == "no_baseline"
@@ -49,8 +49,8 @@ def test_the_nearest_ancestor_stands_in_and_never_a_later_commit(project, pr):
             "between": ["c3", "c2"],
             "pr": None,
         }
-        assert "2 commits between: c3, c2" in doubts(case)["stand_in"]
-        assert "`phasewatch run --against c3`" in doubts(case)["stand_in"]
+        assert "2 commits between: c3, c2" in warned(case)["stand_in"]
+        assert "`phasewatch run --against c3`" in warned(case)["stand_in"]
 
 
 def test_each_case_has_a_baseline_of_its_own_however_far_back(project):
@@ -65,7 +65,7 @@ def test_each_case_has_a_baseline_of_its_own_however_far_back(project):
     comparison = project.upload(both(2), commit="c61", parent="c60")["comparison"]
     assert [case["baseline"]["commit"] for case in comparison["cases"]] == ["c60", "c0"]
     assert comparison["base"]["sha"] == "c60"
-    assert "c56 and 55 more" in doubts(comparison["cases"][1])["stand_in"]
+    assert "c56 and 55 more" in warned(comparison["cases"][1])["stand_in"]
 
 
 def test_a_benchmark_that_left_its_suite_is_named_and_no_unselected_case(project, github, pr):
@@ -87,7 +87,7 @@ def test_a_late_baseline_updates_the_comparison_and_its_comment(project, github,
     project.commits([1])
     assert now(project, receipt)["baseline"]["commit"] == "c1"
     project.commits([2], slow)
-    assert (now(project, receipt)["verdict"], doubts(now(project, receipt))) == ("unchanged", {})
+    assert (now(project, receipt)["verdict"], warned(now(project, receipt))) == ("unchanged", {})
     project.settle("github")
     [comment] = github.comments(pr)
     assert "No regression" in comment["body"]
@@ -120,11 +120,11 @@ def test_only_a_stacked_pull_request_is_held_against_another(project):
     project.commits([0, 1])
     project.upload(slow(2), commit="merge1", head="low", pr=1, base="c1")
     stacked = judged(project, slow(3), commit="merge2", head="high", pr=2, base="low")
-    assert (stacked["verdict"], stacked["history"], doubts(stacked)) == ("unchanged", 2, {})
+    assert (stacked["verdict"], stacked["history"], warned(stacked)) == ("unchanged", 2, {})
     assert stacked["baseline"] == {"commit": "low", "wanted": "low", "between": [], "pr": 1}
 
     behind = judged(project, slow(4), commit="merge3", pr=3, base="low", ancestors=["c0"])
-    assert "measured only as merge1" in doubts(behind)["stand_in"]
+    assert "measured only as merge1" in warned(behind)["stand_in"]
     assert (
         project.verdict(slow(5), commit="x", pr=4, base="low", base_branch="main") == "no_baseline"
     )
@@ -145,10 +145,10 @@ def test_runs_of_different_environments_or_ranks_are_never_pooled(project):
     project.upload(slow(1, environment={"driver": "580"}), commit="a")
     project.upload(slow(2, environment={"driver": "550"}, ranks=4), commit="a")
     same = judged(project, result(3, environment={"driver": "550"}), commit="b", parent="a")
-    assert (same["verdict"], same["base_runs"], doubts(same)) == ("unchanged", 4, {})
+    assert (same["verdict"], same["base_runs"], warned(same)) == ("unchanged", 4, {})
     other = judged(project, result(4, environment={"driver": "600"}), commit="c", parent="a")
-    assert "driver 580 → 600" in doubts(other)["environment_changed"]
-    assert "`phasewatch run --against a`" in doubts(other)["environment_changed"]
+    assert "driver 580 → 600" in warned(other)["environment_changed"]
+    assert "`phasewatch run --against a`" in warned(other)["environment_changed"]
     assert project.verdict(result(5, ranks=8), commit="d", parent="a") == "not_comparable"
 
 

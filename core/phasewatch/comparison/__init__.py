@@ -7,7 +7,7 @@
 3. `effects` tests all series at once, with `stats`, and fills in a ledger.
 4. `attribution.origins` traces the effects to their origins, and balances the books.
 5. `findings` explains each origin, with a cause from `causes`. `figures` tests what is not a time.
-6. `verdict` asks whether the evidence allows an all-clear, given the `doubts`.
+6. `verdict` asks whether the evidence allows an all-clear, given the warnings of `checks`.
 
 `outcome` has the models of what comes out. docs/method.md gives the formulas.
 """

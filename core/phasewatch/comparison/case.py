@@ -10,17 +10,17 @@ from phasewatch.arrays import Floats
 from phasewatch.attribution.ledger import Effect, LedgerOrigin
 from phasewatch.attribution.origins import attribute
 from phasewatch.attribution.tree import ROOT
-from phasewatch.comparison import doubts, figures, findings, layers, verdict
+from phasewatch.comparison import checks, figures, findings, layers, verdict
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects, of_total
 from phasewatch.comparison.inheritance import noting_inheritance
 from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow
 from phasewatch.comparison.series import series_of
 from phasewatch.comparison.trial import Trial
-from phasewatch.model.caveats import Code
 from phasewatch.model.figures import GPU_COLUMNS, added, depth_first, plain, with_children
 from phasewatch.model.moment import Moment
 from phasewatch.model.policy import Limits, Policy
+from phasewatch.model.warnings import WarningCode
 from phasewatch.stats import tuning
 from phasewatch.stats.estimates import ratio
 
@@ -53,12 +53,12 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
     metrics = list(figures.compared(table, policy, of_figures, drift))
     found += [finding for _, finding, _ in metrics if finding]
 
-    doubted = list(doubts.of_runs(series))
+    warning_facts = list(checks.of_runs(series))
     odd = [table.paths[effect.row] for effect in effects.in_doubt]
     odd = list(filter(None, odd)) or odd
     if odd := odd + [(metric.name,) for metric, _, in_doubt in metrics if in_doubt]:
-        doubted.append(Fact.of(Code.BASELINE_OUTLIER, paths=odd))
-    answer, reasons = verdict.decide(effects, books, found, doubted)
+        warning_facts.append(Fact.of(WarningCode.BASELINE_OUTLIER, paths=odd))
+    answer, reasons = verdict.decide(effects, books, found, warning_facts)
 
     startup = table.of_runs(lambda run: run.startup_ns)
     notable = np.max(table.medians(startup)) >= tuning.NOTABLE_STARTUP * table.size / ranks
@@ -89,7 +89,7 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
         ),
         phases=list(_phase_rows(table)),
         metrics=[metric for metric, _, _ in metrics],
-        doubts=doubted,
+        warning_facts=warning_facts,
         moments=_moments(table) if any(finding.cause for finding in found) else None,
     ), found
 

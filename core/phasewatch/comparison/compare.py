@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from phasewatch.comparison import doubts
+from phasewatch.comparison import checks
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.case import judge
 from phasewatch.comparison.common_ground import on_common_ground, without_helpers
@@ -18,10 +18,10 @@ from phasewatch.comparison.outcome import (
 )
 from phasewatch.model import figures
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import one_of_each
 from phasewatch.model.merge import changed_entries, unlike_runs
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import one_of_each
 from phasewatch.stats import tuning
 
 HISTORY_RESULTS = 20
@@ -56,8 +56,8 @@ def facts_of(
         alpha = judging.false_alarms / len(head.cases) * budget_shares.get(case.name, 1)
         summary, found = _case(baselines.get(case.name), case, past, testbeds, judging, alpha)
         origin = chosen.get(case.name)
-        doubted = [*doubts.of_baseline(origin), *summary.doubts]
-        about = {"suite": case.suite, "baseline": origin, "doubts": doubted}
+        warning_facts = [*checks.of_baseline(origin), *summary.warning_facts]
+        about = {"suite": case.suite, "baseline": origin, "warning_facts": warning_facts}
         cases.append(summary.model_copy(update=about))
         findings += found
     return Comparison(
@@ -67,7 +67,7 @@ def facts_of(
         testbed=head.testbed,
         cases=cases,
         findings=sorted(findings, key=precedence),
-        doubts=list(doubts.of_results(base, head, not policy)) if base else [],
+        warning_facts=list(checks.of_results(base, head, not policy)) if base else [],
     )
 
 
@@ -104,17 +104,19 @@ def _case(
     if unlike and not policy.compare_unlike:
         return unjudged(Verdict.NOT_COMPARABLE, Fact.of("unlike", names=unlike))
     for side, lost in (
-        ("head", doubts.lost_launches(head)),
-        ("baseline", doubts.lost_launches(base)),
+        ("head", checks.lost_launches(head)),
+        ("baseline", checks.lost_launches(base)),
     ):
         if lost > tuning.LOST_LAUNCHES and not policy.compare_unlike:
             return unjudged(Verdict.NOT_COMPARABLE, Fact.of("kernels lost", lost, names=[side]))
 
     before, after, *earlier = on_common_ground(base, head, _usable(history, base, head))
     summary, findings = judge(AlignedRuns(before, after, earlier, policy.aliases), policy, alpha)
-    doubted = [*doubts.of_sides(base, head, unlike), *summary.doubts]
+    warning_facts = [*checks.of_sides(base, head, unlike), *summary.warning_facts]
     warnings = one_of_each([*head.warnings, *base.warnings])
-    return summary.model_copy(update={"doubts": doubted, "warnings": warnings}), findings
+    return summary.model_copy(
+        update={"warning_facts": warning_facts, "warnings": warnings}
+    ), findings
 
 
 def _unlike(base: Case, head: Case) -> list[str]:

@@ -16,8 +16,8 @@ from phasewatch.comparison.tracing import with_functions
 from phasewatch.comparison.trial import Trial
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
-from phasewatch.model.caveats import Code
 from phasewatch.model.run import RANGE_COST_NS, WORK, Part
+from phasewatch.model.warnings import WarningCode
 from phasewatch.stats import tuning
 
 _CAUSE_OF = {Part.HOST: Cause.HOST, Part.KERNEL: Cause.KERNEL, Part.COPY: Cause.MEMCPY}
@@ -112,7 +112,7 @@ def _finding(table: AlignedRuns, origin: LedgerOrigin) -> Finding:
         head_runs_ns=head_runs.tolist(),
         kernels=clues.kernels if origin.kind in ("change", "shift") else [],
         ranks=rank_spread(table, origin.row),
-        doubts=[
+        warning_facts=[
             *_tracing_cost(table, origin),
             *_other_pace(delta / scale, measured if trial.controls else None),
         ],
@@ -154,7 +154,7 @@ def _other_pace(change: float, measured: float | None) -> Iterator[Fact]:
     if measured is not None and min(change, measured) > -1:
         pace = (1 + measured) / (1 + change)
         if abs(math.log(pace)) >= tuning.NOTABLE_PACE:
-            yield Fact.of(Code.OTHER_PACE, pace - 1)
+            yield Fact.of(WarningCode.OTHER_PACE, pace - 1)
 
 
 def _tracing_cost(table: AlignedRuns, origin: LedgerOrigin) -> Iterator[Fact]:
@@ -164,7 +164,9 @@ def _tracing_cost(table: AlignedRuns, origin: LedgerOrigin) -> Iterator[Fact]:
         calls = table.tree.calls[:, [row, *np.flatnonzero(np.equal(table.tree.parent, row))]]
         more = float(np.diff(calls.sum(axis=1))[0])
         if 3 * more * RANGE_COST_NS >= origin.delta > 0:
-            yield Fact.of(Code.TRACING_COST, more, more * RANGE_COST_NS, paths=[table.paths[row]])
+            yield Fact.of(
+                WarningCode.TRACING_COST, more, more * RANGE_COST_NS, paths=[table.paths[row]]
+            )
 
 
 def of_structure(table: AlignedRuns, told: Sequence[LedgerOrigin]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.common_ground import without_self_time
 from phasewatch.comparison.outcome import Fact, Finding, Kind
-from phasewatch.model.caveats import Code
+from phasewatch.model.warnings import WarningCode
 
 _MOST_SUSPECTS = 200
 _LEEWAY = 1.25  # a long phase adds its own noise to what it inherits
@@ -34,15 +34,15 @@ def noting_inheritance(table: AlignedRuns, findings: Sequence[Finding]) -> list[
         ]
         if not inner:
             return finding
-        doubt = Fact.of(Code.MAYBE_INHERITED, paths=[finding.path, *inner])
-        return finding.model_copy(update={"doubts": [*finding.doubts, doubt]})
+        fact = Fact.of(WarningCode.MAYBE_INHERITED, paths=[finding.path, *inner])
+        return finding.model_copy(update={"warning_facts": [*finding.warning_facts, fact]})
 
     return list(map(noted, findings))
 
 
 def _may_inherit(finding: Finding) -> bool:
-    codes = [doubt.kind for doubt in finding.doubts] + [each.code for each in finding.warnings]
-    return Code.MAYBE_INHERITED in codes
+    codes = [fact.kind for fact in finding.warning_facts] + [each.code for each in finding.warnings]
+    return WarningCode.MAYBE_INHERITED in codes
 
 
 def precedence(finding: Finding) -> tuple[int, bool, bool, float]:

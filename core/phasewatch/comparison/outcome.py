@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from phasewatch.model.base import Model, PhasePath
-from phasewatch.model.caveats import DOUBTS, Caveat
 from phasewatch.model.moment import Moment
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import MetricChange, Part
+from phasewatch.model.warnings import CONFOUNDERS, CodedWarning
 from phasewatch.stats.design import Noise
 from phasewatch.stats.tuning import NEARLY_ALL
 
@@ -186,8 +186,10 @@ class Finding(Change):
     functions: list[FunctionChange] = Field(default_factory=list)  # the largest first
     flames: list[Flame] = Field(default_factory=list)
     ranks: RankSpread | None = None
-    doubts: list[Fact] = Field(default_factory=list, exclude=True)  # until worded as `warnings`
-    warnings: list[Caveat] = Field(default_factory=list)
+    warning_facts: list[Fact] = Field(
+        default_factory=list, exclude=True
+    )  # until worded as `warnings`
+    warnings: list[CodedWarning] = Field(default_factory=list)
 
     @property
     def delta_ns(self) -> float:
@@ -284,15 +286,15 @@ class CaseComparison(Model):
     runs_needed: int | None = None  # more runs a side that would settle an inconclusive case
     phases: list[PhaseRow] = []
     metrics: list[MetricChange] = []
-    doubts: list[Fact] = Field([], exclude=True)
-    warnings: list[Caveat] = []
+    warning_facts: list[Fact] = Field([], exclude=True)
+    warnings: list[CodedWarning] = []
     baseline: Baseline | None = None
     moments: tuple[Moment, Moment] | None = None  # a typical step of each side, beside findings
 
     @property
     def in_doubt(self) -> bool:
         """Whether something other than the change may be the cause of its findings."""
-        return any(w.code in DOUBTS for w in self.warnings)
+        return any(w.code in CONFOUNDERS for w in self.warnings)
 
 
 class Comparison(Model):
@@ -302,8 +304,8 @@ class Comparison(Model):
     testbed: Testbed = Testbed()
     cases: list[CaseComparison]
     findings: list[Finding]
-    doubts: list[Fact] = Field([], exclude=True)
-    warnings: list[Caveat] = []
+    warning_facts: list[Fact] = Field([], exclude=True)
+    warnings: list[CodedWarning] = []
 
     def only(self, names: Container[str]) -> Self:
         """What it says of these cases."""

@@ -12,7 +12,7 @@ from phasewatch.comparison.outcome import Fact, Finding
 from phasewatch.model import figures, parts
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Code
+from phasewatch.model.warnings import WarningCode
 
 
 def with_functions(table: AlignedRuns, finding: Finding, rows: Sequence[int] | None) -> Finding:
@@ -41,8 +41,8 @@ def with_functions(table: AlignedRuns, finding: Finding, rows: Sequence[int] | N
             update = {"functions": sampled.functions(delta), "flames": sampled.flames(delta)}
         if not update.get("functions"):
             hint = hint or ""
-    doubts = [] if hint is None else [Fact.of(Code.NO_FUNCTIONS, names=[hint])]
-    return finding.model_copy(update={**update, "doubts": [*finding.doubts, *doubts]})
+    facts = [] if hint is None else [Fact.of(WarningCode.NO_FUNCTIONS, names=[hint])]
+    return finding.model_copy(update={**update, "warning_facts": [*finding.warning_facts, *facts]})
 
 
 def _time_on_the_clock(case: Case, phases: list[bool], unmarked: bool) -> float:

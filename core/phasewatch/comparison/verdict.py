@@ -10,29 +10,29 @@ from phasewatch.arrays import Floats
 from phasewatch.attribution.ledger import Effect
 from phasewatch.attribution.origins import Books
 from phasewatch.attribution.tree import ROOT
-from phasewatch.comparison import doubts
+from phasewatch.comparison import checks
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
 from phasewatch.comparison.trial import Trial
-from phasewatch.model.caveats import Code
 from phasewatch.model.policy import Thresholds
 from phasewatch.model.run import Part
+from phasewatch.model.warnings import WarningCode
 from phasewatch.stats import tuning
 from phasewatch.stats.design import Design
 from phasewatch.stats.estimates import Estimates, Values, ratio
 
-_FORBID = (Code.BASELINE_OUTLIER, Code.JOBS_DISAGREE)
+_FORBID = (WarningCode.BASELINE_OUTLIER, WarningCode.JOBS_DISAGREE)
 
 
 def decide(
-    effects: Effects, books: Books, findings: Sequence[Finding], doubted: Sequence[Fact]
+    effects: Effects, books: Books, findings: Sequence[Finding], warning_facts: Sequence[Fact]
 ) -> tuple[Verdict, list[Fact]]:
     """The verdict, and for an inconclusive one its reasons, followed by what to do about them."""
     kinds = {finding.kind for finding in findings}
     if Kind.REGRESSION in kinds:
         return Verdict.REGRESSION, []
-    reasons = [fact for fact in doubted if fact.kind in _FORBID]
+    reasons = [fact for fact in warning_facts if fact.kind in _FORBID]
     reasons += _missing_data(effects, books)
     # More runs would answer none of those.
     if not reasons and not effects.limits.of(ROOT).mute:
@@ -88,11 +88,14 @@ def _main_tests(effects: Effects) -> Iterator[tuple[Estimates, float, float]]:
 
 def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     table = effects.series.table
-    gaps = doubts.partly_missing(table).items()
+    gaps = checks.partly_missing(table).items()
     if main := [table.paths[row] for row, ns in gaps if ns >= tuning.MAIN_PHASE * table.size]:
         yield Fact.of("times missing", paths=main)
     base, head = ({w.code for w in case.warnings} for case in (table.base, table.head))
-    if Code.LOST_EVENTS in head - base or doubts.lost_launches(table.head) > tuning.LOST_LAUNCHES:
+    if (
+        WarningCode.LOST_EVENTS in head - base
+        or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
+    ):
         yield Fact.of("events lost")
     if not effects.total and not len(effects.series):
         yield Fact.of("nothing in common")
@@ -174,7 +177,7 @@ def _slower_in_most_pairs(effects: Effects, books: Books) -> Iterator[Fact]:
 def _advising_lockstep(table: AlignedRuns, reasons: list[Fact]) -> list[Fact]:
     """Against noise it is the best remedy, where it can be had and has not been tried."""
     head = table.head
-    tried = any(run.turns for run in head.runs) or Code.NO_LOCKSTEP in {
+    tried = any(run.turns for run in head.runs) or WarningCode.NO_LOCKSTEP in {
         w.code for w in head.warnings
     }
     if tried or head.source not in ("nsys", "lifetime") or head.ranks > 1 or not reasons:

@@ -16,10 +16,10 @@ from phasewatch.model.base import (
     Name,
     PhasePath,
 )
-from phasewatch.model.caveats import Caveat, one_of_each
 from phasewatch.model.moment import Moment
 from phasewatch.model.profile import Profile
 from phasewatch.model.run import Run
+from phasewatch.model.warnings import CodedWarning, one_of_each
 
 
 class PhaseTable(Model):
@@ -80,8 +80,8 @@ class Case(Model):
     profile: Profile | None = None  # its stack samples
 
     @property
-    def warnings(self) -> list[Caveat]:
-        return one_of_each(caveat for run in self.runs for caveat in run.warnings)
+    def warnings(self) -> list[CodedWarning]:
+        return one_of_each(warning for run in self.runs for warning in run.warnings)
 
     @model_validator(mode="after")
     def _runs_fit(self) -> Self:

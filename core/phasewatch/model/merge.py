@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import MAX_PHASES, MAX_RUNS, PhasePath
 from phasewatch.model.case import Case, PhaseTable
-from phasewatch.model.caveats import Code
 from phasewatch.model.folding import folded_alike
 from phasewatch.model.result import Result, Testbed
 from phasewatch.model.run import OF_ONE_CALL, Columns, KernelUse, Run
+from phasewatch.model.warnings import WarningCode
 
 # A run that never entered a phase spent no time there, but has no typical call or slowest rank.
 _UNDEFINED_IF_ABSENT = {*OF_ONE_CALL, "slowest_rank", "busiest_rank"}
@@ -122,7 +122,7 @@ def _moved(case: Case, table: PhaseTable, kernels: list[str]) -> Case:
     def moved_run(run: Run) -> Run:
         columns = {}
         # A list may hold only the top of its phases, and any table may be cut off.
-        partial = case.flat or any(caveat.code == Code.CUT_OFF for caveat in run.warnings)
+        partial = case.flat or any(warning.code == WarningCode.CUT_OFF for warning in run.warnings)
         for name, values in run.columns.measured().items():
             absent = None if partial or name in _UNDEFINED_IF_ABSENT else 0
             columns[name] = [absent if row is None else values[row] for row in sources]

@@ -9,7 +9,6 @@ from phasewatch.arrays import Floats, median_of_known
 from phasewatch.errors import PhasewatchError
 from phasewatch.model import figures
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import one_of_each
 from phasewatch.model.merge import align
 from phasewatch.model.parts import steady_times
 from phasewatch.model.run import (
@@ -25,6 +24,7 @@ from phasewatch.model.run import (
     run_id,
     summed_kernels,
 )
+from phasewatch.model.warnings import one_of_each
 
 
 def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) -> Case:
@@ -56,7 +56,7 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
         columns=_columns(case, work, np.array(numbers or range(len(ranks)))),
         details=_details(ranks, set(np.argsort(-weight)[:DETAILED_PHASES].tolist())),
-        warnings=one_of_each(caveat for rank in ranks for caveat in rank.warnings),
+        warnings=one_of_each(warning for rank in ranks for warning in rank.warnings),
     )
     return case.model_copy(update={"runs": [run], "ranks": len(ranks)})
 

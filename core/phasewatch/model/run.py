@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from phasewatch.model.base import MAX_DEPTH, Amount, Count, Label, Model, Name
-from phasewatch.model.caveats import Caveat
+from phasewatch.model.warnings import CodedWarning
 
 WINDOWS = 20
 TYPICAL = 0.25  # disturbances only add time, so the faster calls say most about the code
@@ -224,7 +224,7 @@ class Run(Model):
     extras: Annotated[list[Extra], Field(fail_fast=True)] | None = None
     metrics: Annotated[dict[Label, Metric], Field(max_length=100)] = {}
     machine: dict[str, JsonValue] = {}  # its state before and after, for people to read
-    warnings: Annotated[list[Caveat], Field(max_length=100)] = []
+    warnings: Annotated[list[CodedWarning], Field(max_length=100)] = []
 
 
 def run_id(*content: object) -> str:

@@ -15,11 +15,11 @@ from pydantic import ValidationError
 
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import first_fault
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.merge import common_testbed
 from phasewatch.model.policy import Policy
 from phasewatch.model.ranks import join_ranks
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers import near_misses, result_file
 from phasewatch.readers.nsys import export, report
 from phasewatch.readers.runs import warned
@@ -127,12 +127,12 @@ def _noting_others(result: Result, source: Source, chosen: Reader) -> Result:
     later = _TABLES[_TABLES.index(chosen) + 1 :]
     if not (others := [_name(reader) for reader in later if reader.recognises(source)]):
         return result
-    caveat = Caveat(
-        code=Code.SEVERAL_TIMERS,
+    warning = CodedWarning(
+        code=WarningCode.SEVERAL_TIMERS,
         message=f"The file holds tables of several timers, and only those for {_name(chosen)} "
         f"were read. Choose with --reader: {', '.join([_name(chosen), *others])}.",
     )
-    return result.model_copy(update={"cases": [warned(case, [caveat]) for case in result.cases]})
+    return result.model_copy(update={"cases": [warned(case, [warning]) for case in result.cases]})
 
 
 def read_ranks(

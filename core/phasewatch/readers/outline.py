@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from phasewatch.model.base import MAX_DEPTH
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.sheet import Entry, Namesakes, Sheet
 from phasewatch.readers.text.numbers import Time
 from phasewatch.readers.text.row import Row
@@ -76,9 +76,9 @@ def _own_time(node: Node) -> Time | None:
     return Time(max(node.wall.ns - inner.ns, 0), node.wall.rounding + inner.rounding)
 
 
-def lost_nesting(evidence: str) -> Caveat:
-    return Caveat(
-        code=Code.LOST_NESTING,
+def lost_nesting(evidence: str) -> CodedWarning:
+    return CodedWarning(
+        code=WarningCode.LOST_NESTING,
         message=f"No row is indented, although {evidence}, so the table is read as a flat list. "
         "If a paste took the indentation, import the original.",
     )

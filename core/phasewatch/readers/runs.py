@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_RUNS
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Caveat, Code, one_of_each
 from phasewatch.model.merge import merge_cases
 from phasewatch.model.result import Result
 from phasewatch.model.run import run_id
+from phasewatch.model.warnings import CodedWarning, WarningCode, one_of_each
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.readers.text.layout import Layout
@@ -44,7 +44,7 @@ def result_of(
             f"from line {chosen[0][0].line.number:,}. If each is a run of its own, import the file "
             "with --every-table."
         )
-        cases = [warned(cases[0], [Caveat(code=Code.SEVERAL_TABLES, message=message)])]
+        cases = [warned(cases[0], [CodedWarning(code=WarningCode.SEVERAL_TABLES, message=message)])]
     return Result(policy=source.policy, cases=[merge_cases(cases)])
 
 
@@ -63,10 +63,10 @@ def no_rows(table: Table) -> PhasewatchError:
 
 
 def _case(source: Source, report: Report, read: Sheet | Case, number: int) -> Case:
-    caveats = [caveat for table in report for caveat in table.caveats()]
+    warnings = [warning for table in report for warning in table.warnings()]
     if isinstance(read, Case):
-        return numbered(warned(read, caveats), number)
-    read.warnings += caveats
+        return numbered(warned(read, warnings), number)
+    read.warnings += warnings
     return numbered(read.case(source.case or DEFAULT_CASE, source.policy.names), number)
 
 
@@ -76,9 +76,9 @@ def numbered(case: Case, label: object) -> Case:
     return case.model_copy(update={"runs": runs})
 
 
-def warned(case: Case, caveats: Sequence[Caveat]) -> Case:
+def warned(case: Case, warnings: Sequence[CodedWarning]) -> Case:
     runs = [
-        run.model_copy(update={"warnings": one_of_each([*run.warnings, *caveats])})
+        run.model_copy(update={"warnings": one_of_each([*run.warnings, *warnings])})
         for run in case.runs
     ]
     return case.model_copy(update={"runs": runs})

@@ -9,9 +9,9 @@ from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_DEPTH, MAX_PHASES, PhasePath
 from phasewatch.model.case import Case, PhaseTable
-from phasewatch.model.caveats import Caveat, Code, one_of_each
 from phasewatch.model.policy import NameRules
 from phasewatch.model.run import DETAILED_PHASES, Columns, Detail, Extra, GpuTotals, Run, run_id
+from phasewatch.model.warnings import CodedWarning, WarningCode, one_of_each
 from phasewatch.readers.activity import Activity
 from phasewatch.readers.text.numbers import Time
 from phasewatch.timeline.events import RangeName
@@ -47,7 +47,7 @@ class Sheet:
     entries: list[Entry] = field(default_factory=list)
     activity: Activity = field(default_factory=Activity)  # of the whole run, or of no phase
     gpu: Figures = field(default_factory=dict)  # by the names of `GpuTotals`
-    warnings: list[Caveat] = field(default_factory=list)
+    warnings: list[CodedWarning] = field(default_factory=list)
 
     def add(
         self, name: str | RangeName, wall: Time | None, calls: float | None, **figures: float | None
@@ -98,7 +98,7 @@ class Sheet:
             columns=Columns.model_validate(columns),
             details=details,
             extras=extras or None,
-            warnings=one_of_each([*self.warnings, *doubts_of_names(names)]),
+            warnings=one_of_each([*self.warnings, *warnings_of_names(names)]),
         )
         return Case(
             name=name,
@@ -149,7 +149,7 @@ class Sheet:
     ) -> dict[str, list[float | None]]:
         rows = [_summed(entry.figures for entry in entries) for entries in phases]
         given = dict.fromkeys(name for activity in activities for name in activity.given)
-        whole = all(caveat.code != Code.CUT_OFF for caveat in self.warnings)
+        whole = all(warning.code != WarningCode.CUT_OFF for warning in self.warnings)
         for row, activity in zip(rows, activities, strict=True):
             if given and (activity or whole):
                 row |= {name: activity.figures[name] for name in given}
@@ -158,14 +158,14 @@ class Sheet:
         return {name: [row.get(name) for row in rows] for name in names}
 
 
-def doubts_of_names(names: Iterable[str]) -> Iterator[Caveat]:
+def warnings_of_names(names: Iterable[str]) -> Iterator[CodedWarning]:
     if shortened := list(filter(_SHORTENED.search, names)):
         yield shortened_names(shortened)
 
 
-def shortened_names(names: list[str]) -> Caveat:
-    return Caveat(
-        code=Code.SHORTENED_NAME,
+def shortened_names(names: list[str]) -> CodedWarning:
+    return CodedWarning(
+        code=WarningCode.SHORTENED_NAME,
         message=f"The timer seems to have shortened {words.some(names)}. Such a name is kept as "
         "printed, and matches only one that was shortened alike. Print it whole, or use an alias.",
     )
@@ -205,5 +205,5 @@ class Namesakes:
             f"Several timers print the name {words.some([name])}, so they are numbered in their "
             "order. If that order changes, so do the phases. Give each its own name."
         )
-        self._sheet.warnings.append(Caveat(code=Code.AMBIGUOUS_NAME, message=message))
+        self._sheet.warnings.append(CodedWarning(code=WarningCode.AMBIGUOUS_NAME, message=message))
         return f"{name} #{count}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from phasewatch import words
 from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Place, Verdict
-from phasewatch.model.caveats import DOUBTS, Caveat
+from phasewatch.model.warnings import CONFOUNDERS, CodedWarning
 from phasewatch.reports import assurance, functions, layers, markdown_case, phrases
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.markup import code, prose, row, strong
@@ -129,8 +129,8 @@ def brief(sections: Sequence[Section], notes: Sequence[str], title: str) -> str:
     if len(sections) > 1:
         named = [_linked(code(str(s.comparison.testbed), 80), s.link) for s in sections[:50]]
         said += f" On {', '.join(named)}{phrases.and_more(len(sections) - len(named), 'testbed')}."
-    doubts = _doubts(comparisons, [], 3)
-    return _joined(title, said, _renamed(sections), *doubts, *notes, _footer(sections))
+    warnings = _warnings(comparisons, [], 3)
+    return _joined(title, said, _renamed(sections), *warnings, *notes, _footer(sections))
 
 
 def _renamed(sections: Sequence[Section]) -> str:
@@ -161,7 +161,7 @@ def _blocks(
     yield _code(sections, found[: room.findings])
     yield _also([entry.finding for entry in changed if entry.inherited], room.findings)
     yield _totals(comparisons, max(room.findings // 2, 1))
-    yield from _doubts(comparisons, found, room.findings)
+    yield from _warnings(comparisons, found, room.findings)
     yield from notes
     yield _reproduce(found)
     for section in sections[: room.sections]:
@@ -259,18 +259,18 @@ def _totals(comparisons: Sequence[Comparison], most: int) -> str:
     return "\n\n".join(lines)
 
 
-def _doubts(
+def _warnings(
     comparisons: Sequence[Comparison], found: Sequence[ListedFinding], most: int
 ) -> Iterator[str]:
     """What a reader must know before believing the verdict."""
-    doubts: list[Caveat] = [w for comparison in comparisons for w in comparison.warnings]
-    doubts += [w for entry in found for w in entry.case.warnings if w.code in DOUBTS]
-    doubts += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
-    doubts = list(dict.fromkeys(doubts))
-    for caveat in doubts[:most]:
-        yield f"> ⚠️ {prose(caveat.message, 1000)}"
-    if len(doubts) > most:
-        yield f"… and {words.plural(len(doubts) - most, 'more warning')} in the full report."
+    warnings: list[CodedWarning] = [w for comparison in comparisons for w in comparison.warnings]
+    warnings += [w for entry in found for w in entry.case.warnings if w.code in CONFOUNDERS]
+    warnings += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
+    warnings = list(dict.fromkeys(warnings))
+    for warning in warnings[:most]:
+        yield f"> ⚠️ {prose(warning.message, 1000)}"
+    if len(warnings) > most:
+        yield f"… and {words.plural(len(warnings) - most, 'more warning')} in the full report."
 
 
 def _reproduce(found: Sequence[ListedFinding]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Finding, Kind, Verdict
-from phasewatch.model.caveats import Caveat
+from phasewatch.model.warnings import CodedWarning
 from phasewatch.reports import phrases
 from phasewatch.reports.differences import differences
 from phasewatch.reports.markup import code, prose, row, strong
@@ -13,7 +13,7 @@ _ANSWERED = (Verdict.REGRESSION, Verdict.IMPROVEMENT, Verdict.UNCHANGED)
 
 
 def blocks(
-    case: CaseComparison, findings: Sequence[Finding], heading: bool, told: Sequence[Caveat]
+    case: CaseComparison, findings: Sequence[Finding], heading: bool, told: Sequence[CodedWarning]
 ) -> Iterator[str]:
     """`told` are warnings that stand elsewhere."""
     if heading:
@@ -43,13 +43,13 @@ def blocks(
         if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
     ]
     notes = notes[:10] + [prose(phrases.metrics(case))] * bool(case.metrics)
-    yield listed(notes, [caveat for caveat in case.warnings if caveat not in told])
+    yield listed(notes, [warning for warning in case.warnings if warning not in told])
 
 
 def _about(finding: Finding) -> str:
     return ", ".join(filter(None, [phrases.among(finding), prose(finding.detail)]))
 
 
-def listed(notes: Sequence[str], warnings: Sequence[Caveat]) -> str:
-    said = [f"{code(caveat.code)}: {prose(caveat.message)}" for caveat in warnings[:10]]
+def listed(notes: Sequence[str], warnings: Sequence[CodedWarning]) -> str:
+    said = [f"{code(warning.code)}: {prose(warning.message)}" for warning in warnings[:10]]
     return "\n".join(f"- {note}" for note in (*notes, *said))

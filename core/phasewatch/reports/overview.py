@@ -53,7 +53,7 @@ def case_overview(case: Case) -> Data:
         "unattributed_kernels": _kernels(case, names, [gpu.unattributed_kernels for gpu in gpus]),
         "per_iteration": any(run.iterations for run in case.runs),
         "metrics": {name: metric.model_dump() for name, metric in figures.metrics_of(case).items()},
-        "warnings": [caveat.model_dump() for caveat in case.warnings],
+        "warnings": [warning.model_dump() for warning in case.warnings],
         "phases": _phases(case, names),
         "extras": _extras(case),
     }

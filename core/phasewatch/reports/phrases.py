@@ -13,9 +13,9 @@ from phasewatch.comparison.outcome import (
     Kind,
     Verdict,
 )
-from phasewatch.model.caveats import Code
 from phasewatch.model.result import Commit
 from phasewatch.model.run import Part
+from phasewatch.model.warnings import WarningCode
 from phasewatch.reports.details import PARTS
 from phasewatch.reports.layers import collapsed
 from phasewatch.stats.tuning import RULED_OUT
@@ -65,8 +65,8 @@ _OF_NO_PHASE: dict[Part | None, str] = {
     Part.WAIT: "waiting outside any phase",
 }
 _DOUBTS: dict[str, str] = {
-    Code.BASELINE_OUTLIER: "the baseline of {} is in doubt",
-    Code.JOBS_DISAGREE: "the jobs that measured {} disagree",
+    WarningCode.BASELINE_OUTLIER: "the baseline of {} is in doubt",
+    WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
 }
 NOTABLE = 0.01  # of the total
 ADJUSTED = (

@@ -2,7 +2,7 @@
 
 from phasewatch import words
 from phasewatch.comparison.outcome import Baseline, CaseComparison, Fact
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.warnings import CodedWarning, WarningCode
 
 _NAMED_COMMITS, _LONGEST_LIST = 5, 2000
 _ANYWAY = "To compare them anyway, use --compare-unlike."
@@ -27,8 +27,8 @@ def reason(case: CaseComparison) -> str:
     return " ".join(_sentence(fact, case) for fact in case.reasons)
 
 
-def warning(doubt: Fact, case: CaseComparison | None = None) -> Caveat:
-    return Caveat(code=doubt.kind, message=_message(doubt, case.baseline if case else None))
+def warning(fact: Fact, case: CaseComparison | None = None) -> CodedWarning:
+    return CodedWarning(code=fact.kind, message=_message(fact, case.baseline if case else None))
 
 
 def _paths(fact: Fact, first: int = 0) -> str:
@@ -85,13 +85,13 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
         case "more runs", [runs]:
             more = words.plural(int(runs), "more run")
             return f"If the noise stays as it is, about {more} a side should settle it."
-        case Code.BASELINE_OUTLIER, _:
+        case WarningCode.BASELINE_OUTLIER, _:
             return (
                 f"The baseline is in doubt for {_paths(fact)}: it differs from the commits before "
                 "it. Measure it in another job, or both sides in one, with "
                 f"{_against(case.baseline)}."
             )
-        case Code.JOBS_DISAGREE, _:
+        case WarningCode.JOBS_DISAGREE, _:
             return (
                 f"The jobs that measured the {fact.names[0]} disagree. Measure both sides in one "
                 f"job, with {_against(case.baseline)}."
@@ -101,84 +101,84 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
 
 def _message(fact: Fact, origin: Baseline | None) -> str:
     match fact.kind, fact.values:
-        case Code.STAND_IN, _ if origin:
+        case WarningCode.STAND_IN, _ if origin:
             return f"{_stand_in(origin)} To measure the true base, run {_against(origin)}."
-        case Code.CASES_GONE, _:
+        case WarningCode.CASES_GONE, _:
             return (
                 f"Measured in the baseline, and no longer: {words.some(fact.names, 10)}. A "
                 "benchmark that is renamed starts a new history."
             )
-        case Code.POLICY_CHANGED, _:
+        case WarningCode.POLICY_CHANGED, _:
             return (
                 f"This change edits the policy ({_listed(fact).replace('(none)', 'default')}). The "
                 "baseline's thresholds judged it; the new ones apply once it is merged."
             )
-        case Code.OVERRIDDEN, _:
+        case WarningCode.OVERRIDDEN, _:
             return f"Compared on request, although the sides differ in {_listed(fact)}."
-        case Code.OTHER_SOURCE, _:
+        case WarningCode.OTHER_SOURCE, _:
             return (
                 f"The baseline is from {fact.names[0]} and the head from {fact.names[1]}. Their "
                 "overheads differ, and so may what they count in the total, which may be the "
                 "cause of any finding. Only what both measure is compared. To know, use one timer "
                 "for both."
             )
-        case Code.ENVIRONMENT_CHANGED, _:
+        case WarningCode.ENVIRONMENT_CHANGED, _:
             return (
                 f"The environment changed ({_listed(fact)}), which may be the cause of any "
                 f"finding. To know, measure both commits in one job with {_against(origin)}."
             )
-        case Code.STARTUP_CHANGED, times:
+        case WarningCode.STARTUP_CHANGED, times:
             return (
                 f"Start-up went {words.duration(*times)}. That is the extra time of first calls, "
                 "such as compilation, and is no part of the verdict. To have it judged, give it "
                 "its own range."
             )
-        case Code.ODD_RUN, [number, odd, usual]:
+        case WarningCode.ODD_RUN, [number, odd, usual]:
             remedy = "Set `warmup = 1` for the case." if number == 1 else "Is the machine shared?"
             return (
                 f"Run {number:.0f} of the {fact.names[0]} took {words.duration(odd)}, and the "
                 f"others about {words.duration(usual)}, which blurs the total. {remedy}"
             )
-        case Code.JOBS_DISAGREE, [jobs, low, high]:
+        case WarningCode.JOBS_DISAGREE, [jobs, low, high]:
             return (
                 f"The {jobs:.0f} jobs that measured the {fact.names[0]} disagree: {_paths(fact)} "
                 f"took {words.duration(low)} in one and {words.duration(high)} in another. They "
                 "are pooled, which blurs the comparison."
             )
-        case Code.BASELINE_OUTLIER, _:
+        case WarningCode.BASELINE_OUTLIER, _:
             return (
                 f"For {_paths(fact)} the baseline differs from the commits before it, and the head "
                 "lies on their side of it. Either the baseline is a real change that the head "
                 "undoes, or its job was disturbed. A second job of the baseline would tell."
             )
-        case Code.NOT_COMPARED, _:
+        case WarningCode.NOT_COMPARED, _:
             return (
                 f"Not compared, as some runs have no time for it: {_paths(fact)}. Leave out those "
                 "runs, or repeat them."
             )
-        case Code.UNTESTED, [kernel, copy, other]:
+        case WarningCode.UNTESTED, [kernel, copy, other]:
             return (
                 "With one run a side and no history, a finding needs an exact count (calls, "
                 f"launches, bytes) or a change beyond any plausible noise: a factor of {kernel:g} "
                 f"for kernels, {copy:g} for copies and {other:g} for other time."
             )
-        case Code.TRACING_COST, [ranges, cost]:
+        case WarningCode.TRACING_COST, [ranges, cost]:
             return (
                 f"{words.path(fact.paths[0])} has {ranges:,.0f} more ranges, which cost about "
                 f"{words.duration(cost)} to trace. That may be the whole change; exclude or remove "
                 "them to be sure."
             )
-        case Code.OTHER_PACE, [pace]:
+        case WarningCode.OTHER_PACE, [pace]:
             return (
                 f"The other phases took about {abs(pace):.0%} {'more' if pace > 0 else 'less'} "
                 "time than in the baseline. Findings are sized against them, and so differ from "
                 "the times as measured."
             )
-        case Code.NO_FUNCTIONS, _:
+        case WarningCode.NO_FUNCTIONS, _:
             return fact.names[0] or (
                 "The samples single out no function. A case that runs longer gives more of them."
             )
-        case Code.MAYBE_INHERITED, _:
+        case WarningCode.MAYBE_INHERITED, _:
             return (
                 "The timer does not tell the own time of "
                 f"{words.some([words.path(fact.paths[0])])} from that of phases inside it, so its "

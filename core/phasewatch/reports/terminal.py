@@ -6,7 +6,7 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from phasewatch import words
-from phasewatch.model.caveats import Caveat
+from phasewatch.model.warnings import CodedWarning
 
 WIDTH = 100
 _GAP = "  "
@@ -29,12 +29,12 @@ def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
     yield line(current.rstrip(), style)
 
 
-def warnings(caveats: Iterable[Caveat]) -> Iterator[Text]:
+def warnings(warnings: Iterable[CodedWarning]) -> Iterator[Text]:
     """Each once, after an empty line."""
-    for number, caveat in enumerate(dict.fromkeys(caveats)):
+    for number, warning in enumerate(dict.fromkeys(warnings)):
         if not number:
             yield line()
-        yield from paragraph(f"warning [{caveat.code}]: {caveat.message}", "yellow")
+        yield from paragraph(f"warning [{warning.code}]: {warning.message}", "yellow")
 
 
 def table(header: Sequence[str], rows: Sequence[Row]) -> Iterator[Text]:

@@ -34,7 +34,7 @@ def render(result: Result, everything: bool = False, sort: str | None = None) ->
         for block in (_advice(case), phases, _ranks(case), _kernels(case), *_extras(case)):
             if lines := list(block):
                 yield from (line(), *lines)
-    yield from terminal.warnings(caveat for case in result.cases for caveat in case.warnings)
+    yield from terminal.warnings(warning for case in result.cases for warning in case.warnings)
 
 
 def _headline(case: Data) -> str:

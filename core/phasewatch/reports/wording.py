@@ -10,8 +10,8 @@ def worded(comparison: Comparison) -> Comparison:
         update={
             "cases": list(map(_case, comparison.cases)),
             "findings": list(map(_finding, comparison.findings)),
-            "doubts": [],
-            "warnings": [warning(doubt) for doubt in comparison.doubts],
+            "warning_facts": [],
+            "warnings": [warning(fact) for fact in comparison.warning_facts],
         }
     )
 
@@ -21,8 +21,8 @@ def _case(case: CaseComparison) -> CaseComparison:
         update={
             "reason": reason(case),
             "near_misses": list(map(_finding, case.near_misses)),
-            "doubts": [],
-            "warnings": [*(warning(doubt, case) for doubt in case.doubts), *case.warnings],
+            "warning_facts": [],
+            "warnings": [*(warning(fact, case) for fact in case.warning_facts), *case.warnings],
         }
     )
 
@@ -32,7 +32,7 @@ def _finding(finding: Finding) -> Finding:
         update={
             "detail": detail(finding),
             "kernels": [k.model_copy(update={"launch": launch(k)}) for k in finding.kernels],
-            "doubts": [],
-            "warnings": [warning(doubt) for doubt in finding.doubts],
+            "warning_facts": [],
+            "warnings": [warning(fact) for fact in finding.warning_facts],
         }
     )

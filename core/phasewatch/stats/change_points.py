@@ -64,13 +64,13 @@ def fit(series: Despiked, alpha: float) -> Fit:
         columns = design(ramps, commits)
         weights = np.linalg.pinv(columns).astype(float)
         sizes, levels = (weights[1:] @ values).tolist(), columns @ (weights @ values)
-        doubts = np.maximum(
+        chances = np.maximum(
             _chance_of_noise(series, levels, weights[1:]),
             [_chance_of_spikes(series, levels, ramps, k, size) for k, size in enumerate(sizes)],
         )
-        if not ramps or doubts.max() <= alpha / commits:
+        if not ramps or chances.max() <= alpha / commits:
             break
-        del ramps[doubts.argmax()]
+        del ramps[chances.argmax()]
         ramps = refined(values, ramps, noise, least_gain)
     return Fit([_placed(series, levels, ramps, k, size) for k, size in enumerate(sizes)], levels)
 

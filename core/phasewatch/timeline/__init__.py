@@ -6,5 +6,5 @@
 2. `nesting` finds each thread's tree, and `tree` joins those into phases.
 3. `attribution` gives GPU work and waiting to ranges, with what `idling` and `pools` infer.
 4. `critical_path` tells hidden work from exposed, and `unmarked` finds the time of no range.
-5. `columns`, `spreads` and `kernels` sum it up, and `checks` adds the reasons for doubt.
+5. `columns`, `spreads` and `kernels` sum it up, and `checks` adds the warnings.
 """

@@ -1,4 +1,4 @@
-"""Reasons to doubt a trace. Each says what was seen, what follows, and what to try."""
+"""The warnings about a trace. Each says what was seen, what follows, and what to try."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from phasewatch import words
 from phasewatch.arrays import Flags, Ints
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.folding import ANY
 from phasewatch.model.kernel_names import family
 from phasewatch.model.run import RANGE_COST_NS
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.timeline import groups
 from phasewatch.timeline.events import Timeline, WorkKind
 from phasewatch.timeline.tree import PhaseTree
@@ -17,36 +17,36 @@ from phasewatch.timeline.tree import PhaseTree
 _MANY_CALLS = 100
 
 
-def doubts(
+def warnings_of(
     timeline: Timeline, tree: PhaseTree, owner: Ints, columns: dict[str, Ints], lost: int
-) -> Iterator[Caveat]:
+) -> Iterator[CodedWarning]:
     calls, unclosed = columns["calls"], columns["unclosed"]
     if unclosed.any():
-        yield Caveat(
-            code=Code.UNCLOSED_RANGE,
+        yield CodedWarning(
+            code=WarningCode.UNCLOSED_RANGE,
             message=f"{words.plural(int(unclosed.sum()), 'range')} of {_names(tree, unclosed > 0)} "
             "never ended. Time is known only up to the end of the capture, if at all, so these "
             "phases' host time is not compared. Look for a push with no pop.",
         )
     short = (calls >= _MANY_CALLS) & (columns["wall_ns"] < 10 * RANGE_COST_NS * (calls - unclosed))
     if short.any():
-        yield Caveat(
-            code=Code.SHORT_RANGES,
+        yield CodedWarning(
+            code=WarningCode.SHORT_RANGES,
             message=f"The ranges of {_names(tree, short)} last under "
             f"{words.duration(10 * RANGE_COST_NS)}, so tracing is over a tenth of their time. "
             "Annotate the loop around them instead.",
         )
     shared = _in_two_domains(timeline, tree) | _launches_two_things(timeline, tree, owner, calls)
     if shared.any():
-        yield Caveat(
-            code=Code.AMBIGUOUS_NAME,
+        yield CodedWarning(
+            code=WarningCode.AMBIGUOUS_NAME,
             message=f"{_names(tree, shared)}: one name seems to cover two different things (two "
             "domains, or calls with no kernel in common). A change in one is diluted by the other. "
             "Give each its own name.",
         )
     if lost:
-        yield Caveat(
-            code=Code.MISSING_KERNELS if len(timeline.work) else Code.NO_GPU_DATA,
+        yield CodedWarning(
+            code=WarningCode.MISSING_KERNELS if len(timeline.work) else WarningCode.NO_GPU_DATA,
             message=f"The trace holds no GPU work for {words.plural(lost, 'launch')}, so GPU "
             "time is missing. Synchronise before the program ends, and use an nsys that is as new "
             "as the driver.",

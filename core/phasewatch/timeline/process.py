@@ -56,7 +56,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
         uses, kernel_names = kernels.main_kernels(timeline, phase, [-1, *heaviest])
         gpu = _gpu_totals(tree, work, phase, uses[-1], path, unlaunched_ns) if len(work) else None
         lost = attribution.launches_without_work(timeline)
-        warnings = list(checks.doubts(timeline, tree, owner, sums, lost))
+        warnings = list(checks.warnings_of(timeline, tree, owner, sums, lost))
         step = moment.typical_step(timeline, tree, sums)
         more_sums, spreads = of_calls.result()
 

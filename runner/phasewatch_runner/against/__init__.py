@@ -1,5 +1,5 @@
 """Measuring two versions of the code in one job, until their comparison is settled.
 
-`worktree` checks the base out, and `elsewhere` points the head's commands at it. `looks` adds runs
-while the verdict is in doubt, and `provenance` proves after each that a side ran its own code.
+`worktree` checks the base out, and `elsewhere` points the head's commands at it. `sequential` adds
+runs while the verdict is in doubt, and `provenance` proves after each that a side ran its own code.
 """

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from phasewatch.errors import PhasewatchError
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.run import PEAK_GPU_MEMORY, PEAK_HOST_MEMORY, Metric
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch_runner.config.schema import PrintedFigure
 
 Watched = Sequence[Mapping[str, Any]]  # a report of `Watch` for each rank
@@ -50,10 +50,10 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
     return metrics
 
 
-def disturbance(watched: Watched) -> Caveat | None:
+def disturbance(watched: Watched) -> CodedWarning | None:
     signs = ", ".join(dict.fromkeys(_signs(watched)))
     message = f"A run was disturbed ({signs}), so its times may be too long. Use a quieter machine."
-    return Caveat(code=Code.DISTURBED, message=message) if signs else None
+    return CodedWarning(code=WarningCode.DISTURBED, message=message) if signs else None
 
 
 def _signs(watched: Watched) -> Iterator[str]:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
 from phasewatch.model.run import Columns, Metric, Run
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner.capture import commands, figures
 from phasewatch_runner.capture.checkout import Checkout
@@ -23,8 +23,8 @@ from phasewatch_runner.config.schema import CaseSettings
 
 SOURCE = "lifetime"
 FINGERPRINT = {"measured by": SOURCE}  # a total between ranges is another thing
-_UNMARKED = Caveat(
-    code=Code.NO_NVTX,
+_UNMARKED = CodedWarning(
+    code=WarningCode.NO_NVTX,
     message="With no NVTX ranges, the program is timed as a whole. Ranges would name the phase, "
     'leave out start-up and show smaller changes: use `with nvtx.annotate("name"):` in Python, '
     "nvtxRangePush and nvtxRangePop in C, or for PyTorch just `phasewatch run --pytorch`.",

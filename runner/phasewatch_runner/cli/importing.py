@@ -61,8 +61,8 @@ def _merged(results: list["phasewatch.Result"], testbed: str | None) -> "phasewa
     if repeated := sum(map(_runs, results)) - _runs(result):
         say(f"left out {words.plural(repeated, 'run')} that another file holds too")
     for each in result.cases:
-        for caveat in each.warnings:
-            say(f"warning [{caveat.code}]: {each.name}: {caveat.message}")
+        for warning in each.warnings:
+            say(f"warning [{warning.code}]: {each.name}: {warning.message}")
     return result
 
 

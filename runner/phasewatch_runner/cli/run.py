@@ -108,7 +108,7 @@ def run(
     elif against or self_test:
         outputs = (base_output, output)
         with sessions.two_sided(project, specs, against, outputs, keep_traces, say) as job:
-            from phasewatch_runner.against.looks import settle
+            from phasewatch_runner.against.sequential import settle
 
             comparison = settle(job, budget or 600, compare_unlike, say, explain=not self_test)
         if self_test:

@@ -21,7 +21,7 @@ from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import prose
 from phasewatch.verdicts import compare
 from phasewatch_runner import git, sessions
-from phasewatch_runner.against.looks import settle
+from phasewatch_runner.against.sequential import settle
 from phasewatch_runner.bisecting import scheduled
 from phasewatch_runner.capture import secrets
 from phasewatch_runner.config.loading import load

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from phasewatch import words
 from phasewatch.comparison.outcome import Comparison, Finding, Verdict
 from phasewatch.github.roster import JobReport
-from phasewatch.model.caveats import Caveat
+from phasewatch.model.warnings import CodedWarning
 from phasewatch.reports.differences import differences
 from phasewatch.reports.markdown import MAX_BYTES
 
@@ -64,7 +64,7 @@ def _ever_smaller(whole: Comparison) -> Iterator[Comparison]:
             small.append(case.model_copy(update={"phases": rows, "warnings": case.warnings[:most]}))
         few = [finding for found in kept.values() for finding in found]
         sizes = words.plural(len(cases), "case"), words.plural(len(findings), "finding")
-        cut = Caveat(
+        cut = CodedWarning(
             code="left_out",
             message=f"Left out for length: {whole.testbed} has {' and '.join(sizes)}, of which "
             f"{len(small):,} and {len(few):,} are counted here. See the job's summary.",

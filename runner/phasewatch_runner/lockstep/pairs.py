@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from phasewatch import marks
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch_runner.capture import commands, processes, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import (
@@ -37,10 +37,10 @@ class Lockstep:
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say, self._rules = say, dict[str, turns.Rules]()
-        self.caveats: dict[str, Caveat] = {}  # for each case that has left lockstep
+        self.warnings: dict[str, CodedWarning] = {}  # for each case that has left lockstep
 
     def applies_to(self, spec: Spec) -> bool:
-        return bool(spec.settings.lockstep) and spec.name not in self.caveats
+        return bool(spec.settings.lockstep) and spec.name not in self.warnings
 
     def pair(
         self,
@@ -84,7 +84,7 @@ class Lockstep:
 
     def give_up(self, spec: Spec, why: str) -> None:
         message = f"The sides run one after the other, and not in lockstep, since {why}."
-        self.caveats[spec.name] = Caveat(code=Code.NO_LOCKSTEP, message=message)
+        self.warnings[spec.name] = CodedWarning(code=WarningCode.NO_LOCKSTEP, message=message)
         self._say(f"{spec.name}: {message}")
 
 

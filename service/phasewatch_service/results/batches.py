@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from phasewatch import words
 from phasewatch.comparison.inheritance import precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Verdict
-from phasewatch.model.caveats import Caveat, Code, one_of_each
+from phasewatch.model.warnings import CodedWarning, WarningCode, one_of_each
 
 _BATCH_BYTES = 60 * 10**6  # of memory, for the cases of the head
 _MOST_OPENED, _MOST_OPENED_AT_ONCE = 900 * 10**6, 240 * 10**6  # beyond their baseline
@@ -66,7 +66,7 @@ def _bounded(comparison: Comparison) -> Comparison:
         f"{words.plural(dropped, 'finding')} and the details of {words.plural(shortened, 'case')}"
     )
     said = f"This comparison is so long that it leaves out {lost}. `phasewatch compare` has all."
-    warnings = [*comparison.warnings, Caveat(code=Code.TOO_LONG, message=said)]
+    warnings = [*comparison.warnings, CodedWarning(code=WarningCode.TOO_LONG, message=said)]
     return comparison.model_copy(
         update={"findings": findings, "cases": cases, "warnings": warnings}
     )

@@ -8,9 +8,9 @@ from functools import partial
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Caveat, Code, one_of_each
 from phasewatch.model.ranks import join_ranks
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode, one_of_each
 from phasewatch.readers.nsys import api_calls, facts, gpu_work, nvtx
 from phasewatch.readers.nsys.database import MAGIC, Database
 from phasewatch.readers.nsys.strings import Strings
@@ -96,7 +96,9 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
         del timeline
     cases = cases or _of_ranks(timelines, facts.rank_numbers(database), source)
     if not cases:
-        flawed = annotated or backward or any(each.code == Code.LOST_EVENTS for each in warnings)
+        flawed = (
+            annotated or backward or any(each.code == WarningCode.LOST_EVENTS for each in warnings)
+        )
         raise (EmptyTrace if flawed else NoEvents)(_why_empty(annotated, backward, warnings))
 
     warnings = [*_flaws(annotated, backward, strings), *warnings]
@@ -120,7 +122,7 @@ def _of_ranks(timelines: list[Timeline], numbers: dict[int, int], source: Source
 
 def _with_facts(
     case: Case,
-    warnings: list[Caveat],
+    warnings: list[CodedWarning],
     environment: dict[str, str],
     lifetime_ns: int | None,
     waits: Waits,
@@ -141,32 +143,32 @@ def _with_facts(
     return case.model_copy(update={"runs": runs, "environment": environment, "moment": moment})
 
 
-def _flaws(annotated: bool, backward: int, strings: Strings) -> Iterator[Caveat]:
+def _flaws(annotated: bool, backward: int, strings: Strings) -> Iterator[CodedWarning]:
     if not annotated:
-        yield Caveat(
-            code=Code.NO_NVTX,
+        yield CodedWarning(
+            code=WarningCode.NO_NVTX,
             message=f"With no NVTX ranges, the kernels have no phase. {_HOW_TO_ANNOTATE} For "
             "PyTorch, `phasewatch run --pytorch` marks each module with no edit.",
         )
     if backward:
-        yield Caveat(
-            code=Code.BACKWARD_RANGE,
+        yield CodedWarning(
+            code=WarningCode.BACKWARD_RANGE,
             message=f"Left out for ending before their start: {words.plural(backward, 'event')}. "
             "The machine's clock may have jumped; record the trace again.",
         )
     if strings.undecodable:
-        yield Caveat(
-            code=Code.UNDECODABLE_NAME,
+        yield CodedWarning(
+            code=WarningCode.UNDECODABLE_NAME,
             message=f"Not UTF-8, and so shown with escapes: "
             f"{words.plural(len(strings.undecodable), 'name')}, such as "
             f"{words.some(sorted(strings.undecodable), 1)}. Pass UTF-8 to NVTX.",
         )
 
 
-def _why_empty(annotated: bool, backward: int, warnings: list[Caveat]) -> str:
+def _why_empty(annotated: bool, backward: int, warnings: list[CodedWarning]) -> str:
     if backward:
         return f"its only ranges end before they start ({backward:,}). Record the trace again."
     if annotated:
         return "[policy.names] in phasewatch.toml leaves out every range of the trace."
-    lost = [caveat.message for caveat in warnings if caveat.code == Code.LOST_EVENTS]
+    lost = [warning.message for warning in warnings if warning.code == WarningCode.LOST_EVENTS]
     return f"the trace has no NVTX ranges and no GPU work. {lost[0] if lost else _HOW_TO_ANNOTATE}"

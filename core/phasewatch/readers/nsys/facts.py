@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from phasewatch.model.base import MAX_LABEL
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Testbed
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.nsys.database import Database
 from phasewatch.readers.nsys.ids import process_sql
 from phasewatch.readers.nsys.strings import Strings
@@ -54,7 +54,7 @@ def rank_numbers(database: Database) -> dict[int, int]:
 
 def diagnostics(
     database: Database, strings: Strings, processes: Collection[int], has_gpu_work: bool
-) -> Iterator[Caveat]:
+) -> Iterator[CodedWarning]:
     """nsys also complains of every helper process; only those that were measured matter."""
     if not database.has("DIAGNOSTIC_EVENT", "text"):
         return
@@ -64,14 +64,14 @@ def diagnostics(
         if pid and processes and pid not in processes:
             continue
         if _LOST.search(text):
-            yield Caveat(
-                code=Code.LOST_EVENTS,
+            yield CodedWarning(
+                code=WarningCode.LOST_EVENTS,
                 message=f'nsys says "{text}", so figures may be too low. Let the program exit '
                 "normally: os._exit, a signal or the end of a capture range can lose events.",
             )
         elif _NO_CUDA.match(text) and not has_gpu_work:
-            yield Caveat(
-                code=Code.NO_GPU_DATA,
+            yield CodedWarning(
+                code=WarningCode.NO_GPU_DATA,
                 message="nsys saw no CUDA work, so only host time is measured. If the program "
                 "does use a GPU, use an nsys that is as new as the driver; if not, leave cuda out "
                 "of capture.apis.",

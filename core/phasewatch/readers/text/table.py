@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from phasewatch import words
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.text import numbers
 from phasewatch.readers.text.layout import NO_HEADER, Header, Layout
 from phasewatch.readers.text.log import Line, Log
@@ -136,29 +136,29 @@ class Table:
         _ = self.rows  # finding its end tells
         return bool(self._cut)
 
-    def caveats(self) -> Iterator[Caveat]:
+    def warnings(self) -> Iterator[CodedWarning]:
         """Ask after its cells were read."""
         if self.is_cut_off:
-            yield Caveat(
-                code=Code.CUT_OFF,
+            yield CodedWarning(
+                code=WarningCode.CUT_OFF,
                 message=f"The table at line {self.line.number:,} seems cut off: {self._cut}. "
                 "Phases may be missing. Copy the whole table.",
             )
         if self._unended:
-            yield Caveat(
-                code=Code.UNENDED_LINE,
+            yield CodedWarning(
+                code=WarningCode.UNENDED_LINE,
                 message=f"The file ends in {words.some([self._unended])} with no line break, so it "
                 "may be cut off there. If it is whole, add a line break.",
             )
         if self.unread:
-            yield Caveat(
-                code=Code.UNREAD_LINES,
+            yield CodedWarning(
+                code=WarningCode.UNREAD_LINES,
                 message=f"Left out for being no row of the table: {_lines(self.unread)}. If that "
                 "is a row, mend it; if it is other output, send that to a file of its own.",
             )
         if self.overflowed:
-            yield Caveat(
-                code=Code.OVERFLOW,
+            yield CodedWarning(
+                code=WarningCode.OVERFLOW,
                 message=f"Asterisks stand for a number that did not fit, in "
                 f"{_lines(self.overflowed)}. That figure is left empty. Widen the timer's format.",
             )

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from phasewatch.model.base import MAX_LABEL
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.runs import Report, reports, result_of
 from phasewatch.readers.sheet import Entry, Sheet
 from phasewatch.readers.source import Source
@@ -92,7 +92,7 @@ def _sheet(regions: _Said, ranks: _Said, report: Report) -> Sheet:
             "The file does not say how many ranks ran, so the figures are the mean of a rank. Keep "
             'the line "MPI initialized with … MPI processes" from the start of the log.'
         )
-        sheet.warnings.append(Caveat(code=Code.UNKNOWN_RANKS, message=message))
+        sheet.warnings.append(CodedWarning(code=WarningCode.UNKNOWN_RANKS, message=message))
     return sheet
 
 

@@ -64,7 +64,7 @@ def read(source: Source) -> Result:
     case = summarise(timeline, source.case or DEFAULT_CASE)
     runs = [case.runs[0].model_copy(update={"extras": spans or None})]
     case = case.model_copy(update={"source": "chrome_trace", "runs": runs})
-    return Result(testbed=testbed, policy=source.policy, cases=[warned(case, names.caveats())])
+    return Result(testbed=testbed, policy=source.policy, cases=[warned(case, names.warnings())])
 
 
 def _intervals(events: list[Event]) -> Iterator[Event]:

@@ -7,9 +7,9 @@ from functools import partial
 
 from phasewatch import words
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.ranks import join_ranks
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.outline import Outline, lost_nesting
 from phasewatch.readers.runs import Report, reports, result_of
 from phasewatch.readers.sheet import Namesakes, Sheet
@@ -155,4 +155,4 @@ def _warn_of_running(sheet: Sheet) -> None:
             f"{words.some(entry.path[-1].name for entry in running)} still ran when the table was "
             "printed, so that time is incomplete and is not compared. Stop these timers first."
         )
-        sheet.warnings.append(Caveat(code=Code.UNCLOSED_RANGE, message=message))
+        sheet.warnings.append(CodedWarning(code=WarningCode.UNCLOSED_RANGE, message=message))

@@ -7,9 +7,9 @@ from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_CASES, MAX_LABEL
 from phasewatch.model.case import Case, Failure
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.policy import NameRules
 from phasewatch.model.result import Result, Testbed
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.runs import warned
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
@@ -64,5 +64,5 @@ def _apart(cases: list[Case]) -> Iterator[Case]:
                 f"Several benchmarks are named {words.some([case.name])}, so they are numbered in "
                 "their order. Give each its own name, or remove the repeat."
             )
-            caveat = Caveat(code=Code.AMBIGUOUS_NAME, message=message)
-            yield warned(case.model_copy(update={"name": name}), [caveat])
+            warning = CodedWarning(code=WarningCode.AMBIGUOUS_NAME, message=message)
+            yield warned(case.model_copy(update={"name": name}), [warning])

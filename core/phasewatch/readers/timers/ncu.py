@@ -8,8 +8,8 @@ from decimal import Decimal
 
 from phasewatch import words
 from phasewatch.model.base import MAX_LABEL
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.runs import result_of_tables
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
@@ -124,7 +124,7 @@ def _launches(table: Table) -> list[_Launch]:
     return found
 
 
-def _read_values(launches: list[_Launch]) -> list[Caveat]:
+def _read_values(launches: list[_Launch]) -> list[CodedWarning]:
     """Fills in their `values`, and warns of digits that make no number."""
     values = Values(text for launch in launches for text in launch.printed.values())
     garbled = []
@@ -137,7 +137,7 @@ def _read_values(launches: list[_Launch]) -> list[Caveat]:
             elif re.fullmatch(numbers.DIGITS, text):
                 garbled.append(metric)
     message = f"Values of {words.some(garbled)} are no numbers, and were left out. Mend them."
-    return [Caveat(code=Code.UNREAD_LINES, message=message)] if garbled else []
+    return [CodedWarning(code=WarningCode.UNREAD_LINES, message=message)] if garbled else []
 
 
 def _whole_rows(table: Table) -> list[Row]:

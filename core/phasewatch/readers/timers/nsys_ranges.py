@@ -9,7 +9,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Case
 from phasewatch.model.ranks import join_ranks
 from phasewatch.readers.runs import warned
-from phasewatch.readers.sheet import doubts_of_names
+from phasewatch.readers.sheet import warnings_of_names
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.readers.text.row import Row
 from phasewatch.readers.text.table import Table
@@ -59,7 +59,7 @@ def traced(source: Source, table: Table) -> Case:
     if not processes:
         raise PhasewatchError("[policy.names] in phasewatch.toml leaves out every range.")
     case = join_ranks(processes).model_copy(update={"source": "nsys_stats"})
-    return warned(case, list(doubts_of_names(name.name for name in numbers)))
+    return warned(case, list(warnings_of_names(name.name for name in numbers)))
 
 
 def _interval(row: Row) -> tuple[int, int]:

@@ -102,11 +102,11 @@ def _sheets(
     values = [v for table in found for row in table.rows if (v := row.number("seconds"))]
     finest = min(map(last_digit, values), default=Decimal(0))
     digits = max((len(value.as_tuple().digits) for value in values), default=0)
-    caveats = [caveat for table in found for caveat in table.caveats()]
+    warnings = [warning for table in found for warning in table.warnings()]
     sheets: dict[str, dict[str, Sheet]] = defaultdict(dict)
     for case, own in runs.items():
         for run, rows in own.items():
-            sheet = sheets[case][run] = Sheet("plain_csv", warnings=caveats)
+            sheet = sheets[case][run] = Sheet("plain_csv", warnings=warnings)
             for phase, row in rows.items():
                 time, value = row.time("seconds", unit="s"), row.number("seconds")
                 if time and value:

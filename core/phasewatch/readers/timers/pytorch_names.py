@@ -4,7 +4,7 @@ import json
 import re
 
 from phasewatch import words
-from phasewatch.model.caveats import Caveat, Code
+from phasewatch.model.warnings import CodedWarning, WarningCode
 
 _OWN = re.compile(
     "|".join(
@@ -53,10 +53,12 @@ class Unescaped:
             return found["before"] + json.dumps(found["name"])
         return found[0]
 
-    def caveats(self) -> list[Caveat]:
+    def warnings(self) -> list[CodedWarning]:
         message = (
             f"PyTorch wrote {words.some(self._names)} into the trace unescaped, which is no valid "
             "JSON. The names were mended, and no time is lost. A Python frame's name comes from "
             "with_stack=True, which phasewatch does not need."
         )
-        return [Caveat(code=Code.UNESCAPED_NAME, message=message)] if self._names else []
+        return (
+            [CodedWarning(code=WarningCode.UNESCAPED_NAME, message=message)] if self._names else []
+        )

@@ -9,8 +9,8 @@ from collections import defaultdict
 from itertools import islice
 from typing import NamedTuple
 
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.runs import result_of_tables
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
@@ -165,8 +165,10 @@ def _add_gpu(sheet: Sheet, events: list[_TableRow], total: Time | None) -> None:
     sheet.gpu["total_ns"] = total and total.ns
     if total and sheet.entries:
         rest = total.ns - sum(entry.figures["kernel_ns"] or 0 for entry in sheet.entries)
-        doubt = total.rounding + sum(e.own_gpu.rounding for e in events if e.on_host and e.own_gpu)
-        sheet.gpu["unattributed_ns"] = rest if rest > doubt else 0
+        rounding = total.rounding + sum(
+            e.own_gpu.rounding for e in events if e.on_host and e.own_gpu
+        )
+        sheet.gpu["unattributed_ns"] = rest if rest > rounding else 0
 
 
 def _is_span(name: str, time: Time, launched_ns: float | None, total: Time | None) -> bool:
@@ -179,7 +181,7 @@ def _is_span(name: str, time: Time, launched_ns: float | None, total: Time | Non
     return pytorch_names.is_own(name) or bool(total and time.ns > total.ns + total.rounding)
 
 
-def _row_limit(events: list[_TableRow], total: Time | None) -> list[Caveat]:
+def _row_limit(events: list[_TableRow], total: Time | None) -> list[CodedWarning]:
     own = [event.own.ns for event in events if event.own]
     if not total or not own or sum(own) >= _WHOLE * total.ns:
         return []
@@ -188,4 +190,4 @@ def _row_limit(events: list[_TableRow], total: Time | None) -> list[Caveat]:
         "whole, but operators are missing, and may come and go between runs. Print it with "
         "row_limit=-1."
     )
-    return [Caveat(code=Code.CUT_OFF, message=message)]
+    return [CodedWarning(code=WarningCode.CUT_OFF, message=message)]

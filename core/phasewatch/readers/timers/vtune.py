@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from phasewatch.model.caveats import Caveat, Code
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.runs import result_of_tables
 from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
@@ -66,7 +66,7 @@ def _sheet(table: Table) -> Sheet:
             "The report has no Task Time, so each task's CPU time stands in for its wall time, and "
             "waiting does not show. Use `vtune -report summary`, or an analysis that traces tasks."
         )
-        sheet.warnings.append(Caveat(code=Code.CPU_TIME, message=message))
+        sheet.warnings.append(CodedWarning(code=WarningCode.CPU_TIME, message=message))
     return sheet
 
 

@@ -1,4 +1,4 @@
-"""Doubts that travel with the figures to every report. docs/warnings.md explains each code."""
+"""Warnings that travel with the figures to every report. docs/warnings.md explains each code."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -6,7 +6,7 @@ from enum import StrEnum
 from phasewatch.model.base import Label, Message, Model
 
 
-class Code(StrEnum):
+class WarningCode(StrEnum):
     UNCLOSED_RANGE = "unclosed_range"
     BACKWARD_RANGE = "backward_range"
     UNDECODABLE_NAME = "undecodable_name"
@@ -51,17 +51,17 @@ class Code(StrEnum):
 
 
 # Something other than the change may be the cause of a finding. Reports never fold these away.
-DOUBTS = (Code.STAND_IN, Code.ENVIRONMENT_CHANGED, Code.OTHER_SOURCE)
+CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCode.OTHER_SOURCE)
 
 
-class Caveat(Model):
-    code: Label  # not a `Code`: a result from a later release may bring new ones
+class CodedWarning(Model):
+    code: Label  # not a `WarningCode`: a result from a later release may bring new ones
     message: Message
 
 
-def one_of_each(caveats: Iterable[Caveat]) -> list[Caveat]:
+def one_of_each(warnings: Iterable[CodedWarning]) -> list[CodedWarning]:
     """The first of each code: runs and ranks mostly repeat one another."""
-    firsts: dict[str, Caveat] = {}
-    for caveat in caveats:
-        firsts.setdefault(caveat.code, caveat)
+    firsts: dict[str, CodedWarning] = {}
+    for warning in warnings:
+        firsts.setdefault(warning.code, warning)
     return list(firsts.values())

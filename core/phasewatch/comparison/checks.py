@@ -9,10 +9,10 @@ from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Baseline, Fact
 from phasewatch.comparison.series import Series
 from phasewatch.model.case import Case
-from phasewatch.model.caveats import Code
 from phasewatch.model.merge import changed_entries
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
+from phasewatch.model.warnings import WarningCode
 from phasewatch.stats import tuning
 from phasewatch.stats.jobs import Jobs
 
@@ -27,25 +27,25 @@ def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
         return {key: str(value) for key, value in values.items()}
 
     if own_policy and (changed := changed_entries(entries(base.policy), entries(head.policy))):
-        yield Fact.of(Code.POLICY_CHANGED, names=changed)
+        yield Fact.of(WarningCode.POLICY_CHANGED, names=changed)
     # Only of suites that were run: any other case may just not have been selected.
     suites, names = {case.suite for case in head.cases if case.suite}, {c.name for c in head.cases}
     if gone := [c.name for c in base.cases if c.suite in suites and c.name not in names]:
-        yield Fact.of(Code.CASES_GONE, names=gone)
+        yield Fact.of(WarningCode.CASES_GONE, names=gone)
 
 
 def of_baseline(origin: Baseline | None) -> list[Fact]:
-    return [Fact.of(Code.STAND_IN)] if origin and origin.stands_in else []
+    return [Fact.of(WarningCode.STAND_IN)] if origin and origin.stands_in else []
 
 
 def of_sides(base: Case, head: Case, unlike: list[str]) -> Iterator[Fact]:
     """The sides differ in more than the change."""
     if unlike:
-        yield Fact.of(Code.OVERRIDDEN, names=unlike)
+        yield Fact.of(WarningCode.OVERRIDDEN, names=unlike)
     if base.source != head.source:
-        yield Fact.of(Code.OTHER_SOURCE, names=[base.source, head.source])
+        yield Fact.of(WarningCode.OTHER_SOURCE, names=[base.source, head.source])
     if changed := changed_entries(base.environment, head.environment):
-        yield Fact.of(Code.ENVIRONMENT_CHANGED, names=changed)
+        yield Fact.of(WarningCode.ENVIRONMENT_CHANGED, names=changed)
 
 
 def of_runs(series: Series) -> Iterator[Fact]:
@@ -55,12 +55,14 @@ def of_runs(series: Series) -> Iterator[Fact]:
     # An odd run is not left out: it may be the very thing that changed.
     for side, ns in zip(_SIDES, table.design.sides(table.total), strict=True):
         if len(ns) >= tuning.FEW_RUNS and ns.max() > tuning.ODD_RUN * np.sort(ns)[-2] > 0:
-            yield Fact.of(Code.ODD_RUN, int(ns.argmax()) + 1, ns.max(), np.median(ns), names=[side])
+            yield Fact.of(
+                WarningCode.ODD_RUN, int(ns.argmax()) + 1, ns.max(), np.median(ns), names=[side]
+            )
     if gaps := partly_missing(table):
-        yield Fact.of(Code.NOT_COMPARED, paths=[table.paths[row] for row in gaps])
+        yield Fact.of(WarningCode.NOT_COMPARED, paths=[table.paths[row] for row in gaps])
     if table.design.noise == "bound":
         factors = tuning.PLAUSIBLE_KERNEL, tuning.PLAUSIBLE_COPY, tuning.PLAUSIBLE_OTHER
-        yield Fact.of(Code.UNTESTED, *factors)
+        yield Fact.of(WarningCode.UNTESTED, *factors)
 
 
 def partly_missing(table: AlignedRuns) -> dict[int, float]:
@@ -81,7 +83,7 @@ def lost_launches(case: Case) -> float:
         if run.lost_launches:
             shares.append(run.lost_launches / (run.lost_launches + kept))
         elif not kept:  # older results have only the warning
-            shares.append(any(w.code == Code.MISSING_KERNELS for w in run.warnings))
+            shares.append(any(w.code == WarningCode.MISSING_KERNELS for w in run.warnings))
     return max(shares)
 
 
@@ -91,7 +93,7 @@ def _startup(table: AlignedRuns) -> Iterator[Fact]:
     if abs(head - base) >= tuning.NOTABLE_STARTUP * table.size / table.base.ranks:
         estimate = table.design.difference(ns[None] / max(base, head), tuning.MOST)
         if estimate.significant(tuning.LIKELY).all():
-            yield Fact.of(Code.STARTUP_CHANGED, base, head)
+            yield Fact.of(WarningCode.STARTUP_CHANGED, base, head)
 
 
 def _jobs_disagree(series: Series) -> Iterator[Fact]:
@@ -110,4 +112,6 @@ def _jobs_disagree(series: Series) -> Iterator[Fact]:
         if job.any() and apart.any():
             means = np.exp(jobs.means[k := int(apart.argmax())])
             figures = len(means), means.min(), means.max()
-            yield Fact.of(Code.JOBS_DISAGREE, *figures, names=[side], paths=[table.paths[rows[k]]])
+            yield Fact.of(
+                WarningCode.JOBS_DISAGREE, *figures, names=[side], paths=[table.paths[rows[k]]]
+            )
