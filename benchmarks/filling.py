@@ -9,7 +9,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from phasewatch.model.result import Result
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.history.tables import BranchPosition, CaseVerdict, KnownCommit, Summary
 from phasewatch_service.orchestration.uploads import ingest
 from phasewatch_service.storage.columns import Base, now
@@ -29,7 +29,7 @@ def fill(db: Session, project: Project, samples: Sequence[Result], commits: int)
     originals = []
     for number, result in enumerate(samples):
         # With no parent, so that no time goes into comparisons that no one reads.
-        row, _ = ingest(db, project, Placement(commit=sha(number)), result.to_json().encode())
+        row, _ = ingest(db, project, UploadContext(commit=sha(number)), result.to_json().encode())
         originals.append(
             [
                 _rows(db, StoredResult, id=row.id),

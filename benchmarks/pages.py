@@ -18,7 +18,7 @@ from benchmarks.serving import Jobs
 from phasewatch.history.model import Origin
 from phasewatch.model.result import Result
 from phasewatch.model.run import Part
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.app import create_app
 from phasewatch_service.history.tables import TrackedCase
 from phasewatch_service.orchestration.uploads import ingest
@@ -46,8 +46,8 @@ class Site:
             token = tokens.issue(db, project, Scope.ADMIN)[1]
             fill(db, project, jobs.samples, commits)
             step = _add_steps(db, commits)
-            placement = Placement(commit="slowed", pr=1, base=sha(commits - 1))
-            result, _ = ingest(db, project, placement, slowed.to_json().encode())
+            context = UploadContext(commit="slowed", pr=1, base=sha(commits - 1))
+            result, _ = ingest(db, project, context, slowed.to_json().encode())
             db.execute(delete(Task))
             db.commit()
         app = create_app(ServiceSettings(database_url=address), self.engine)

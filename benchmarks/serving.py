@@ -45,8 +45,8 @@ class Served:
     http: httpx.Client
     commits: int
 
-    def upload(self, body: bytes, **placement: str | int) -> None:
-        self.http.post("/api/v1/results", content=body, params=placement).raise_for_status()
+    def upload(self, body: bytes, **context: str | int) -> None:
+        self.http.post("/api/v1/results", content=body, params=context).raise_for_status()
 
     def upload_pr(self, body: bytes, pr: int) -> None:
         self.upload(body, commit=f"pr{pr}", pr=pr, base=sha(self.commits - 1))

@@ -116,10 +116,10 @@ def show(folder: Path, replay: bool, record: bool) -> None:
         repository = Repository(folder / "euler", access)
         for change in CHANGES:
             print(f"\n== {f'Pull request {change.pr}' if change.pr else 'main'}: {change.subject}")
-            placement = repository.commit(change)
+            context = repository.commit(change)
             measure(repository, change, replay, record)
-            print(f"$ phasewatch upload result.json {shlex.join(placement)}", flush=True)
-            print(repository.phasewatch("upload", "result.json", *placement).splitlines()[-1])
+            print(f"$ phasewatch upload result.json {shlex.join(context)}", flush=True)
+            print(repository.phasewatch("upload", "result.json", *context).splitlines()[-1])
         for change in filter(lambda change: change.pr, CHANGES):
             [comment] = github.comments(change.pr or 0)
             print(f"\n== The comment on pull request {change.pr} ({change.subject}),")

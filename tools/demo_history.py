@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from phasewatch.comparison.outcome import Verdict
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.result import Commit, Result, Testbed
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch.readers import result_file
 from phasewatch.verdicts import compare
 from phasewatch_service.orchestration import indexing, rejudging
@@ -102,20 +102,20 @@ def _result(number: int, machine: Machine, commit: Commit, pr: int | None = None
     return Result(commit=commit, testbed=Testbed(gpu=machine.gpu), cases=cases)
 
 
-def uploads() -> Iterator[tuple[Placement, Result]]:
+def uploads() -> Iterator[tuple[UploadContext, Result]]:
     rng, now = random.Random(0), datetime.now(UTC)
     for number in range(COMMITS):
         subject = _STORY.get(number) or f"{rng.choice(_DEEDS)} {rng.choice(_THINGS)}"
         time = now - timedelta(hours=3 + 17 * (COMMITS - 1 - number))
         commit = Commit(sha=sha(number), subject=subject, committed_at=time)
-        placement = Placement(commit=commit.sha, parent=sha(number - 1) if number else None)
+        context = UploadContext(commit=commit.sha, parent=sha(number - 1) if number else None)
         for machine in [_EVERY_COMMIT] + [_EVERY_OTHER] * (number % 2 == 0):
-            yield placement, _result(number, machine, commit)
+            yield context, _result(number, machine, commit)
     for pr, subject in _PULL_REQUESTS.items():
         time = now - timedelta(minutes=10 + 35 * (max(_PULL_REQUESTS) - pr))
         commit = Commit(sha=sha(pr), subject=subject, committed_at=time)
-        placement = Placement(commit=commit.sha, pr=pr, base=sha(COMMITS - 1))
-        yield placement, _result(COMMITS - 1, _EVERY_COMMIT, commit, pr)
+        context = UploadContext(commit=commit.sha, pr=pr, base=sha(COMMITS - 1))
+        yield context, _result(COMMITS - 1, _EVERY_COMMIT, commit, pr)
 
 
 def load(engine: Engine) -> str:
@@ -124,19 +124,19 @@ def load(engine: Engine) -> str:
     with new_session(engine) as db:
         project = registry.create(db, PROJECT, public=True)
         secret = tokens.issue(db, project, Scope.ADMIN, "demo")[1]
-        for placement, result in uploads():
-            store = ingest if placement.pr or placement.commit in eventful else _store_unjudged
-            store(db, project, placement, result.to_json().encode())
+        for context, result in uploads():
+            store = ingest if context.pr or context.commit in eventful else _store_unjudged
+            store(db, project, context, result.to_json().encode())
         of_project = update(StoredResult).filter_by(project_id=project.id)
         db.execute(of_project.values(uploaded_at=StoredResult.committed_at))
         db.commit()
     return secret
 
 
-def _store_unjudged(db: Session, project: Project, placement: Placement, content: bytes) -> None:
+def _store_unjudged(db: Session, project: Project, context: UploadContext, content: bytes) -> None:
     """Comparing is nine tenths of the cost of an upload."""
     result = result_file.parse(content)
-    db.add(row := new_row(project, placement, result, content))
+    db.add(row := new_row(project, context, result, content))
     db.flush()
     indexing.index(db, project, row, result)
     rejudging.store(

@@ -44,16 +44,16 @@ def _result(traces: str) -> phasewatch.Result:
 def _database(folder: Path) -> dict[str, Any]:
     with FakeGitHub(PROJECT) as github, LocalService(folder, github) as service:
         token, receipts = service.create_project(PROJECT, public=False), []
-        for traces, placement in _UPLOADS:
+        for traces, context in _UPLOADS:
             answer = httpx.post(
                 f"{service.url}/api/v1/results",
-                params=placement,
+                params=context,
                 content=_result(traces).to_json(),
                 headers={"Authorization": f"Bearer {token}"},
                 timeout=60,
             ).raise_for_status()
             link = answer.json()["url"].removeprefix(service.url)
-            receipts.append({"placement": placement, "link": link})
+            receipts.append({"placement": context, "link": link})
     return {"project": PROJECT, "token": token, "uploads": receipts}
 
 

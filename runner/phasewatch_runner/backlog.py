@@ -87,7 +87,7 @@ class Backlog:
         else:
             with suppress(OSError):  # to send it twice does no harm
                 entry.file.unlink()
-            self._say(f"sent the waiting result of {words.commit(entry.placement.commit)}")
+            self._say(f"sent the waiting result of {words.commit(entry.context.commit)}")
         return None
 
     def _set_aside(self, entry: SpooledUpload, error: PhasewatchError) -> None:

@@ -1,6 +1,6 @@
 """Results that wait on this machine for the service.
 
-Each is a file: a line of JSON with its placement and why it waits, and then the result.
+Each is a file: a line of JSON with its context and why it waits, and then the result.
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.files import write_whole
 from phasewatch.model.base import Model
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch.readers.nsys.tool import cache_folder
 
 WAITING, SET_ASIDE = ".upload", ".rejected"
@@ -28,14 +28,14 @@ class Why(Model):
     is_suspect: bool = False  # it has failed while the service was up
 
 
-class _Header(Placement):
+class _Header(UploadContext):
     spool: Why = Why()
 
 
 @dataclass(frozen=True)
 class SpooledUpload:
     file: Path
-    placement: Placement
+    context: UploadContext
     why: Why
 
     @classmethod
@@ -45,7 +45,7 @@ class SpooledUpload:
                 header = _Header.model_validate_json(stream.readline())
             except ValueError as error:
                 raise PhasewatchError("its first line is damaged, or it is no upload.") from error
-        return cls(file, Placement(**header.model_dump(exclude={"spool"})), header.spool)
+        return cls(file, UploadContext(**header.model_dump(exclude={"spool"})), header.spool)
 
     def content(self) -> str:
         with about(self.file):
@@ -58,11 +58,11 @@ class SpooledUpload:
         return entry
 
     def write(self, content: str) -> None:
-        header = self.placement.model_dump(exclude_defaults=True) | {"spool": dict(self.why)}
+        header = self.context.model_dump(exclude_defaults=True) | {"spool": dict(self.why)}
         write_whole(self.file, f"{json.dumps(header)}\n{content}")
 
     def __str__(self) -> str:
-        return f"the result of {words.commit(self.placement.commit)}"
+        return f"the result of {words.commit(self.context.commit)}"
 
 
 class Spool:
@@ -75,14 +75,14 @@ class Spool:
         """The oldest first."""
         return sorted(self.folder.glob(f"*{WAITING}"))
 
-    def copies_of(self, placement: Placement, content: str) -> list[Path]:
-        return list(self.folder.glob(f"*-{_name(placement, content)}.*"))
+    def copies_of(self, context: UploadContext, content: str) -> list[Path]:
+        return list(self.folder.glob(f"*-{_name(context, content)}.*"))
 
-    def add(self, placement: Placement, content: str, why: Why) -> SpooledUpload:
+    def add(self, context: UploadContext, content: str, why: Why) -> SpooledUpload:
         """The same upload is kept once."""
-        file = self.folder / f"{time.time_ns()}-{_name(placement, content)}{WAITING}"
-        known = (each for each in self.copies_of(placement, content) if each.suffix == WAITING)
-        entry = SpooledUpload(next(known, file), placement, why)
+        file = self.folder / f"{time.time_ns()}-{_name(context, content)}{WAITING}"
+        known = (each for each in self.copies_of(context, content) if each.suffix == WAITING)
+        entry = SpooledUpload(next(known, file), context, why)
         entry.write(content)
         return entry
 
@@ -103,8 +103,8 @@ def all_files() -> list[Path]:
     return sorted(files, key=lambda file: file.name)
 
 
-def _name(placement: Placement, content: str) -> str:
-    return _digest(f"{json.dumps(placement.model_dump(exclude_defaults=True))}\n{content}")
+def _name(context: UploadContext, content: str) -> str:
+    return _digest(f"{json.dumps(context.model_dump(exclude_defaults=True))}\n{content}")
 
 
 def _digest(text: str) -> str:

@@ -12,7 +12,7 @@ from phasewatch.comparison.receipt import Receipt
 from phasewatch.errors import PhasewatchError
 from phasewatch.github.client import GitHubError
 from phasewatch.model.result import Result
-from phasewatch.model.upload import CommentStatus, JobNote, Placement
+from phasewatch.model.upload import CommentStatus, JobNote, UploadContext
 from phasewatch_runner.backlog import Backlog
 from phasewatch_runner.github import access
 from phasewatch_runner.refusals import Busy, Rejected, Unavailable
@@ -70,23 +70,23 @@ class Service:
         except (GitHubError, httpx.HTTPError, httpx.InvalidURL):
             return None
 
-    def tell(self, note: JobNote, placement: Placement) -> CommentStatus:
+    def tell(self, note: JobNote, context: UploadContext) -> CommentStatus:
         """News of a job. It is not spooled: by the next upload it would be stale."""
-        query = placement.model_dump(exclude_defaults=True, exclude={"ancestors"})
+        query = context.model_dump(exclude_defaults=True, exclude={"ancestors"})
         return self._send("jobs", query, note.model_dump_json(), CommentStatus)
 
-    def upload(self, result: Result, placement: Placement, say: Callable[[str], None]) -> Receipt:
+    def upload(self, result: Result, context: UploadContext, say: Callable[[str], None]) -> Receipt:
         """Also sends what waits. If the service is unavailable, the result waits in its turn."""
         content = result.to_json()
-        own = self.spool.copies_of(placement, content)
+        own = self.spool.copies_of(context, content)
         backlog = Backlog(self.spool, own, self._send_once, say)
         # In an outage, the failures would be blamed on the results that wait.
         if backlog and self._probe() not in _NOT_SERVING:
             backlog.send_before()
         try:
-            receipt = self._send("results", _query(placement), content, Receipt)
+            receipt = self._send("results", _query(context), content, Receipt)
         except Unavailable as error:
-            self.spool.add(placement, content, Why(url=self.url, reason=str(error)))
+            self.spool.add(context, content, Why(url=self.url, reason=str(error)))
             raise PhasewatchError(
                 f"{error} Check PHASEWATCH_URL and that the service runs. The result waits in "
                 f"{self.spool.folder}, and the next upload sends it."
@@ -99,12 +99,12 @@ class Service:
 
     def resend(self, entry: SpooledUpload) -> Receipt:
         """A file of any spool, where it was placed then. Once it is taken, it is deleted."""
-        receipt = self._send("results", _query(entry.placement), entry.content(), Receipt)
+        receipt = self._send("results", _query(entry.context), entry.content(), Receipt)
         entry.file.unlink(missing_ok=True)
         return receipt
 
     def _send_once(self, entry: SpooledUpload) -> Receipt:
-        response = self._post("results", _query(entry.placement), entry.content())
+        response = self._post("results", _query(entry.context), entry.content())
         return self._answer(response, Receipt)
 
     def _send(self, route: str, query: dict[str, Any], content: str, kind: type[Answer]) -> Answer:
@@ -167,5 +167,5 @@ class Service:
         )
 
 
-def _query(placement: Placement) -> dict[str, Any]:
-    return placement.model_dump(exclude_defaults=True)
+def _query(context: UploadContext) -> dict[str, Any]:
+    return context.model_dump(exclude_defaults=True)

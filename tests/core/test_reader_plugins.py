@@ -15,9 +15,11 @@ def install(folder, monkeypatch, module, code):
     monkeypatch.syspath_prepend(folder)
 
 
-def test_the_reader_in_the_docs_works_through_its_entry_point(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("module", "name"), [("builder", "RunBuilder"), ("sheet", "Sheet")])
+def test_the_reader_in_the_docs_works_through_its_entry_point(tmp_path, monkeypatch, module, name):
     [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/importing.md").read_text(), re.DOTALL)
-    install(tmp_path, monkeypatch, "mytimer_reader", code)
+    code = code.replace("readers.builder", f"readers.{module}").replace("RunBuilder", name)
+    install(tmp_path, monkeypatch, f"mytimer_{module}", code)
     shown = case("routine  visits  elapsed (ms)\nmain loop  1,200  2.5\n")
     assert figures(shown, "calls", "wall_ns") == {"main loop": (1200, 2_500_000)}
     assert len(code.splitlines()) <= 30

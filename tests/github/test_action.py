@@ -83,7 +83,7 @@ def test_only_a_job_that_nobody_waits_for_bisects(origin, enter, monkeypatch, ev
         monkeypatch.setenv(f"PHASEWATCH_{name}", value)
     calls = []
 
-    def report(self, measurement, placement):
+    def report(self, measurement, context):
         calls.append("upload")
         return Section(phasewatch.compare(None, measurement.head))
 

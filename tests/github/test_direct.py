@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from phasewatch.model.upload import JobNote, Placement
+from phasewatch.model.upload import JobNote, UploadContext
 from phasewatch_runner.cli import run_to_status
 from phasewatch_runner.github import access
 from phasewatch_runner.github.destination import Measurement
@@ -19,8 +19,8 @@ def report(github, as_workflow, monkeypatch):
     github.pull(1, "new")
 
     def report(found, job="a", head="new", client=None, **fields):
-        placement = Placement(commit="merge", head=head, pr=1, job=job, **fields)
-        Direct(client or as_workflow()).report(Measurement(result(), found), placement)
+        context = UploadContext(commit="merge", head=head, pr=1, job=job, **fields)
+        Direct(client or as_workflow()).report(Measurement(result(), found), context)
 
     return report
 
@@ -49,12 +49,12 @@ def test_a_late_job_of_an_old_push_gets_its_check_and_leaves_the_comment(github,
 
 
 def test_the_check_waits_until_the_set_is_closed(github, report, as_workflow):
-    placement = Placement(commit="new", pr=1, job="a", expect="close")
-    Direct(as_workflow()).tell(JobNote(state="started"), placement)
+    context = UploadContext(commit="new", pr=1, job="a", expect="close")
+    Direct(as_workflow()).tell(JobNote(state="started"), context)
     assert (github.check("new"), github.comments(1)) == ("in_progress", [])
     report(comparison(), expect="close", quiet=True)
     assert github.check("new") == "in_progress"
-    Direct(as_workflow()).tell(JobNote(state="closed"), Placement(commit="new", pr=1, job="z"))
+    Direct(as_workflow()).tell(JobNote(state="closed"), UploadContext(commit="new", pr=1, job="z"))
     assert (github.check("new"), github.comments(1)) == ("success", [])
 
 
@@ -111,14 +111,16 @@ def test_the_check_is_shown_again_after_a_reopen_and_links_to_its_run(
         report(comparison(flux=flux))
         assert github.check("new") == check
     monkeypatch.setenv("GITHUB_RUN_ID", "3")
-    Direct(as_workflow()).tell(JobNote(state="failed"), Placement(commit="other", pr=1, job="a"))
+    Direct(as_workflow()).tell(
+        JobNote(state="failed"), UploadContext(commit="other", pr=1, job="a")
+    )
     for run in github.check_runs.values():
         assert "/actions/runs/" in run["output"]["summary"]
 
 
 def test_a_check_that_a_cancelled_run_left_open_is_closed(github, report, as_workflow, monkeypatch):
     monkeypatch.setenv("GITHUB_RUN_ID", "1")
-    Direct(as_workflow()).tell(JobNote(state="started"), Placement(commit="new", pr=1, job="a"))
+    Direct(as_workflow()).tell(JobNote(state="started"), UploadContext(commit="new", pr=1, job="a"))
     monkeypatch.setenv("GITHUB_RUN_ID", "2")
     report(comparison())
     assert [run["conclusion"] for run in github.check_runs.values()] == ["success"] * 4

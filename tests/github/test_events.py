@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from phasewatch_runner import git
-from phasewatch_runner.placement import place
+from phasewatch_runner.upload_context import find_context
 from tools.fake_github import Answer, Fault
 
 
 def placed(**flags):
-    return place(git.checked_out(Path.cwd()), **flags)
+    return find_context(git.checked_out(Path.cwd()), **flags)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from phasewatch_runner import branches, git
-from phasewatch_runner.placement import place
+from phasewatch_runner.upload_context import find_context
 from tests.support.other_ci import buildkite, external_pull_request, gitlab, merge_request
 
 
@@ -24,7 +24,7 @@ def placed(origin, inside, monkeypatch):
             for name, value in job.items():
                 patch.setenv(name, value)
             patch.chdir(folder or origin.checkout(sha))
-            return place(git.checked_out(Path.cwd()), **flags)
+            return find_context(git.checked_out(Path.cwd()), **flags)
 
     return placed
 

@@ -77,15 +77,15 @@ class Project:
         self.id, self.token = row.id, self.tokens["upload"]
         self.http = httpx.Client(base_url=service.url, timeout=60, verify=False)  # no TLS to set up
 
-    def post(self, content, **placement):
+    def post(self, content, **context):
         headers = {"Authorization": f"Bearer {self.token}"}
-        return self.http.post("/api/v1/results", content=content, params=placement, headers=headers)
+        return self.http.post("/api/v1/results", content=content, params=context, headers=headers)
 
-    def upload(self, result, **placement):
-        return self.post(result.to_json(), **placement).raise_for_status().json()
+    def upload(self, result, **context):
+        return self.post(result.to_json(), **context).raise_for_status().json()
 
-    def verdict(self, result, **placement):
-        return self.upload(result, **placement)["comparison"]["verdict"]
+    def verdict(self, result, **context):
+        return self.upload(result, **context)["comparison"]["verdict"]
 
     def commits(self, numbers, make=timings.result):
         """Uploads `make(n)` as the commit `c{n}`, whose parent is `c{n - 1}`."""

@@ -8,8 +8,8 @@ FAILED = result().model_copy(
 )
 
 
-def judged(project, upload, **placement):
-    [case] = project.upload(upload, **placement)["comparison"]["cases"]
+def judged(project, upload, **context):
+    [case] = project.upload(upload, **context)["comparison"]["cases"]
     return case
 
 

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 from sqlalchemy import event
 
 from phasewatch import compare
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.app import create_app
 from phasewatch_service.orchestration.uploads import ingest
 from phasewatch_service.projects import registry, tokens
@@ -126,7 +126,9 @@ def test_a_large_result_is_judged_in_batches_as_it_would_be_whole(tmp_path, monk
             project = registry.create(db, "lab/suite")
             for n in range(4):
                 content = suite(n, "case 4" if n == 3 else None).to_json().encode()
-                row, _ = ingest(db, project, Placement(commit=f"c{n}", parent=f"c{n - 1}"), content)
+                row, _ = ingest(
+                    db, project, UploadContext(commit=f"c{n}", parent=f"c{n - 1}"), content
+                )
             stored = comparisons.section(db, project, row.id, "").comparison
             asked = comparisons.between(db, project, "c2", "c3")
         engine.dispose()

@@ -48,8 +48,8 @@ def _parses(text: str) -> str:
 Expectation = Annotated[Name, AfterValidator(_parses)]
 
 
-class Placement(Model):
-    """Where a result belongs in a project's history."""
+class UploadContext(Model):
+    """What an upload says beside its result: the commit, the pull request and the CI job."""
 
     commit: Sha
     parent: Sha | None = None

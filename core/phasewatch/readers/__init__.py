@@ -1,7 +1,8 @@
 """Reading any supported file into a result. The format is found from the content.
 
 A file is unpacked into a `source`, and goes to the first reader that recognises it. `nsys` exports
-arrays of events for `timeline`. The `timers` find their tables with `text`, and fill in a `sheet`.
+arrays of events for `timeline`. The `timers` find their tables with `text`, and each fills a
+`builder` with the figures of one run.
 """
 
 import re

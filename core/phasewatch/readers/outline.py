@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from phasewatch.model.base import MAX_DEPTH
 from phasewatch.model.warnings import CodedWarning, WarningCode
-from phasewatch.readers.sheet import Entry, Namesakes, Sheet
+from phasewatch.readers.builder import Entry, Namesakes, RunBuilder
 from phasewatch.readers.text.numbers import Time
 from phasewatch.readers.text.row import Row
 
@@ -46,23 +46,23 @@ class Outline:
     def top(self) -> list[Node]:
         return [node for node in self.nodes if not node.parent]
 
-    def fill(self, sheet: Sheet) -> Time | None:
+    def fill(self, builder: RunBuilder) -> Time | None:
         """Returns the time in which any timer ran, if every row could be read."""
         table = self.nodes[0].row.table
         for node in self._open if table.is_cut_off else ():
             node.own_is_known = False  # more children may have followed
         entries: dict[int, Entry] = {}
-        namesakes = Namesakes(sheet)
+        namesakes = Namesakes(builder)
         for node in self.nodes:
             name = namesakes.apart(node.name, id(node.parent))
-            entry = entries[id(node)] = sheet.add(name, node.wall, node.calls, **node.figures)
+            entry = entries[id(node)] = builder.add(name, node.wall, node.calls, **node.figures)
             if node.parent:
                 entry.path = (*entries[id(node.parent)].path[-MAX_DEPTH:], *entry.path)
-            if not sheet.flat:
+            if not builder.flat:
                 own = node.own or (None if table.unread else _own_time(node))
                 entry.figures["self_ns"] = own and own.ns
                 entry.figures |= {"rounding_ns": own.rounding} if own else {}
-        return None if sheet.flat or table.is_cut_off or table.unread else _sum(self.top)
+        return None if builder.flat or table.is_cut_off or table.unread else _sum(self.top)
 
 
 def _sum(nodes: list[Node]) -> Time | None:

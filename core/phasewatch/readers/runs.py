@@ -9,7 +9,7 @@ from phasewatch.model.merge import merge_cases
 from phasewatch.model.result import Result
 from phasewatch.model.run import run_id
 from phasewatch.model.warnings import CodedWarning, WarningCode, one_of_each
-from phasewatch.readers.sheet import Sheet
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.readers.text.layout import Layout
 from phasewatch.readers.text.table import Table, tables
@@ -28,7 +28,7 @@ def reports(printed: Iterable[Table], kind: Callable[[Table], Hashable]) -> list
 
 
 def result_of(
-    source: Source, found: Sequence[Report], read: Callable[[Report], Sheet | Case]
+    source: Source, found: Sequence[Report], read: Callable[[Report], RunBuilder | Case]
 ) -> Result:
     """The last report, as a timer's later tables often include its earlier ones; or else all."""
     if source.every_table and len(found) > MAX_RUNS:
@@ -48,7 +48,7 @@ def result_of(
     return Result(policy=source.policy, cases=[merge_cases(cases)])
 
 
-def result_of_tables(source: Source, layout: Layout, read: Callable[[Table], Sheet]) -> Result:
+def result_of_tables(source: Source, layout: Layout, read: Callable[[Table], RunBuilder]) -> Result:
     """For a timer whose report is one table."""
     found = [[table] for table in tables(source.log, layout)]
     return result_of(source, found, lambda report: read(report[0]))
@@ -62,7 +62,7 @@ def no_rows(table: Table) -> PhasewatchError:
     )
 
 
-def _case(source: Source, report: Report, read: Sheet | Case, number: int) -> Case:
+def _case(source: Source, report: Report, read: RunBuilder | Case, number: int) -> Case:
     warnings = [warning for table in report for warning in table.warnings()]
     if isinstance(read, Case):
         return numbered(warned(read, warnings), number)

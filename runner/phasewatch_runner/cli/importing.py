@@ -87,8 +87,8 @@ def backfill(
     """Upload a folder of old logs as the history of a branch."""
     from phasewatch_runner.backfill import measured_commits
     from phasewatch_runner.config.loading import load
-    from phasewatch_runner.placement import place
     from phasewatch_runner.upload import Service
+    from phasewatch_runner.upload_context import find_context
 
     settings, service = load(config).config, None if dry_run else Service.from_environment()
     read = partial(
@@ -104,7 +104,7 @@ def backfill(
             continue
         result, outcome = result.model_copy(update={"commit": each.commit}), "read"
         if service:
-            receipt = service.upload(result, place(each.commit, branch=branch), say)
+            receipt = service.upload(result, find_context(each.commit, branch=branch), say)
             outcome = "uploaded" if receipt.created else "uploaded before"
         say(f"{each.commit.short}: {_contents(result)}, {outcome}")
     if unread:

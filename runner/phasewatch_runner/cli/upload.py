@@ -56,8 +56,8 @@ def upload(
     as it was placed then.
     """
     from phasewatch_runner import spool
-    from phasewatch_runner.placement import place
     from phasewatch_runner.upload import Service
+    from phasewatch_runner.upload_context import find_context
 
     if file.suffix in (spool.WAITING, spool.SET_ASIDE):
         if any((commit, parent, branch, pr, base, head, trial, job, expect, wait, quiet)):
@@ -67,7 +67,7 @@ def upload(
         _conclude(Service.from_environment().resend(spool.SpooledUpload.read(file)), report)
         return
     result, service = phasewatch.read(file), Service.from_environment()
-    placement = place(
+    context = find_context(
         result.commit,
         commit,
         parent,
@@ -81,14 +81,12 @@ def upload(
         wait_s=wait and math.ceil(wait),
         quiet=quiet,
     )
-    if result.against and not placement.is_history and not placement.takes_base_of(result):
+    if result.against and not context.is_history and not context.takes_base_of(result):
         base = result.against.commit.short
         say(f"warning: the result's runs of {base} are not used. To use them, give --base {base}.")
-    if not (placement.branch or placement.pr or trial or base) and (
-        placement.trial or placement.base
-    ):
+    if not (context.branch or context.pr or trial or base) and (context.trial or context.base):
         say("this result joins no branch's history. If it should, give --branch.")
-    _conclude(service.upload(result, placement, say), report)
+    _conclude(service.upload(result, context, say), report)
 
 
 def _conclude(receipt: "Receipt", report: Report) -> None:

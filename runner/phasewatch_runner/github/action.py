@@ -15,7 +15,7 @@ from phasewatch.github.client import GitHub
 from phasewatch.github.review import Review
 from phasewatch.github.roster import Roster
 from phasewatch.model.base import MAX_NAME
-from phasewatch.model.upload import JobNote, Placement
+from phasewatch.model.upload import JobNote, UploadContext
 from phasewatch.reports import markdown, text, tree_text
 from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import prose
@@ -31,9 +31,9 @@ from phasewatch_runner.github.destination import Destination, Measurement, Say, 
 from phasewatch_runner.github.direct import Direct
 from phasewatch_runner.github.event import Event
 from phasewatch_runner.github.inputs import Inputs
-from phasewatch_runner.placement import place
 from phasewatch_runner.project_api import ProjectApi
 from phasewatch_runner.upload import Service
+from phasewatch_runner.upload_context import find_context
 
 Show = Callable[[Iterable[Text]], None]
 
@@ -79,8 +79,8 @@ class _Action:
         if not self._inputs.close:
             return self._conclude(self._measure_and_report())
         if not self._is_relayed:  # the workflow that reports for a fork closes its set
-            placement = place(None, job=relay.closer(self._inputs.job_name))
-            self._destination.tell(relay.closing(self._inputs.close), placement)
+            context = find_context(None, job=relay.closer(self._inputs.job_name))
+            self._destination.tell(relay.closing(self._inputs.close), context)
         return 0
 
     def _relay(self, workflow: str) -> list[Section]:
@@ -91,22 +91,22 @@ class _Action:
         return reporter.report(self._event.finished_run, workflow, self._inputs.quiet)
 
     def _measure_and_report(self) -> list[Section]:
-        placement = place(git.checked_out(Path.cwd()), **self._inputs.placed)
+        context = find_context(git.checked_out(Path.cwd()), **self._inputs.placed)
         with suppress(PhasewatchError):  # the service may be back when there is a result
-            self._destination.tell(JobNote(state="started"), placement)
+            self._destination.tell(JobNote(state="started"), context)
         try:
-            measurement = self._measure(placement)
-            section = self._destination.report(measurement, placement) if measurement else None
+            measurement = self._measure(context)
+            section = self._destination.report(measurement, context) if measurement else None
         except PhasewatchError as error:
             said = words.clip(words.printable(secrets.redacted(str(error))), MAX_NAME)
             with suppress(PhasewatchError):
-                self._destination.tell(JobNote(state="failed", message=said), placement)
+                self._destination.tell(JobNote(state="failed", message=said), context)
             raise
         if not measurement:
             self._say("no case depends on what changed, so there is no result")
-            self._destination.tell(JobNote(state="skipped"), placement)
+            self._destination.tell(JobNote(state="skipped"), context)
             return []
-        if self._inputs.bisect and self._event.name in scheduled.EVENTS and placement.is_history:
+        if self._inputs.bisect and self._event.name in scheduled.EVENTS and context.is_history:
             self._bisect(measurement)
         if section:
             return [section]
@@ -115,14 +115,14 @@ class _Action:
         failed = any(case.failure for case in measurement.head.cases)
         return [Section(compare(None, measurement.head))] * failed
 
-    def _measure(self, placement: Placement) -> Measurement | None:
+    def _measure(self, context: UploadContext) -> Measurement | None:
         inputs = self._inputs
         project = sessions.labelled(load(inputs.config), inputs.testbed)
-        base = placement.base or placement.parent
+        base = context.base or context.parent
         # History needs every case at every commit.
-        changed = base if inputs.changed and not placement.is_history else None
+        changed = base if inputs.changed and not context.is_history else None
         asked = inputs.interleave or inputs.lockstep
-        two_sided = not self._has_service or (asked and not placement.is_history)
+        two_sided = not self._has_service or (asked and not context.is_history)
         against = base if two_sided else None
         if needed := changed or against:
             _fetch(project.folder, needed)

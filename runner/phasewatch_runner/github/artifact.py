@@ -14,7 +14,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.files import write_whole
 from phasewatch.model.base import Label, first_fault
 from phasewatch.model.result import Against, Result
-from phasewatch.model.upload import JobNote, Placement
+from phasewatch.model.upload import JobNote, UploadContext
 from phasewatch.readers import result_file
 from phasewatch.reports.markdown import Section
 from phasewatch_runner.github import step
@@ -41,17 +41,15 @@ def name_for(prefix: str, job: str) -> str:
 class ToArtifact:
     folder: Path
 
-    def tell(self, note: JobNote, placement: Placement) -> None:
-        assert placement.job
-        write_whole(
-            self.folder / _NOTE, NamedNote(job=placement.job, **dict(note)).model_dump_json()
-        )
-        step.output("artifact-name", name_for(RESULTS, placement.job))
+    def tell(self, note: JobNote, context: UploadContext) -> None:
+        assert context.job
+        write_whole(self.folder / _NOTE, NamedNote(job=context.job, **dict(note)).model_dump_json())
+        step.output("artifact-name", name_for(RESULTS, context.job))
         step.output("artifact-path", self.folder)
 
-    def report(self, measurement: Measurement, placement: Placement) -> Section | None:
+    def report(self, measurement: Measurement, context: UploadContext) -> Section | None:
         measurement.head.save(self.folder / _HEAD)
-        self.tell(JobNote(state="measured"), placement)
+        self.tell(JobNote(state="measured"), context)
         return Section(measurement.comparison, step.run_page()) if measurement.comparison else None
 
 

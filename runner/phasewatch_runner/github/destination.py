@@ -6,7 +6,7 @@ from typing import Protocol
 
 from phasewatch.comparison.outcome import Comparison
 from phasewatch.model.result import Result
-from phasewatch.model.upload import CommentStatus, JobNote, Placement
+from phasewatch.model.upload import CommentStatus, JobNote, UploadContext
 from phasewatch.reports.markdown import Section
 from phasewatch_runner.github import step
 from phasewatch_runner.upload import Service
@@ -21,9 +21,9 @@ class Measurement:
 
 
 class Destination(Protocol):
-    def tell(self, note: JobNote, placement: Placement) -> None: ...
+    def tell(self, note: JobNote, context: UploadContext) -> None: ...
 
-    def report(self, measurement: Measurement, placement: Placement) -> Section | None:
+    def report(self, measurement: Measurement, context: UploadContext) -> Section | None:
         """The comparison, unless it will be made elsewhere and later."""
 
 
@@ -32,12 +32,12 @@ class ToService:
     service: Service
     say: Say
 
-    def tell(self, note: JobNote, placement: Placement) -> None:
-        if not placement.is_history:
-            _warn(self.service.tell(note, placement))
+    def tell(self, note: JobNote, context: UploadContext) -> None:
+        if not context.is_history:
+            _warn(self.service.tell(note, context))
 
-    def report(self, measurement: Measurement, placement: Placement) -> Section:
-        receipt = self.service.upload(measurement.head, placement, self.say)
+    def report(self, measurement: Measurement, context: UploadContext) -> Section:
+        receipt = self.service.upload(measurement.head, context, self.say)
         _warn(receipt.comment)
         return Section(receipt.comparison, receipt.url)
 

@@ -14,7 +14,7 @@ from phasewatch.github import checks, pulls, sticky
 from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.github.review import Review
 from phasewatch.github.roster import Roster
-from phasewatch.model.upload import JobNote, Placement
+from phasewatch.model.upload import JobNote, UploadContext
 from phasewatch.reports.markdown import Section
 from phasewatch_runner.github import step
 from phasewatch_runner.github.access import patiently
@@ -39,25 +39,25 @@ class Direct:
         self._github = github
         self._warned: set[str] = set()
 
-    def tell(self, note: JobNote, placement: Placement) -> None:
-        self._deliver(placement, **dict(note))
+    def tell(self, note: JobNote, context: UploadContext) -> None:
+        self._deliver(context, **dict(note))
 
-    def report(self, measurement: Measurement, placement: Placement) -> Section:
+    def report(self, measurement: Measurement, context: UploadContext) -> Section:
         assert measurement.comparison
-        self._deliver(placement, state="measured", comparison=measurement.comparison)
+        self._deliver(context, state="measured", comparison=measurement.comparison)
         return Section(measurement.comparison, step.run_page())
 
-    def _deliver(self, placement: Placement, **news: object) -> None:
-        if placement.is_history:
+    def _deliver(self, context: UploadContext, **news: object) -> None:
+        if context.is_history:
             return
         if not (github := self._github):
             self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
             return
-        about = placement.model_dump(include={"job", "expect", "quiet"})
+        about = context.model_dump(include={"job", "expect", "quiet"})
         own = JobPart.model_validate(about | news | {"at": time.time(), "link": step.run_page()})
-        github = self._store(github, placement.checked, own)
+        github = self._store(github, context.checked, own)
         try:
-            patiently(lambda: self._publish(github, placement, own))
+            patiently(lambda: self._publish(github, context, own))
         except GitHubError as error:
             remedy = "Run the job again." if error.may_pass else "It needs `pull-requests: write`."
             self._warn(f"no comment was posted: {error}. {remedy}")
@@ -77,18 +77,18 @@ class Direct:
             return github
         return replace(github, app_id=run["app"]["id"])
 
-    def _publish(self, github: GitHub, placement: Placement, own: JobPart) -> None:
+    def _publish(self, github: GitHub, context: UploadContext, own: JobPart) -> None:
         written = None
         for _ in range(_MOST_ROUNDS):
-            if (view := _view(github, placement, own)) == written:
+            if (view := _view(github, context, own)) == written:
                 return
             try:
-                if placement.pr and any(part.state != "started" for part in view.parts_of_head):
+                if context.pr and any(part.state != "started" for part in view.parts_of_head):
                     review = _review(view.head, view.parts_of_head)
                     start = review.starts_comment(any(part.quiet for part in view.parts_of_head))
-                    sticky.put(github, placement.pr, review.comment(), start=start)
+                    sticky.put(github, context.pr, review.comment(), start=start)
             finally:
-                self._check(github, placement.checked, view.parts)
+                self._check(github, context.checked, view.parts)
             written = view
 
     def _check(self, github: GitHub, sha: str, parts: Sequence[JobPart]) -> None:
@@ -104,11 +104,11 @@ class Direct:
             step.annotate("warning", message)
 
 
-def _view(github: GitHub, placement: Placement, own: JobPart) -> _View:
-    sha = placement.checked
+def _view(github: GitHub, context: UploadContext, own: JobPart) -> _View:
+    sha = context.checked
     parts = [part for part in _parts(github, sha) if part.job != own.job]
     parts = sorted([*parts, own], key=lambda part: part.at)
-    head = (pulls.head_of(github, placement.pr) if placement.pr else None) or sha
+    head = (pulls.head_of(github, context.pr) if context.pr else None) or sha
     return _View(parts, head, parts if head == sha else _parts(github, head))
 
 

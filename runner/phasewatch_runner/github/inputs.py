@@ -70,7 +70,7 @@ class Inputs(Model):
 
     @property
     def placed(self) -> dict[str, Any]:
-        """The fields of a placement that the inputs give."""
+        """The fields of a context that the inputs give."""
         wait_s = self.wait and math.ceil(self.wait)
         return {"job": self.job_name, "expect": self.expect, "wait_s": wait_s, "quiet": self.quiet}
 

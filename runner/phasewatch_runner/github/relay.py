@@ -15,7 +15,7 @@ from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.model.base import MAX_LABEL, MAX_NAME
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Commit, Result
-from phasewatch.model.upload import UNTIL_CLOSED, JobNote, Placement
+from phasewatch.model.upload import UNTIL_CLOSED, JobNote, UploadContext
 from phasewatch.reports.markdown import Section
 from phasewatch.verdicts import with_own_base
 from phasewatch_runner import ancestry
@@ -43,7 +43,7 @@ class Relay:
             self.say("that run awaits approval or runs again, so there is nothing to report yet")
             return []
         head, base_branch = run["head_sha"], request["base"]["ref"]
-        placement = Placement(
+        context = UploadContext(
             commit=head,
             pr=request["number"],
             branch=words.clip(run["head_branch"], MAX_LABEL),
@@ -56,8 +56,8 @@ class Relay:
             quiet=quiet,
         )
         listed = patiently(lambda: list(islice(self._artifacts(run_id), _MOST_JOBS)))
-        sections = [self._pass_on(each, placement) for each in listed]
-        self.destination.tell(closing(run["conclusion"]), placement)
+        sections = [self._pass_on(each, context) for each in listed]
+        self.destination.tell(closing(run["conclusion"]), context)
         return list(filter(None, sections))
 
     def _pull_request(self, run: dict[str, Any], workflow: str) -> dict[str, Any] | None:
@@ -80,13 +80,13 @@ class Relay:
         listed = self.github.pages(f"actions/runs/{run_id}/artifacts", "artifacts")
         return (each for each in listed if each["name"].startswith(artifact.RESULTS))
 
-    def _pass_on(self, listed: dict[str, Any], placement: Placement) -> Section | None:
+    def _pass_on(self, listed: dict[str, Any], context: UploadContext) -> Section | None:
         job = words.clip(listed["name"], MAX_LABEL)
         try:
             note, head = artifact.read(patiently(lambda: self._download(listed)))
             job = note.job
             if head:
-                placed = patiently(lambda: self._placed(head.commit, placement))
+                placed = patiently(lambda: self._placed(head.commit, context))
                 placed = placed.model_copy(update={"job": job})
                 return self.destination.report(self._judged(head, placed), placed)
             state = "skipped" if note.state == "skipped" else "failed"
@@ -95,7 +95,7 @@ class Relay:
             message = words.printable(f"Its artifact could not be reported: {error}")
             step.annotate("warning", f"{job}: {message}")
             said = JobNote(state="failed", message=words.clip(message, MAX_NAME))
-        self.destination.tell(said, placement.model_copy(update={"job": job}))
+        self.destination.tell(said, context.model_copy(update={"job": job}))
         return None
 
     def _download(self, listed: dict[str, Any]) -> bytes:
@@ -115,26 +115,26 @@ class Relay:
             raise GitHubError(f"its download failed ({type(error).__name__}).") from error
         return bytes(content)
 
-    def _placed(self, claimed: Commit | None, placement: Placement) -> Placement:
+    def _placed(self, claimed: Commit | None, context: UploadContext) -> UploadContext:
         """The commit must be the run's, or a merge of it into a commit of the base branch."""
-        assert placement.base_branch
-        head = placement.commit
+        assert context.base_branch
+        head = context.commit
         sha = claimed.sha if claimed else head
         [commit] = self.github.get(f"commits?sha={quote(sha)}&per_page=1")
         parents = [parent["sha"] for parent in commit["parents"]]
-        base = ancestry.merge_base(self.github, placement.base_branch, sha)
+        base = ancestry.merge_base(self.github, context.base_branch, sha)
         if sha != head and parents != [base, head]:
             raise PhasewatchError(
                 f"it is of {words.commit(sha)}, which is not this pull request's."
             )
         found = {"commit": sha, "parent": parents[0], "head": head if sha != head else None}
         line = ancestry.ancestors(Path.cwd(), self.github, base)
-        return placement.model_copy(update=found | {"base": base, "ancestors": line})
+        return context.model_copy(update=found | {"base": base, "ancestors": line})
 
-    def _judged(self, head: Result, placement: Placement) -> Measurement:
+    def _judged(self, head: Result, context: UploadContext) -> Measurement:
         """By our policy, whatever the artifact says that of its base is."""
-        assert placement.base
-        trusted = {"policy": self.policy, "commit": Commit(sha=placement.base)}
+        assert context.base
+        trusted = {"policy": self.policy, "commit": Commit(sha=context.base)}
         against = head.against and head.against.model_copy(update=trusted)
         head = head.model_copy(update={"against": against})
         return Measurement(head, with_own_base(head))

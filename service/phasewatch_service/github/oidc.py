@@ -13,7 +13,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from phasewatch.errors import PhasewatchError
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.github.tables import TrustedRepository
 from phasewatch_service.settings import ServiceSettings
 from phasewatch_service.storage.tables import Project
@@ -33,16 +33,16 @@ class Workflow:
     ref: str
     sha: str
 
-    def permit(self, project: Project, placement: Placement) -> None:
+    def permit(self, project: Project, context: UploadContext) -> None:
         own = re.fullmatch(r"refs/(?:pull|heads/pull-request)/(\d+)(?:/merge)?", self.ref)
-        if own and placement.pr not in (None, int(own[1])):
+        if own and context.pr not in (None, int(own[1])):
             raise HTTPException(403, f"A job of {self.ref} cannot report on another pull request.")
-        if not placement.is_history:
+        if not context.is_history:
             return
         on_baseline = self.ref == f"refs/heads/{project.baseline_branch}"
         # Any other branch speaks only for its own commit, under its own name.
         name = re.sub(r"^refs/(heads/)?", "", self.ref)
-        its_own = (placement.commit, placement.branch) == (self.sha, name)
+        its_own = (context.commit, context.branch) == (self.sha, name)
         if own or self.event not in _HISTORY_EVENTS or not (on_baseline or its_own):
             raise HTTPException(
                 403,

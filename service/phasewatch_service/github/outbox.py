@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from phasewatch.model.upload import CommentStatus, JobNote, Placement
+from phasewatch.model.upload import CommentStatus, JobNote, UploadContext
 from phasewatch_service.github.tables import NO_PR, StoredJob
 from phasewatch_service.projects import registry
 from phasewatch_service.settings import ServiceSettings
@@ -26,32 +26,32 @@ def check_key(pr: int, head: str) -> str:
     return f"{pr} {head}"
 
 
-def is_on_github(stored_placement: dict[str, Any] | None) -> bool:
+def is_on_github(stored_context: dict[str, Any] | None) -> bool:
     """A merge request on another site has a number too, which on GitHub means something else."""
-    return bool((stored_placement or {}).get("on_github", True))
+    return bool((stored_context or {}).get("on_github", True))
 
 
-def uploaded(db: Session, project: Project, placement: Placement, row: StoredResult) -> None:
+def uploaded(db: Session, project: Project, context: UploadContext, row: StoredResult) -> None:
     """Also for a repeated upload: it may be another job's, or bring a deleted comment back."""
-    if not placement.is_history:
-        name = placement.job or row.testbed_name
-        heard(db, project, placement, name, JobNote(state="measured"), row.id)
+    if not context.is_history:
+        name = context.job or row.testbed_name
+        heard(db, project, context, name, JobNote(state="measured"), row.id)
 
 
 def heard(
     db: Session,
     project: Project,
-    placement: Placement,
+    context: UploadContext,
     name: str,
     note: JobNote,
     result_id: int | None = None,
 ) -> None:
-    if not placement.on_github:
+    if not context.on_github:
         return
     registry.lock(db, project)
-    pr, head = placement.pr or NO_PR, placement.checked
+    pr, head = context.pr or NO_PR, context.checked
     key = {"project_id": project.id, "pr": pr, "head_sha": head, "name": name}
-    said = placement.model_dump(mode="json", exclude_defaults=True, exclude={"ancestors"})
+    said = context.model_dump(mode="json", exclude_defaults=True, exclude={"ancestors"})
     news = dict(note, placement=said, result_id=result_id, heard_at=now(), unchecked=False)
     row = insert(db, StoredJob).values(key | news)
     db.execute(row.on_conflict_do_update(index_elements=list(key), set_=news))
@@ -82,17 +82,17 @@ def queue_checks(db: Session, project: Project, pr: int) -> None:
 
 
 def outcome(
-    db: Session, settings: ServiceSettings, project: Project, placement: Placement
+    db: Session, settings: ServiceSettings, project: Project, context: UploadContext
 ) -> CommentStatus:
     """Waits a moment for the delivery, so that the runner's log can say how it went."""
-    if not placement.pr or not placement.on_github:
+    if not context.pr or not context.on_github:
         return CommentStatus(status="skipped")
     if not settings.reaches_github:
         lack = "the service has no PHASEWATCH_GITHUB_TOKEN, and no GitHub App."
         return CommentStatus(status="skipped", message=lack)
-    status = _awaited(db, project, TASK, str(placement.pr), _COMMENT_WAIT_S)
+    status = _awaited(db, project, TASK, str(context.pr), _COMMENT_WAIT_S)
     if status.status == "posted":  # so that the check is mostly there when the job ends
-        _awaited(db, project, CHECK, check_key(placement.pr, placement.checked), _CHECK_WAIT_S)
+        _awaited(db, project, CHECK, check_key(context.pr, context.checked), _CHECK_WAIT_S)
     return status
 
 

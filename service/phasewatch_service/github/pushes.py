@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from phasewatch.github.client import site_of
 from phasewatch.github.review import Review
 from phasewatch.github.roster import JobReport, Roster
-from phasewatch.model.upload import DEFAULT_WAIT_S, Placement
+from phasewatch.model.upload import DEFAULT_WAIT_S, UploadContext
 from phasewatch.reports.markdown import Section
 from phasewatch_service.github import accepting, outbox
 from phasewatch_service.github.tables import NO_PR, StoredJob
@@ -36,18 +36,18 @@ class Push:
         )
 
     @property
-    def _placements(self) -> list[Placement]:
+    def _contexts(self) -> list[UploadContext]:
         return [
-            Placement.model_validate({"commit": self.head} | job.placement) for job in self.jobs
+            UploadContext.model_validate({"commit": self.head} | job.placement) for job in self.jobs
         ]
 
     @property
     def is_quiet(self) -> bool:
-        return any(placement.quiet for placement in self._placements)
+        return any(context.quiet for context in self._contexts)
 
     @property
     def deadline(self) -> datetime:
-        waits = [placement.wait_s for placement in self._placements if placement.wait_s]
+        waits = [context.wait_s for context in self._contexts if context.wait_s]
         return self.jobs[-1].heard_at + timedelta(seconds=max(waits, default=DEFAULT_WAIT_S))
 
     def is_worth_showing(self, at: str | None) -> bool:
@@ -61,7 +61,7 @@ class Push:
             JobReport.model_validate(
                 {"job": job.name, "state": job.state, "message": job.message, "expect": said.expect}
             )
-            for job, said in zip(self.jobs, self._placements, strict=True)
+            for job, said in zip(self.jobs, self._contexts, strict=True)
         ]
         return Roster.of(reports, overdue=now() >= self.deadline)
 
@@ -94,7 +94,7 @@ class Push:
         return Review(self.head, sections, self.roster(), accepted, takes_commands, refused, site)
 
     def _queued_pr(self) -> int:
-        branch = self._placements[-1].branch or ""
+        branch = self._contexts[-1].branch or ""
         found = re.fullmatch(r"gh-readonly-queue/.+/pr-(\d{1,9})-\w+", branch)
         return int(found[1]) if found else NO_PR
 
@@ -107,8 +107,8 @@ def newest(db: Session, project: Project, pr: int, at: str | None) -> Push | Non
     """
     jobs = select(StoredJob.head_sha, StoredJob.placement).filter_by(project_id=project.id, pr=pr)
     runs: dict[str, int] = {}
-    for head, placement in db.execute(jobs.order_by(StoredJob.id)):
-        runs[head] = max(runs.get(head, 0), placement.get("run", 0))
+    for head, context in db.execute(jobs.order_by(StoredJob.id)):
+        runs[head] = max(runs.get(head, 0), context.get("run", 0))
     heads = sorted(runs, key=runs.__getitem__) if all(runs.values()) else list(runs)
     heads = [head for head in heads if at and at.startswith(head)] or heads
     return Push.load(db, project, pr, heads[-1]) if heads else None

@@ -27,7 +27,7 @@ class StoredJob(Base):
     name: Mapped[str]
     state: Mapped[str]
     message: Mapped[str]
-    placement: Mapped[dict[str, Any]]
+    placement: Mapped[dict[str, Any]]  # its `UploadContext`
     result_id: Mapped[int | None] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"))
     heard_at: Mapped[datetime]
     unchecked: Mapped[bool]  # its commit's check is out of date, and not yet queued

@@ -6,20 +6,20 @@ from itertools import pairwise
 from sqlalchemy import String, cast, literal, select
 from sqlalchemy.orm import Session
 
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.history.tables import KnownCommit
 from phasewatch_service.storage.tables import StoredResult
 
 FARTHEST_ANCESTOR = 500
 
 
-def lineage(db: Session, project_id: int, placement: Placement) -> list[str]:
+def lineage(db: Session, project_id: int, context: UploadContext) -> list[str]:
     """The commit to compare with and its ancestors: those that were sent, then the stored ones."""
-    if not (sent := placement.lineage):
+    if not (sent := context.lineage):
         return []
     line = dict.fromkeys(sent[:1])
     for sha in [*sent[1:], *ancestors(db, project_id, sent[-1])]:
-        if sha in line or sha == placement.commit:  # mistyped parents can form a loop
+        if sha in line or sha == context.commit:  # mistyped parents can form a loop
             break
         line[sha] = None
     return list(line)[:FARTHEST_ANCESTOR]
@@ -48,12 +48,14 @@ def known(db: Session, project_id: int, shas: Collection[str]) -> dict[str, Know
     return {commit.sha: commit for commit in db.scalars(rows)}
 
 
-def record(db: Session, result: StoredResult, placement: Placement, may_correct: bool) -> set[str]:
+def record(
+    db: Session, result: StoredResult, context: UploadContext, may_correct: bool
+) -> set[str]:
     """Learn the links that an upload states. Returns the commits whose parent is news."""
-    links: dict[str, str | None] = dict.fromkeys([placement.commit, *placement.lineage])
-    links |= pairwise(placement.lineage)
-    if placement.parent:
-        links = {placement.parent: None} | links | {placement.commit: placement.parent}
+    links: dict[str, str | None] = dict.fromkeys([context.commit, *context.lineage])
+    links |= pairwise(context.lineage)
+    if context.parent:
+        links = {context.parent: None} | links | {context.commit: context.parent}
     stored, news = known(db, result.project_id, links), set()
     for sha, parent in links.items():
         if sha not in stored:
@@ -64,7 +66,7 @@ def record(db: Session, result: StoredResult, placement: Placement, may_correct:
         ):
             stored[sha].parent = parent
             news.add(sha)
-    own = stored[placement.commit]
+    own = stored[context.commit]
     own.subject = own.subject or result.subject
     own.committed_at = own.committed_at or result.committed_at
     db.flush()

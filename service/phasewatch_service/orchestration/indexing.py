@@ -12,7 +12,7 @@ from phasewatch_service.history.tables import ActiveTestbed
 from phasewatch_service.orchestration import aliasing
 from phasewatch_service.projects import registry
 from phasewatch_service.results import baselines, renaming
-from phasewatch_service.results.loading import ResultLoader, is_dirty, placement_of
+from phasewatch_service.results.loading import ResultLoader, context_of, is_dirty
 from phasewatch_service.steps import tracking
 from phasewatch_service.storage.packing import unpack
 from phasewatch_service.storage.tables import (
@@ -28,14 +28,14 @@ _log = logging.getLogger(__name__)
 
 def index(db: Session, project: Project, row: StoredResult, result: Result) -> set[str]:
     """Under the project's lock. Returns the commits whose parent is news."""
-    if not (placement := placement_of(row)).is_history:
+    if not (context := context_of(row)).is_history:
         return set()
     # Any other branch may hold unreviewed code, which must not rewrite what is known.
     on_main = row.branch == project.baseline_branch
     if on_main and aliasing.declare(db, project.id, result.policy.case_aliases or ()):
         tracking.look_again(db, project)
     _note_testbed(db, row)
-    linked = ancestry.record(db, row, placement, may_correct=on_main)
+    linked = ancestry.record(db, row, context, may_correct=on_main)
     measured = [case for case in result.cases if case.runs]
     summaries.store(db, row, measured, is_dirty(result, row.commit_sha))
     if row.branch:
@@ -63,16 +63,16 @@ def catch_up(db: Session) -> None:
 
 
 def _index_stored(db: Session, project: Project, row: StoredResult) -> None:
-    loader, placement = ResultLoader(db), placement_of(row)
+    loader, context = ResultLoader(db), context_of(row)
     result = loader.open(row.id)
     if not summaries.refresh(db, row, result.cases):
-        for sha in placement.lineage[:1]:
+        for sha in context.lineage[:1]:
             db.merge(Awaited(result_id=row.id, sha=sha))
-        if placement.is_history:
-            base = baselines.find(db, loader, project, placement, result, with_history=False).base
+        if context.is_history:
+            base = baselines.find(db, loader, project, context, result, with_history=False).base
             index(db, project, row, result)
             renaming.record(db, row, renaming.find(db, loader, row, base, result))
-    if placement.is_history:
+    if context.is_history:
         _note_testbed(db, row)
         comparison = unpack(Comparison, db.get_one(StoredComparison, row.id).content)
         verdicts.store(db, row, result, comparison)

@@ -14,7 +14,7 @@ from phasewatch_service.history.tables import BranchPosition
 from phasewatch_service.projects import registry
 from phasewatch_service.results import renaming
 from phasewatch_service.results.judging import Judgement, judge, same_place
-from phasewatch_service.results.loading import ResultLoader, placement_of
+from phasewatch_service.results.loading import ResultLoader, context_of
 from phasewatch_service.steps import tracking
 from phasewatch_service.storage.packing import pack
 from phasewatch_service.storage.tables import Awaited, Project, StoredComparison, StoredResult
@@ -35,7 +35,7 @@ def store(db: Session, project: Project, row: StoredResult, judgement: Judgement
     db.execute(delete(Awaited).filter_by(result_id=row.id))
     db.add_all(Awaited(result_id=row.id, sha=sha) for sha in judgement.awaited)
     renaming.record(db, row, judgement.moves)
-    if placement_of(row).is_history:
+    if context_of(row).is_history:
         verdicts.store(db, row, judgement.result, judgement.comparison)
         tracking.look_again_near(db, project, row)
     if _overtaken(db, row, judgement):
@@ -77,7 +77,7 @@ def tell_later_runs(db: Session, row: StoredResult) -> None:
 
 def tell_those_after(db: Session, row: StoredResult) -> None:
     """The comparisons of the next commits, and of pull requests on them, hold it in their noise."""
-    if not placement_of(row).is_history or not row.branch:
+    if not context_of(row).is_history or not row.branch:
         return
     for position in branches.positions(db, row.project_id, row.branch, [row.commit_sha]).values():
         alike = (StoredResult.project_id == row.project_id) & (

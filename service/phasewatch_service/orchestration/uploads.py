@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from phasewatch.comparison.outcome import Verdict
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.result import Result
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.github import outbox
 from phasewatch_service.orchestration import indexing, rejudging
 from phasewatch_service.projects import registry
@@ -27,20 +27,20 @@ _YEARS = range(1900, 3000)  # nearer the calendar's ends, a time zone may carry 
 
 
 def ingest(
-    db: Session, project: Project, placement: Placement, content: bytes
+    db: Session, project: Project, context: UploadContext, content: bytes
 ) -> tuple[StoredResult, bool]:
     """The stored result, and whether it is new."""
     result, outline = admitted(content)
-    row = new_row(project, placement, result, content)
+    row = new_row(project, context, result, content)
     contents = contents_of(row, result, outline, len(content))
     del outline
     if known := _stored_before(db, row):
-        return _reported(db, project, placement, known), False
+        return _reported(db, project, context, known), False
 
     judgement = judging.judge(db, project, row, result, contents.weights)
     registry.lock(db, project)
     if known := _stored_before(db, row):  # the same upload, sent twice at once
-        return _reported(db, project, placement, known), False
+        return _reported(db, project, context, known), False
     db.add(row)
     db.flush()
     contents.result_id = row.id
@@ -48,8 +48,8 @@ def ingest(
     linked = indexing.index(db, project, row, judgement.result)
     rejudging.store(db, project, row, judgement)
     rejudging.tell_those_waiting(db, row, linked)
-    _reported(db, project, placement, row)
-    if placement.is_history:
+    _reported(db, project, context, row)
+    if context.is_history:
         changed = (Verdict.REGRESSION, Verdict.IMPROVEMENT)
         names = {case.name for case in judgement.comparison.cases if case.verdict in changed}
         tracking.examine_now(db, project, row, names)
@@ -57,9 +57,9 @@ def ingest(
 
 
 def _reported(
-    db: Session, project: Project, placement: Placement, row: StoredResult
+    db: Session, project: Project, context: UploadContext, row: StoredResult
 ) -> StoredResult:
-    outbox.uploaded(db, project, placement, row)
+    outbox.uploaded(db, project, context, row)
     db.commit()
     return row
 
@@ -68,10 +68,12 @@ def _stored_before(db: Session, row: StoredResult) -> StoredResult | None:
     return db.scalar(select(StoredResult).filter_by(project_id=row.project_id, digest=row.digest))
 
 
-def new_row(project: Project, placement: Placement, result: Result, content: bytes) -> StoredResult:
+def new_row(
+    project: Project, context: UploadContext, result: Result, content: bytes
+) -> StoredResult:
     # What the file says of a commit is of no use if the uploader names another.
-    commit = result.commit if result.commit and result.commit.sha == placement.commit else None
-    identity = placement.model_dump_json(include=_IDENTITY) + ("trial" if placement.trial else "")
+    commit = result.commit if result.commit and result.commit.sha == context.commit else None
+    identity = context.model_dump_json(include=_IDENTITY) + ("trial" if context.trial else "")
     if commit and commit.committed_at and commit.committed_at.year not in _YEARS:
         raise PhasewatchError(f"commit.committed_at is in the year {commit.committed_at.year}.")
     try:
@@ -81,16 +83,16 @@ def new_row(project: Project, placement: Placement, result: Result, content: byt
     return StoredResult(
         project_id=project.id,
         digest=hashlib.sha256((identity + text).encode()).hexdigest(),
-        commit_sha=placement.commit,
-        parent_sha=placement.parent,
-        base_sha=placement.base,
-        head_sha=placement.head,
-        branch=placement.branch
-        or (project.baseline_branch if placement.is_history and not placement.base else None),
-        pr=placement.pr,
-        trial=placement.trial,
-        placement=placement.model_dump(mode="json", exclude_defaults=True),
-        subject=placement.title or (commit.subject if commit else None),
+        commit_sha=context.commit,
+        parent_sha=context.parent,
+        base_sha=context.base,
+        head_sha=context.head,
+        branch=context.branch
+        or (project.baseline_branch if context.is_history and not context.base else None),
+        pr=context.pr,
+        trial=context.trial,
+        placement=context.model_dump(mode="json", exclude_defaults=True),
+        subject=context.title or (commit.subject if commit else None),
         testbed_key=testbed_key(result.testbed),
         testbed_name=str(result.testbed),
         committed_at=(commit.committed_at if commit else None) or now(),

@@ -17,7 +17,7 @@ from phasewatch_service.pages import testbeds
 from phasewatch_service.pages.page import OF_PROJECT, Page
 from phasewatch_service.projects import registry
 from phasewatch_service.results import catalogue, comparisons
-from phasewatch_service.results.loading import placement_of, testbed_key
+from phasewatch_service.results.loading import context_of, testbed_key
 from phasewatch_service.routes.access import ReadableProject, may_read
 from phasewatch_service.routes.api import Id
 from phasewatch_service.routes.dependencies import Database, Limited
@@ -55,7 +55,7 @@ def stored(
         comparison=comparison,
         accepted=accepted,
         on_github=on_github,
-        branch=_with_trend(db, project, placement_of(result).base_branch or result.branch),
+        branch=_with_trend(db, project, context_of(result).base_branch or result.branch),
     )
 
 

@@ -12,7 +12,7 @@ from phasewatch.comparison.outcome import Baseline
 from phasewatch.model.case import Case
 from phasewatch.model.policy import case_renames
 from phasewatch.model.result import Result
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.history import ancestry
 from phasewatch_service.history.tables import Summary, TrackedCase
 from phasewatch_service.results import stacking
@@ -47,7 +47,7 @@ def find(
     db: Session,
     loader: ResultLoader,
     project: Project,
-    placement: Placement,
+    context: UploadContext,
     head: Result,
     own_id: int = 0,
     with_history: bool = True,
@@ -55,7 +55,7 @@ def find(
 ) -> Baselines:
     """`others` are the cases of the upload that are compared apart from those of `head`."""
     testbed = testbed_key(head.testbed)
-    line, below = stacking.lineage(db, project, placement, testbed)
+    line, below = stacking.lineage(db, project, context, testbed)
     measured = _measured(db, loader, project, testbed, head.cases, line, own_id)
     for case in head.cases:
         if below and (ids := below.holding(loader, case)):

@@ -12,7 +12,7 @@ from phasewatch.verdicts import compare, with_own_base
 from phasewatch_service.history import aliases
 from phasewatch_service.results import baselines, batches, renaming
 from phasewatch_service.results.batches import Batch
-from phasewatch_service.results.loading import ResultLoader, commit_of, is_dirty, placement_of
+from phasewatch_service.results.loading import ResultLoader, commit_of, context_of, is_dirty
 from phasewatch_service.results.pooling import MOST_POOLED, fitted, pooled
 from phasewatch_service.storage.tables import Project, StoredResult
 
@@ -34,10 +34,10 @@ def judge(
     `weights` are the bytes of memory that its cases take, in their order.
     """
     newest = select(func.max(StoredResult.id)).filter_by(project_id=project.id)
-    newest_seen, placement = db.scalar(newest) or 0, placement_of(row)
+    newest_seen, context = db.scalar(newest) or 0, context_of(row)
     dirty, declared = is_dirty(result, row.commit_sha), result.policy.case_aliases or ()
     placed = result.model_copy(update={"commit": commit_of(row, dirty)})
-    if placement.takes_base_of(result):
+    if context.takes_base_of(result):
         db.commit()
         return Judgement(result, batches.joined([with_own_base(placed)]), [], {}, newest_seen)
     known = [*aliases.of_project(db, project.id), *declared]
@@ -54,8 +54,8 @@ def judge(
         cases = [pooled([*loader.cases(clean, case.name), case]) for case in own]
         head = placed.model_copy(update={"cases": cases})
         loader.allow(2 * batch.allowance // 3)
-        found = baselines.find(db, loader, project, placement, head, row.id or 0, others=weights)
-        moves = renaming.find(db, loader, row, found.base, head) if placement.is_history else {}
+        found = baselines.find(db, loader, project, context, head, row.id or 0, others=weights)
+        moves = renaming.find(db, loader, row, found.base, head) if context.is_history else {}
         db.commit()
         base, head = fitted(found.base, head, batch.share)
         shares = dict.fromkeys(batch.names, batch.share)

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from phasewatch.model.case import Case
 from phasewatch.model.policy import CaseAlias, newest_names
 from phasewatch.model.result import Commit, Result, Testbed
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch.readers import result_file
 from phasewatch_service.history import aliases
 from phasewatch_service.results.outlines import ResultOutline, of_case
@@ -33,9 +33,9 @@ def testbed_key(testbed: Testbed) -> str:
     return hashlib.sha256(testbed.model_dump_json().encode()).hexdigest()[:12]
 
 
-def placement_of(row: StoredResult) -> Placement:
+def context_of(row: StoredResult) -> UploadContext:
     columns = {"parent": row.parent_sha, "branch": row.branch, "pr": row.pr, "base": row.base_sha}
-    return Placement.model_validate(row.placement or {"commit": row.commit_sha, **columns})
+    return UploadContext.model_validate(row.placement or {"commit": row.commit_sha, **columns})
 
 
 def is_dirty(result: Result, sha: str) -> bool:

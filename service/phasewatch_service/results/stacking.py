@@ -7,9 +7,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from phasewatch.model.case import Case
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.history import ancestry
-from phasewatch_service.results.loading import ResultLoader, placement_of
+from phasewatch_service.results.loading import ResultLoader, context_of
 from phasewatch_service.results.pooling import MOST_POOLED
 from phasewatch_service.storage.tables import Project, StoredResult
 
@@ -33,11 +33,11 @@ class Below:
 
 
 def lineage(
-    db: Session, project: Project, placement: Placement, testbed: str
+    db: Session, project: Project, context: UploadContext, testbed: str
 ) -> tuple[list[str], Below | None]:
     """The ancestors of an upload, and the nearest pull request that was measured among them."""
-    line = ancestry.lineage(db, project.id, placement)
-    if not placement.pr or placement.base_branch == project.baseline_branch:
+    line = ancestry.lineage(db, project.id, context)
+    if not context.pr or context.base_branch == project.baseline_branch:
         return line, None
     # Whatever a pull request claims, it cannot speak for a commit of a branch.
     merged = ancestry.known(db, project.id, line)
@@ -49,13 +49,13 @@ def lineage(
     rows = [
         row
         for column in (StoredResult.commit_sha, StoredResult.head_sha)
-        for row in db.scalars(others.where(column.in_(unmerged), StoredResult.pr != placement.pr))
+        for row in db.scalars(others.where(column.in_(unmerged), StoredResult.pr != context.pr))
     ]
     for distance, sha in enumerate(unmerged):
         if found := {row.id: row for row in rows if sha in (row.commit_sha, row.head_sha)}:
             last = found[max(found)]
             if distance == len(line) - 1:  # nothing was sent of what lies behind
-                behind = ancestry.lineage(db, project.id, placement_of(last))
+                behind = ancestry.lineage(db, project.id, context_of(last))
                 line = list(dict.fromkeys([*line, *behind]))
             alike = [
                 row

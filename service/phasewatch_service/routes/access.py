@@ -7,7 +7,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.errors import not_found
 from phasewatch_service.github.oidc import Issuer, Workflow
 from phasewatch_service.projects import registry, tokens
@@ -30,9 +30,9 @@ class Member:
     secret: str = field(default="", repr=False)
     workflow: Workflow | None = None  # where GitHub's OIDC has said who it is
 
-    def uploading(self, placement: Placement) -> Project:
+    def uploading(self, context: UploadContext) -> Project:
         if self.workflow:
-            self.workflow.permit(self.project, placement)
+            self.workflow.permit(self.project, context)
         return self.require(Scope.UPLOAD)
 
     def require(self, scope: Scope) -> Project:
@@ -115,7 +115,7 @@ def _measured(holder: TokenHolder, owner: str, name: str) -> Project:
     """For whoever may add to the history of the baseline branch."""
     if holder.project.name != f"{owner}/{name}".lower():
         raise not_found()
-    return holder.uploading(Placement(commit="any", branch=holder.project.baseline_branch))
+    return holder.uploading(UploadContext(commit="any", branch=holder.project.baseline_branch))
 
 
 MeasuredProject = Annotated[Project, Depends(_measured)]

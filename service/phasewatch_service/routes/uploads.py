@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from phasewatch.comparison.receipt import Receipt
 from phasewatch.model.result import Result
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_service.github import outbox
 from phasewatch_service.orchestration.uploads import ingest
 from phasewatch_service.results import comparisons
@@ -32,7 +32,7 @@ _BODY = {
 )
 async def upload(
     holder: TokenHolder,
-    placement: Annotated[Placement, Query()],
+    context: Annotated[UploadContext, Query()],
     request: Request,
     db: Database,
     settings: Configuration,
@@ -40,12 +40,12 @@ async def upload(
     response: Response,
 ) -> Receipt:
     """Store a result, compare it with `base` (or else `parent`), and comment on `pr`."""
-    project = holder.uploading(placement)
+    project = holder.uploading(context)
     limits.count(project.id, "uploads")
     sent = await body.limited(request, body.MAX_SENT_BYTES)
 
     def take() -> Receipt:
-        stored, created = ingest(db, project, placement, body.unpacked(sent))
+        stored, created = ingest(db, project, context, body.unpacked(sent))
         section = comparisons.section(db, project, stored.id, settings.public_url)
         db.commit()
         return Receipt(
@@ -57,8 +57,8 @@ async def upload(
 
     receipt = await limits.in_turn(request, take)
     response.status_code = 201 if receipt.created else 200
-    if placement.pr:
-        comment = await run_in_threadpool(outbox.outcome, db, settings, project, placement)
+    if context.pr:
+        comment = await run_in_threadpool(outbox.outcome, db, settings, project, context)
         return receipt.model_copy(update={"comment": comment})
     return receipt
 

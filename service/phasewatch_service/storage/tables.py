@@ -73,7 +73,7 @@ class StoredResult(Base):
     head_sha: Mapped[str | None]
     trial: Mapped[bool] = mapped_column(server_default=false())
     excluded: Mapped[str | None]  # the maintainer's reason
-    placement: Mapped[dict[str, Any] | None]  # all that the uploader said
+    placement: Mapped[dict[str, Any] | None]  # its `UploadContext`
 
 
 class ResultContents(Base):

@@ -65,10 +65,10 @@ class Installed(Project):
         [comment] = self.hub.comments(pr) or [{"body": None}]
         return self.hub.check(head), comment["body"]
 
-    def tell(self, state, **placement):
+    def tell(self, state, **context):
         headers = {"Authorization": f"Bearer {self.token}"}
         return self.http.post(
-            "/api/v1/jobs", json={"state": state}, params=placement, headers=headers
+            "/api/v1/jobs", json={"state": state}, params=context, headers=headers
         )
 
     def hook(self, event, secret=SECRET, **payload):

@@ -17,10 +17,10 @@ from tests.support.timings import result
 def job(repo, app):
     """Uploads with an OIDC token that has these claims."""
 
-    def upload(placement, signer="oidc", **claims):
+    def upload(context, signer="oidc", **claims):
         usual = {"repository_id": "1", "event_name": "push", "ref": "refs/heads/main", "sha": "a"}
         repo.token = repo.hub.identity.oidc_token(usual | {"aud": app.url} | claims, signer)
-        return repo.post(result().to_json(), **{"commit": "a"} | placement).status_code
+        return repo.post(result().to_json(), **{"commit": "a"} | context).status_code
 
     return upload
 

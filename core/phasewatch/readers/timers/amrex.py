@@ -9,8 +9,8 @@ from typing import NamedTuple
 from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.builder import Entry, RunBuilder
 from phasewatch.readers.runs import Report, reports, result_of
-from phasewatch.readers.sheet import Entry, Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
 from phasewatch.readers.text.numbers import Time
@@ -60,30 +60,30 @@ def read(source: Source) -> Result:
     regions = _Said(source, "region", r"^\s*(?:BEGIN REGION (.+)|END REGION)")
     ranks = _Said(source, "mpi initialized", r"MPI initialized with (\d{1,9}) MPI process")
     found = reports(tables(source.log, _LAYOUT), lambda t: (regions.before(t), _kind(t)))
-    return result_of(source, found, partial(_sheet, regions, ranks))
+    return result_of(source, found, partial(_run_of, regions, ranks))
 
 
 def _kind(table: Table) -> str:
     return _EXCLUSIVE if "excl. avg" in table else _INCLUSIVE
 
 
-def _sheet(regions: _Said, ranks: _Said, report: Report) -> Sheet:
+def _run_of(regions: _Said, ranks: _Said, report: Report) -> RunBuilder:
     """The first tables cover the whole run. A region's repeat a part of it, and are extras."""
     filled = [table for table in report if table.rows]
     main = [table for table in filled if regions.before(table) == regions.before(filled[0])]
     stated = ranks.before(main[0])
-    sheet = Sheet("amrex", ranks=max(int(stated or 1), 1), total=_total(main[0]))
+    builder = RunBuilder("amrex", ranks=max(int(stated or 1), 1), total=_total(main[0]))
     rows: dict[str, dict[str, Row]] = {}
     for table in main:
         for row in table.rows:
             rows.setdefault(row.text("name"), {})[_kind(table)] = row
-    entries = {name: _add(sheet, name, own) for name, own in rows.items()}
+    entries = {name: _add(builder, name, own) for name, own in rows.items()}
     for table in filled[len(main) :]:
         figure = "self_ns" if _kind(table) == _EXCLUSIVE else "wall_ns"
         for row in table.rows:
             if (entry := entries.get(name := row.text("name"))) and name != _REST:
                 key = f"{figure} in {regions.before(table)}"[:MAX_LABEL]
-                entry.extras[key] = _spread(row).mean.ns * sheet.ranks
+                entry.extras[key] = _spread(row).mean.ns * builder.ranks
     if len(main) < 2 or any(len(own) < 2 for own in rows.values()):
         main[-1].cut_off("its functions are not all in both the exclusive and the inclusive table")
     spreads = (_spread(row) for row in main[0].rows)
@@ -92,23 +92,23 @@ def _sheet(regions: _Said, ranks: _Said, report: Report) -> Sheet:
             "The file does not say how many ranks ran, so the figures are the mean of a rank. Keep "
             'the line "MPI initialized with … MPI processes" from the start of the log.'
         )
-        sheet.warnings.append(CodedWarning(code=WarningCode.UNKNOWN_RANKS, message=message))
-    return sheet
+        builder.warnings.append(CodedWarning(code=WarningCode.UNKNOWN_RANKS, message=message))
+    return builder
 
 
-def _add(sheet: Sheet, name: str, rows: dict[str, Row]) -> Entry:
+def _add(builder: RunBuilder, name: str, rows: dict[str, Row]) -> Entry:
     own, wall = (_spread(rows[k]) if k in rows else None for k in (_EXCLUSIVE, _INCLUSIVE))
     if name == _REST:
         wall = own or wall  # its functions lie in each other, so their inclusive times have no sum
     # The mean over ranks, rounded down: 0 for what only some ranks call.
-    calls = (next(iter(rows.values())).count("ncalls") or 0) * sheet.ranks or None
-    entry = sheet.add(name, wall.mean * sheet.ranks if wall else None, calls)
+    calls = (next(iter(rows.values())).count("ncalls") or 0) * builder.ranks or None
+    entry = builder.add(name, wall.mean * builder.ranks if wall else None, calls)
     if own:
-        summed = own.mean * sheet.ranks
+        summed = own.mean * builder.ranks
         entry.figures |= {"self_ns": summed.ns, "rounding_ns": summed.rounding}
-    if wall and sheet.ranks > 1:
+    if wall and builder.ranks > 1:
         entry.figures |= {"rank_min_ns": wall.least.ns, "rank_max_ns": wall.most.ns}
-        entry.figures |= {"rank_count": sheet.ranks, "busiest_ns": (own or wall).most.ns}
+        entry.figures |= {"rank_count": builder.ranks, "busiest_ns": (own or wall).most.ns}
     elif wall and wall.least != wall.most:
         entry.extras |= {"rank_min_ns": wall.least.ns, "rank_max_ns": wall.most.ns}
     return entry

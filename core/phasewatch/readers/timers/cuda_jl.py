@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from phasewatch.model.result import Result
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import Report, reports, result_of
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import Layout
 from phasewatch.readers.text.numbers import Time
@@ -41,7 +41,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of(source, reports(_tables(source), _section), _sheet)
+    return result_of(source, reports(_tables(source), _section), _run_of)
 
 
 def _section(table: Table) -> str | None:
@@ -53,9 +53,9 @@ def _stated(table: Table, phrase: str) -> Time | None:
     return next((table.time(found[1]) for found in said if found), None)
 
 
-def _sheet(report: Report) -> Sheet:
-    sheet = Sheet("cuda_jl", of_nvtx=True, total=_stated(report[0], "Profiler ran"))
-    adders = {_HOST: sheet.activity.on_host, _DEVICE: sheet.activity.on_gpu}
+def _run_of(report: Report) -> RunBuilder:
+    builder = RunBuilder("cuda_jl", of_nvtx=True, total=_stated(report[0], "Profiler ran"))
+    adders = {_HOST: builder.activity.on_host, _DEVICE: builder.activity.on_gpu}
     for table in filter(lambda table: table.rows, report):
         section = _section(table)
         if not section or (section == _RANGES and "name" not in table):
@@ -66,21 +66,23 @@ def _sheet(report: Report) -> Sheet:
         if "name" not in table:
             table.cut_off("the terminal was too narrow for its names")
         for row in table.rows if "name" in table else ():
-            add = adders.get(section) or partial(_add_range, sheet, row)
+            add = adders.get(section) or partial(_add_range, builder, row)
             calls = row.count("calls") if "calls" in table else 1
             add(row.text("name"), row.time("total time", "time"), calls)
         if section == _DEVICE:
             busy = _stated(table, "GPU was busy") or (
-                None if table.is_cut_off else sheet.activity.time
+                None if table.is_cut_off else builder.activity.time
             )
-            sheet.gpu = dict.fromkeys(("total_ns", "busy_ns"), busy and busy.ns)
-            sheet.gpu["available_ns"] = sheet.total and sheet.total.ns
+            builder.gpu = dict.fromkeys(("total_ns", "busy_ns"), busy and busy.ns)
+            builder.gpu["available_ns"] = builder.total and builder.total.ns
     report[-1].check_no_next(r"\s*(┌|Device-side activity:|NVTX ranges:)")
-    return sheet
+    return builder
 
 
-def _add_range(sheet: Sheet, row: Row, name: str, time: Time | None, calls: int | None) -> None:
+def _add_range(
+    builder: RunBuilder, row: Row, name: str, time: Time | None, calls: int | None
+) -> None:
     domain = row.text("domain").removeprefix("-") or None
     if "calls" in row.table and (qualified := _MODULE.fullmatch(name)):
         domain, name = qualified.groups()
-    sheet.add(RangeName(name, domain), time, calls)
+    builder.add(RangeName(name, domain), time, calls)

@@ -3,8 +3,8 @@
 import re
 
 from phasewatch.model.result import Result
+from phasewatch.readers.builder import Namesakes, RunBuilder, shortened_names
 from phasewatch.readers.runs import result_of_tables
-from phasewatch.readers.sheet import Namesakes, Sheet, shortened_names
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import TEXT, Layout
 from phasewatch.readers.text.row import Row
@@ -35,31 +35,31 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of_tables(source, _LAYOUT, _sheet)
+    return result_of_tables(source, _LAYOUT, _run_of)
 
 
-def _sheet(table: Table) -> Sheet:
-    sheet = Sheet("fms", ranks=_ranks(table))
-    namesakes = Namesakes(sheet)
+def _run_of(table: Table) -> RunBuilder:
+    builder = RunBuilder("fms", ranks=_ranks(table))
+    namesakes = Namesakes(builder)
     for row in table.rows:
         least, mean, most = (row.time(title, unit="s") for title in ("tmin", "tavg", "tmax"))
         if least and mean and most and not least.ns <= mean.ns * 1.0001 <= most.ns * 1.0002:
             raise row.fault("tavg does not lie between tmin and tmax. Were the columns moved?")
         ranks, hits = _ranks_of_clock(row), row.count("hits")
-        entry = sheet.add(
+        entry = builder.add(
             namesakes.apart(row.text("name")),
             mean * ranks if mean and ranks else None,
             hits * ranks if hits is not None and ranks else None,
         )
-        if sheet.ranks > 1:
+        if builder.ranks > 1:
             entry.figures |= {"rank_count": ranks, "rank_min_ns": least and least.ns}
             entry.figures |= dict.fromkeys(("rank_max_ns", "busiest_ns"), most and most.ns)
         entry.extras["grain"] = row.count("grain")
         if row.text("name") == "Total runtime":
-            sheet.total = most
+            builder.total = most
     if full := [name for row in table.rows if len(name := row.text("name")) == _NAME_WIDTH]:
-        sheet.warnings.append(shortened_names(full))
-    return sheet
+        builder.warnings.append(shortened_names(full))
+    return builder
 
 
 def _ranks_of_clock(row: Row) -> int | None:

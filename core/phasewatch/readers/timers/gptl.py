@@ -10,9 +10,9 @@ from phasewatch.model.case import Case
 from phasewatch.model.ranks import join_ranks
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.builder import Namesakes, RunBuilder
 from phasewatch.readers.outline import Outline, lost_nesting
 from phasewatch.readers.runs import Report, reports, result_of
-from phasewatch.readers.sheet import Namesakes, Sheet
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
 from phasewatch.readers.text.row import Row
@@ -69,15 +69,15 @@ def read(source: Source) -> Result:
     return result_of(source, found, partial(_run, source, ranks))
 
 
-def _run(source: Source, ranks: dict[Table, int], report: Report) -> Sheet | Case:
+def _run(source: Source, ranks: dict[Table, int], report: Report) -> RunBuilder | Case:
     if report[0] not in ranks:
         return _summary(report[0])
-    sheets: dict[int, Sheet] = defaultdict(lambda: Sheet("gptl", flat=False))
+    builders: dict[int, RunBuilder] = defaultdict(lambda: RunBuilder("gptl", flat=False))
     for table in report:
         if table.rows:
-            _add_tree(sheets[ranks[table]], table)
+            _add_tree(builders[ranks[table]], table)
     name, rules = source.case or DEFAULT_CASE, source.policy.names
-    return join_ranks([sheet.case(name, rules) for sheet in sheets.values()], list(sheets))
+    return join_ranks([builder.case(name, rules) for builder in builders.values()], list(builders))
 
 
 def _thread(table: Table) -> int:
@@ -89,8 +89,8 @@ def _name(row: Row) -> str:
     return re.sub(r'^"(.*)"$', r"\1", re.sub("^[*!] ", "", row.text("name"))).strip()
 
 
-def _add_tree(sheet: Sheet, table: Table) -> None:
-    outline, is_first = Outline(), not sheet.entries
+def _add_tree(builder: RunBuilder, table: Table) -> None:
+    outline, is_first = Outline(), not builder.entries
     for row in table.rows:
         margin = _MARGIN.match(row.line.text.expandtabs())
         assert margin
@@ -103,30 +103,30 @@ def _add_tree(sheet: Sheet, table: Table) -> None:
         if node.parent and margin[1]:
             node.parent.own_is_known = False  # this child's time is that under all its parents
     if is_first and len(outline.nodes) > 1 and "  " not in table.line.text.expandtabs().strip():
-        sheet.warnings.append(lost_nesting("GPTL indents its timers"))
+        builder.warnings.append(lost_nesting("GPTL indents its timers"))
         for node in outline.nodes:
             node.parent, node.children = None, []
     if is_first:  # where timers overlap, GPTL itself prints a list
-        sheet.flat = 1 < len(outline.nodes) == len(outline.top)
-    total = outline.fill(sheet)
-    sheet.total = total if is_first else sheet.total  # the other threads run within the first's
-    _warn_of_running(sheet)
+        builder.flat = 1 < len(outline.nodes) == len(outline.top)
+    total = outline.fill(builder)
+    builder.total = total if is_first else builder.total  # the other threads run within the first's
+    _warn_of_running(builder)
 
 
-def _summary(table: Table) -> Sheet:
+def _summary(table: Table) -> RunBuilder:
     titles = (
         re.search(r"(\d{1,9}) MPI TASKS|ranks in communicator=(\d{1,9})", t) for t in table.above()
     )
     stated = [int(title[1] or title[2]) for title in titles if title][:1]
     counts = [row.count("processes", "nranks") for row in table.rows]
-    sheet = Sheet("gptl", ranks=max([1, *stated, *filter(None, counts)]))
-    namesakes = Namesakes(sheet)
+    builder = RunBuilder("gptl", ranks=max([1, *stated, *filter(None, counts)]))
+    namesakes = Namesakes(builder)
     for row, ranks in zip(table.rows, counts, strict=True):
         mean, least, most = (row.time(t, unit="s") for t in ("mean_time", "wallmin", "wallmax"))
         wall = row.time("walltotal", unit="s") or (mean * ranks if mean and ranks else None)
-        entry = sheet.add(namesakes.apart(_name(row)), wall, row.count("count", "ncalls"))
+        entry = builder.add(namesakes.apart(_name(row)), wall, row.count("count", "ncalls"))
         entry.figures["unclosed"] = int(row.text("on") == "y")
-        if sheet.ranks > 1:
+        if builder.ranks > 1:
             threads = row.count("threads")
             entry.figures |= {
                 "rank_count": ranks,
@@ -137,8 +137,8 @@ def _summary(table: Table) -> Sheet:
             }
             entry.extras["fastest_rank"] = _rank_of(row, "wallmin")
     table.check_followed()
-    _warn_of_running(sheet)
-    return sheet
+    _warn_of_running(builder)
+    return builder
 
 
 def _rank_of(row: Row, title: str) -> int | None:
@@ -147,12 +147,12 @@ def _rank_of(row: Row, title: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _warn_of_running(sheet: Sheet) -> None:
+def _warn_of_running(builder: RunBuilder) -> None:
     """The timer around the printing itself is always running, and has no time to lose."""
-    running = [e for e in sheet.entries if e.figures["unclosed"] and e.figures["wall_ns"] != 0]
+    running = [e for e in builder.entries if e.figures["unclosed"] and e.figures["wall_ns"] != 0]
     if running:
         message = (
             f"{words.some(entry.path[-1].name for entry in running)} still ran when the table was "
             "printed, so that time is incomplete and is not compared. Stop these timers first."
         )
-        sheet.warnings.append(CodedWarning(code=WarningCode.UNCLOSED_RANGE, message=message))
+        builder.warnings.append(CodedWarning(code=WarningCode.UNCLOSED_RANGE, message=message))

@@ -10,8 +10,8 @@ from phasewatch.model.case import Case, Failure
 from phasewatch.model.policy import NameRules
 from phasewatch.model.result import Result, Testbed
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import warned
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.numbers import Time
 
@@ -25,16 +25,16 @@ def benchmark(
     **figures: float | None,
 ) -> Case:
     """`names` are the case's and that of its one phase; `mean` is that of an iteration."""
-    sheet = Sheet(source, flat=False, total=mean, iterations=max(iterations, 1))
-    entry = sheet.add(names[1], sheet.total, 1, **figures)
+    builder = RunBuilder(source, flat=False, total=mean, iterations=max(iterations, 1))
+    entry = builder.add(names[1], builder.total, 1, **figures)
     entry.extras = {
         name[:MAX_LABEL]: value
         for name, value in {"iterations": iterations, **extras}.items()
         if name and isinstance(value, int | float) and abs(value) < 1e100
     }
     if "kernel_ns" in figures:
-        sheet.gpu = {"total_ns": figures["kernel_ns"], "unattributed_ns": 0}
-    return sheet.case(words.clip_uniquely(names[0], MAX_LABEL), NameRules())
+        builder.gpu = {"total_ns": figures["kernel_ns"], "unattributed_ns": 0}
+    return builder.case(words.clip_uniquely(names[0], MAX_LABEL), NameRules())
 
 
 def failed(source: str, name: str, message: object) -> Case:

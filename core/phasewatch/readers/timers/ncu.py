@@ -10,8 +10,8 @@ from phasewatch import words
 from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import result_of_tables
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text import numbers
 from phasewatch.readers.text.layout import Layout
@@ -74,31 +74,31 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of_tables(source, _LAYOUT, _sheet)
+    return result_of_tables(source, _LAYOUT, _run_of)
 
 
-def _sheet(table: Table) -> Sheet:
+def _run_of(table: Table) -> RunBuilder:
     launches = _launches(table)
-    sheet = Sheet("ncu", warnings=_read_values(launches))
+    builder = RunBuilder("ncu", warnings=_read_values(launches))
     sums: dict[str, dict[str, list[Decimal]]] = defaultdict(dict)
     counts: dict[str, int] = defaultdict(int)
     times = list(map(_duration, launches))
     for launch, time in zip(launches, times, strict=True):
         kernel, count = launch.row.text("kernel name"), launch.row.count("invocations") or 1
         counts[kernel] += count
-        sheet.activity.on_gpu(kernel, time and time * count, count, **_shape(launch))
+        builder.activity.on_gpu(kernel, time and time * count, count, **_shape(launch))
         for (metric, unit), value in launch.values.items():
             name = (f"{metric} ({unit})" if unit else metric)[:MAX_LABEL]
             total, seen = sums[kernel].get(name, (0, 0))
             sums[kernel][name] = [total + value.amount * count, seen + Decimal(count)]
     for kernel, count in counts.items():
         means = {name: numbers.plain(total / seen) for name, (total, seen) in sums[kernel].items()}
-        sheet.activity.counters[kernel] = {"invocations": count, **means}
+        builder.activity.counters[kernel] = {"invocations": count, **means}
     if any(times):
         if untimed := [launch for launch, time in zip(launches, times, strict=True) if not time]:
             table.cut_off(f"the launch at line {untimed[0].row.line.number:,} has no duration")
-        sheet.gpu["total_ns"] = None if table.is_cut_off else sheet.activity.time.ns
-    return sheet
+        builder.gpu["total_ns"] = None if table.is_cut_off else builder.activity.time.ns
+    return builder
 
 
 def _launches(table: Table) -> list[_Launch]:

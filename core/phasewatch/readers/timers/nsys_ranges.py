@@ -8,8 +8,8 @@ import numpy as np
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Case
 from phasewatch.model.ranks import join_ranks
+from phasewatch.readers.builder import warnings_of_names
 from phasewatch.readers.runs import warned
-from phasewatch.readers.sheet import warnings_of_names
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.readers.text.row import Row
 from phasewatch.readers.text.table import Table

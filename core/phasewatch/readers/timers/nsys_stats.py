@@ -7,8 +7,8 @@ from functools import partial
 from phasewatch.model.case import Case
 from phasewatch.model.result import Result
 from phasewatch.readers.activity import KERNELS, Activity
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import Report, reports, result_of
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
 from phasewatch.readers.text.numbers import Time
@@ -100,8 +100,8 @@ def _identity(table: Table) -> tuple[str | bool | None, ...]:
     return _kind(table.header.titles), is_start_end, "style" in table, "gridxyz" in table
 
 
-def _run(source: Source, report: Report) -> Sheet | Case:
-    sheet = Sheet("nsys_stats", of_nvtx=True)
+def _run(source: Source, report: Report) -> RunBuilder | Case:
+    builder = RunBuilder("nsys_stats", of_nvtx=True)
     kinds = {_kind(table.header.titles): table for table in report if table.rows}
     for table in report:
         table.check_shares(table.rows, _share(table))
@@ -112,13 +112,13 @@ def _run(source: Source, report: Report) -> Sheet | Case:
         return nsys_ranges.traced(source, trace)
     ranges = [table for table in report if _kind(table.header.titles) == "ranges"]
     for table in [table for table in ranges if "style" in table and table.rows][:1] or ranges:
-        _add_ranges(sheet, table)
+        _add_ranges(builder, table)
     if projection := kinds.get("projection"):
-        _add_projection(sheet, projection)
+        _add_projection(builder, projection)
     for row in kinds["api"].rows if "api" in kinds else ():
-        sheet.activity.on_host(row.text(*_NAME), *_total(row))
-    _add_gpu_work(sheet, kinds)
-    return sheet
+        builder.activity.on_host(row.text(*_NAME), *_total(row))
+    _add_gpu_work(builder, kinds)
+    return builder
 
 
 def _share(table: Table) -> str:
@@ -151,18 +151,18 @@ def _total(row: Row) -> tuple[Time | None, int | None]:
     return total, calls
 
 
-def _add_ranges(sheet: Sheet, table: Table) -> None:
+def _add_ranges(builder: RunBuilder, table: Table) -> None:
     for row, name in nsys_ranges.named(table, "range"):
         median = row.time("med", "median", unit=_unit(table))
         longest = row.time("max", "maximum", unit=_unit(table))
-        entry = sheet.add(name, *_total(row), median_ns=median and median.ns)
+        entry = builder.add(name, *_total(row), median_ns=median and median.ns)
         entry.extras["longest_call_ns"] = longest and longest.ns
 
 
-def _add_projection(sheet: Sheet, table: Table) -> None:
-    timed = bool(sheet.entries)  # this report knows only the calls that launched something
+def _add_projection(builder: RunBuilder, table: Table) -> None:
+    timed = bool(builder.entries)  # this report knows only the calls that launched something
     for row, name in nsys_ranges.named(table, "range"):
-        entry = sheet.mention(name) if timed else sheet.add(name, *_total(row))
+        entry = builder.mention(name) if timed else builder.add(name, *_total(row))
         projected = row.time("total proj time")
         entry.figures["projected_ns"] = projected and projected.ns
         children = row.number("avg num child")
@@ -170,21 +170,21 @@ def _add_projection(sheet: Sheet, table: Table) -> None:
         entry.extras["children_a_call"] = None if children is None else float(children)
 
 
-def _add_gpu_work(sheet: Sheet, kinds: dict[str | None, Table]) -> None:
+def _add_gpu_work(builder: RunBuilder, kinds: dict[str | None, Table]) -> None:
     whole = [kinds[k] for k in (["gpu"] if "gpu" in kinds else ["kernels", "copies"]) if k in kinds]
-    listed = Activity() if "kernels of ranges" in kinds else sheet.activity
+    listed = Activity() if "kernels of ranges" in kinds else builder.activity
     for row in (row for table in whole for row in table.rows):
         if row.text("category") != "CUDA_API":
             listed.on_gpu(row.text(*_NAME), *_total(row))
         elif "api" not in kinds:
-            sheet.activity.on_host(row.text(*_NAME), *_total(row))
+            builder.activity.on_host(row.text(*_NAME), *_total(row))
     if whole and not any(table.is_cut_off for table in whole):
-        sheet.gpu["total_ns"] = listed.time.ns
+        builder.gpu["total_ns"] = listed.time.ns
     if table := kinds.get("kernels of ranges"):
         for row, name in nsys_ranges.named(table, "nvtx range"):
-            activity = sheet.mention(name).activity if name.name else sheet.activity
+            activity = builder.mention(name).activity if name.name else builder.activity
             activity.given = KERNELS
             activity.on_gpu(kernel := row.text("kernel name"), *_total(row))
             if calls := row.count("nvtx inst"):
                 activity.notes[kernel]["calls_of_phase"] += calls
-        sheet.gpu["unattributed_ns"] = sheet.activity.time.ns
+        builder.gpu["unattributed_ns"] = builder.activity.time.ns

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from phasewatch.model.result import Result
 from phasewatch.readers.activity import API_CALLS, COPIES, KERNELS
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import Report, reports, result_of
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import TEXT, Layout
 from phasewatch.readers.text.row import Row
@@ -64,7 +64,7 @@ def read(source: Source) -> Result:
     found = [*places, *tables(source.log, _TRACE), *tables(source.log, nvprof_metrics.LAYOUT)]
     found.sort(key=lambda table: table.line.number)
     kinds = reports(found, lambda table: (places.get(table), tuple(table.header.titles[:3])))
-    return result_of(source, kinds, partial(_sheet, places))
+    return result_of(source, kinds, partial(_run_of, places))
 
 
 def _places(source: Source) -> dict[Table, _Place]:
@@ -96,21 +96,21 @@ def _under(place: _Place, heading: str) -> _Place:
     return place._replace(range=found[2], kind=_RANGE)
 
 
-def _sheet(places: dict[Table, _Place], report: Report) -> Sheet:
-    sheet = Sheet("nvprof", of_nvtx=True)
+def _run_of(places: dict[Table, _Place], report: Report) -> RunBuilder:
+    builder = RunBuilder("nvprof", of_nvtx=True)
     for table in filter(lambda table: table.rows, report):
         if table in places:
-            _add_summary(sheet, table, places[table])
+            _add_summary(builder, table, places[table])
         elif "duration" not in table:
-            nvprof_metrics.add(sheet.activity, table)
+            nvprof_metrics.add(builder.activity, table)
     for table in report:
-        if "duration" in table and table.rows and not sheet.gpu:  # a summary lists the same work
-            _add_trace(sheet, table)
+        if "duration" in table and table.rows and not builder.gpu:  # a summary lists the same work
+            _add_trace(builder, table)
     report[-1].check_no_next(r'\s*=[=\d]+\s+(NVTX result|\w+ ")')
-    return sheet
+    return builder
 
 
-def _add_summary(sheet: Sheet, table: Table, place: _Place) -> None:
+def _add_summary(builder: RunBuilder, table: Table, place: _Place) -> None:
     groups: dict[str, list[Row]] = {}
     kind = place.kind or _GPU
     for row in table.rows:
@@ -119,8 +119,8 @@ def _add_summary(sheet: Sheet, table: Table, place: _Place) -> None:
     name = RangeName(place.range or "", place.domain)
     for row in groups.get(_RANGE, ()):
         name = RangeName(place.range or row.text("name"), place.domain)
-        sheet.add(name, row.time("time"), row.count("calls"))
-    activity = sheet.mention(name).activity if name.name else sheet.activity
+        builder.add(name, row.time("time"), row.count("calls"))
+    activity = builder.mention(name).activity if name.name else builder.activity
     activity.given += KERNELS + COPIES if _GPU in groups else ()
     activity.given += API_CALLS if _API in groups else ()
     for kind, add in ((_GPU, activity.on_gpu), (_API, activity.on_host)):
@@ -129,21 +129,21 @@ def _add_summary(sheet: Sheet, table: Table, place: _Place) -> None:
             add(row.text("name"), row.time("time"), row.count("calls"))
     _check_end(table)
     if _GPU in groups and not name.name:
-        sheet.gpu["total_ns"] = (
+        builder.gpu["total_ns"] = (
             None if table.is_cut_off and _API not in groups else activity.time.ns
         )
 
 
-def _add_trace(sheet: Sheet, table: Table) -> None:
+def _add_trace(builder: RunBuilder, table: Table) -> None:
     for row in table.rows:
         name = re.sub(r" \[\d+\]$", "", row.text("name"))  # the id of this launch
         if not name.endswith("page faults]"):  # their time is part of a kernel's
-            sheet.activity.on_gpu(name, row.time("duration"), 1, **_shape(row))
-            _note_launch(sheet.activity.notes[name], row)
+            builder.activity.on_gpu(name, row.time("duration"), 1, **_shape(row))
+            _note_launch(builder.activity.notes[name], row)
     if not table.header.delimiter:
         table.check_followed()
     _check_end(table)
-    sheet.gpu["total_ns"] = None if table.is_cut_off else sheet.activity.time.ns
+    builder.gpu["total_ns"] = None if table.is_cut_off else builder.activity.time.ns
 
 
 def _note_launch(notes: dict[str, float], row: Row) -> None:

@@ -9,8 +9,8 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_CASES, MAX_RUNS
 from phasewatch.model.merge import merge_cases
 from phasewatch.model.result import Result
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import no_rows, numbered
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.readers.text.layout import NUMBER, WORD, Layout
 from phasewatch.readers.text.numbers import Time, last_digit
@@ -72,10 +72,10 @@ def read(source: Source) -> Result:
             raise row.fault(f"the limits are {MAX_CASES:,} cases and {MAX_RUNS:,} runs of each.")
     if not runs:
         raise no_rows(found[0])
-    sheets = _sheets(found, runs)
+    builders = _runs_of(found, runs)
     cases = [
         merge_cases([numbered(s.case(case, source.policy.names), run) for run, s in own.items()])
-        for case, own in sheets.items()
+        for case, own in builders.items()
     ]
     return Result(policy=source.policy, cases=cases)
 
@@ -95,22 +95,22 @@ def _rows(table: Table) -> list[Row]:
     return rows
 
 
-def _sheets(
+def _runs_of(
     found: list[Table], runs: dict[str, dict[str, dict[str, Row]]]
-) -> dict[str, dict[str, Sheet]]:
+) -> dict[str, dict[str, RunBuilder]]:
     """Writers drop zeros at the end, so the column as a whole shows how it was rounded."""
     values = [v for table in found for row in table.rows if (v := row.number("seconds"))]
     finest = min(map(last_digit, values), default=Decimal(0))
     digits = max((len(value.as_tuple().digits) for value in values), default=0)
     warnings = [warning for table in found for warning in table.warnings()]
-    sheets: dict[str, dict[str, Sheet]] = defaultdict(dict)
+    builders: dict[str, dict[str, RunBuilder]] = defaultdict(dict)
     for case, own in runs.items():
         for run, rows in own.items():
-            sheet = sheets[case][run] = Sheet("plain_csv", warnings=warnings)
+            builder = builders[case][run] = RunBuilder("plain_csv", warnings=warnings)
             for phase, row in rows.items():
                 time, value = row.time("seconds", unit="s"), row.number("seconds")
                 if time and value:
                     step = max(finest, Decimal(1).scaleb(value.adjusted() + 1 - digits))
                     time = Time(time.ns, time.ns * float(step / value) / 2)
-                sheet.add(phase, time, row.count("calls"))
-    return sheets
+                builder.add(phase, time, row.count("calls"))
+    return builders

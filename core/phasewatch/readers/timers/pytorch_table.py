@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import result_of_tables
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
 from phasewatch.readers.text.numbers import DIGITS, Time
@@ -84,10 +84,10 @@ def _is_pytorchs(table: Table) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of_tables(source, _LAYOUT, _sheet)
+    return result_of_tables(source, _LAYOUT, _run_of)
 
 
-def _sheet(table: Table) -> Sheet:
+def _run_of(table: Table) -> RunBuilder:
     if not any(title in table for title in ("cpu total", "self cpu", "self cpu total")):
         raise table.rows[0].fault(
             'without the column "CPU total", operators cannot be told from their kernels. Copy '
@@ -95,16 +95,16 @@ def _sheet(table: Table) -> Sheet:
         )
     device = next((d for d in _DEVICES if f"self {d}" in table or f"{d} total" in table), "cuda")
     events, totals = [_event(row, device) for row in table.rows], _footer(table)
-    sheet = Sheet("pytorch_table", of_nvtx=True, total=totals.get("cpu"))
+    builder = RunBuilder("pytorch_table", of_nvtx=True, total=totals.get("cpu"))
     for event in events:
         if event.on_host:
-            _add_host(sheet, event)
+            _add_host(builder, event)
     if f"self {device}" in table:
-        _add_gpu(sheet, events, totals.get(device))
-    if events[0].own and not (sheet.total and (device in totals or not sheet.gpu)):
+        _add_gpu(builder, events, totals.get(device))
+    if events[0].own and not (builder.total and (device in totals or not builder.gpu)):
         table.cut_off("the totals below it are missing")
-    sheet.warnings += _row_limit(events, sheet.total)
-    return sheet
+    builder.warnings += _row_limit(events, builder.total)
+    return builder
 
 
 def _event(row: Row, device: str) -> _TableRow:
@@ -128,11 +128,11 @@ def _footer(table: Table) -> dict[str, Time]:
     return totals
 
 
-def _add_host(sheet: Sheet, event: _TableRow) -> None:
+def _add_host(builder: RunBuilder, event: _TableRow) -> None:
     if _CALL.fullmatch(event.name):
-        sheet.activity.on_host(event.name, event.own or event.wall, event.calls)
+        builder.activity.on_host(event.name, event.own or event.wall, event.calls)
         return
-    entry = sheet.add(event.name, event.wall, event.calls)
+    entry = builder.add(event.name, event.wall, event.calls)
     if event.own:
         entry.figures |= {"self_ns": event.own.ns, "rounding_ns": event.own.rounding}
     if event.own_gpu:
@@ -144,7 +144,7 @@ def _add_host(sheet: Sheet, event: _TableRow) -> None:
         entry.figures["projected_ns"] = event.gpu.ns
 
 
-def _add_gpu(sheet: Sheet, events: list[_TableRow], total: Time | None) -> None:
+def _add_gpu(builder: RunBuilder, events: list[_TableRow], total: Time | None) -> None:
     launched: dict[str, float] = defaultdict(float)
     for event in events:
         if event.on_host and event.own_gpu:
@@ -156,19 +156,19 @@ def _add_gpu(sheet: Sheet, events: list[_TableRow], total: Time | None) -> None:
         if _is_span(event.name, event.own_gpu, launched.get(event.name), total):
             spans += event.own_gpu
         elif _MEMORY_OPERATION.match(event.name):
-            sheet.activity.moved(event.name, event.own_gpu, event.calls)
+            builder.activity.moved(event.name, event.own_gpu, event.calls)
         else:
-            sheet.activity.on_gpu(event.name, event.own_gpu, event.calls)
-    both = sheet.activity.time + spans
+            builder.activity.on_gpu(event.name, event.own_gpu, event.calls)
+    both = builder.activity.time + spans
     if total and spans.ns and abs(both.ns - total.ns) <= both.rounding + total.rounding:
-        total = sheet.activity.time  # some releases count the spans in the total
-    sheet.gpu["total_ns"] = total and total.ns
-    if total and sheet.entries:
-        rest = total.ns - sum(entry.figures["kernel_ns"] or 0 for entry in sheet.entries)
+        total = builder.activity.time  # some releases count the spans in the total
+    builder.gpu["total_ns"] = total and total.ns
+    if total and builder.entries:
+        rest = total.ns - sum(entry.figures["kernel_ns"] or 0 for entry in builder.entries)
         rounding = total.rounding + sum(
             e.own_gpu.rounding for e in events if e.on_host and e.own_gpu
         )
-        sheet.gpu["unattributed_ns"] = rest if rest > rounding else 0
+        builder.gpu["unattributed_ns"] = rest if rest > rounding else 0
 
 
 def _is_span(name: str, time: Time, launched_ns: float | None, total: Time | None) -> bool:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from functools import partial
 
 from phasewatch.model.result import Result
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import Report, reports, result_of
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import TEXT, Layout
 from phasewatch.readers.text.numbers import Time
@@ -64,7 +64,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Result:
     kinds = {table: _kind(table, source.name) for table in tables(source.log, _LAYOUT)}
-    return result_of(source, reports(kinds, kinds.get), partial(_sheet, kinds))
+    return result_of(source, reports(kinds, kinds.get), partial(_run_of, kinds))
 
 
 def _kind(table: Table, file: str) -> _Kind:
@@ -80,8 +80,8 @@ def _kind(table: Table, file: str) -> _Kind:
     return _Kind.RANGES if titled or worded else _Kind.KERNELS
 
 
-def _sheet(kinds: dict[Table, _Kind], report: Report) -> Sheet:
-    sheet = Sheet("rocprof_stats", of_nvtx=True)
+def _run_of(kinds: dict[Table, _Kind], report: Report) -> RunBuilder:
+    builder = RunBuilder("rocprof_stats", of_nvtx=True)
     filled = [table for table in report if table.rows]
     listed = [table for table in filled if kinds[table] not in (_Kind.DOMAINS, _Kind.MEMORY)]
     if not listed:
@@ -89,7 +89,7 @@ def _sheet(kinds: dict[Table, _Kind], report: Report) -> Sheet:
         raise filled[0].rows[0].fault(what)
     for table in listed:
         for row in table.rows:
-            _add(sheet, kinds[table], row)
+            _add(builder, kinds[table], row)
         table.check_shares(table.rows, "percentage")
         if sum(row.number("percentage") or 0 for row in table.rows) > _MOST_PERCENT:
             what = "the shares add up to far over 100%. Remove any row of sums, or repeated rows."
@@ -98,20 +98,20 @@ def _sheet(kinds: dict[Table, _Kind], report: Report) -> Sheet:
             table.check_last_cell()
     if on_gpu := [table for table in listed if kinds[table] in (_Kind.KERNELS, _Kind.COPIES)]:
         is_cut_off = any(table.is_cut_off for table in on_gpu)
-        sheet.gpu["total_ns"] = None if is_cut_off else sheet.activity.time.ns
-    return sheet
+        builder.gpu["total_ns"] = None if is_cut_off else builder.activity.time.ns
+    return builder
 
 
-def _add(sheet: Sheet, kind: _Kind, row: Row) -> None:
+def _add(builder: RunBuilder, kind: _Kind, row: Row) -> None:
     name, time, calls = row.text("name"), _total(row), row.count("calls")
     if kind == _Kind.RANGES:
-        sheet.add(name, time, calls)
+        builder.add(name, time, calls)
     elif kind not in (_Kind.KERNELS, _Kind.COPIES):
-        sheet.activity.on_host(name, time, calls)
+        builder.activity.on_host(name, time, calls)
     elif rocprof_names.is_memory_operation(name):
-        sheet.activity.moved(name, time, calls)
+        builder.activity.moved(name, time, calls)
     elif name != rocprof_names.BARRIER:
-        sheet.activity.on_gpu(rocprof_names.kernel(name), time, calls)
+        builder.activity.on_gpu(rocprof_names.kernel(name), time, calls)
 
 
 def _total(row: Row) -> Time:

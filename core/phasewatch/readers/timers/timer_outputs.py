@@ -3,9 +3,9 @@
 import re
 
 from phasewatch.model.result import Result
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.outline import Node, Outline, lost_nesting
 from phasewatch.readers.runs import result_of_tables
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
 from phasewatch.readers.text.table import Table, tables
@@ -36,11 +36,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of_tables(source, _LAYOUT, _sheet)
+    return result_of_tables(source, _LAYOUT, _run_of)
 
 
-def _sheet(table: Table) -> Sheet:
-    sheet, outline = Sheet("timer_outputs"), Outline()
+def _run_of(table: Table) -> RunBuilder:
+    builder, outline = RunBuilder("timer_outputs"), Outline()
     for row in table.rows:
         text, name = row.line.text.expandtabs(), _GUIDES.sub("", row.text("section"), 1)
         indent, time = len(text) - len(_GUIDES.sub("", text, 1)), row.time("time")
@@ -56,13 +56,13 @@ def _sheet(table: Table) -> Sheet:
                 f"the outermost sections add up to {share:.0f}%, so their indentation was changed. "
                 "Import the original."
             )
-        sheet.warnings.append(lost_nesting(f"their shares add up to {share:.0f}%"))
+        builder.warnings.append(lost_nesting(f"their shares add up to {share:.0f}%"))
     else:
-        sheet.flat = False
-    sheet.total = outline.fill(sheet)
-    if sheet.total:
-        sheet.outside_ns = max(_elapsed_ns(table) - sheet.total.ns, 0)
-    return sheet
+        builder.flat = False
+    builder.total = outline.fill(builder)
+    if builder.total:
+        builder.outside_ns = max(_elapsed_ns(table) - builder.total.ns, 0)
+    return builder
 
 
 def _check_guides(node: Node) -> None:

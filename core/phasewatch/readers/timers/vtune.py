@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.builder import RunBuilder
 from phasewatch.readers.runs import result_of_tables
-from phasewatch.readers.sheet import Sheet
 from phasewatch.readers.source import Source
 from phasewatch.readers.text.layout import NUMBER, TEXT, Layout
 from phasewatch.readers.text.numbers import Time
@@ -44,20 +44,20 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    return result_of_tables(source, _LAYOUT, _sheet)
+    return result_of_tables(source, _LAYOUT, _run_of)
 
 
-def _sheet(table: Table) -> Sheet:
+def _run_of(table: Table) -> RunBuilder:
     if "function" in table:
         raise table.rows[0].fault("its tasks are split by function. Use -group-by task alone.")
-    sheet = Sheet("vtune", total=_elapsed(table))
+    builder = RunBuilder("vtune", total=_elapsed(table))
     for row in table.rows:
         if (name := row.text(*_NAME)) == "[Others]":
             table.cut_off("a summary lists only the top tasks, where -group-by task lists all")
         if name not in _NO_TASKS:
             calls = row.count("task count", "task count:self", "task count:total")
             task = RangeName(name, row.text("task domain") or None)
-            sheet.add(task, row.time(*_TIME, *_CPU_TIME, unit="s"), calls)
+            builder.add(task, row.time(*_TIME, *_CPU_TIME, unit="s"), calls)
     if any("Top Tasks" in text for text in table.above(3)):
         table.check_followed()
     table.check_last_cell()
@@ -66,8 +66,8 @@ def _sheet(table: Table) -> Sheet:
             "The report has no Task Time, so each task's CPU time stands in for its wall time, and "
             "waiting does not show. Use `vtune -report summary`, or an analysis that traces tasks."
         )
-        sheet.warnings.append(CodedWarning(code=WarningCode.CPU_TIME, message=message))
-    return sheet
+        builder.warnings.append(CodedWarning(code=WarningCode.CPU_TIME, message=message))
+    return builder
 
 
 def _elapsed(table: Table) -> Time | None:

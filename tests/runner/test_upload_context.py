@@ -4,32 +4,32 @@ import pytest
 
 from phasewatch import PhasewatchError
 from phasewatch.model.result import Commit
-from phasewatch.model.upload import Placement
-from phasewatch_runner.placement import place
+from phasewatch.model.upload import UploadContext
+from phasewatch_runner.upload_context import find_context
 
 pytestmark = pytest.mark.usefixtures("inside")
 
 
 def test_outside_a_repository_flags_or_the_result_must_say():
     with pytest.raises(PhasewatchError, match="--commit"):
-        place(None)
+        find_context(None)
     with pytest.raises(PhasewatchError, match="--base"):
-        place(None, commit="abc", base="origin/main")
-    assert place(Commit(sha="b", parent="a")).parent == "a"
-    assert place(Commit(sha="b", parent="a"), commit="c").parent is None
+        find_context(None, commit="abc", base="origin/main")
+    assert find_context(Commit(sha="b", parent="a")).parent == "a"
+    assert find_context(Commit(sha="b", parent="a"), commit="c").parent is None
 
 
 def test_git_completes_short_hashes_and_finds_the_base(sh):
     first, second = sh.commit("one"), sh.commit("two")
-    assert place(None) == Placement(commit=second, parent=first, branch="main")
-    assert place(None, base=first[:8]).base == first
+    assert find_context(None) == UploadContext(commit=second, parent=first, branch="main")
+    assert find_context(None, base=first[:8]).base == first
     sh("git", "switch", "--create", "feature", first)
     three, _ = sh.commit("three"), sh.commit("four")
-    assert place(None, pr=5).base == first
+    assert find_context(None, pr=5).base == first
     sh.commit("five")
-    assert place(None).ancestors == [three, first]
+    assert find_context(None).ancestors == [three, first]
     with pytest.raises(PhasewatchError, match="--expect"):
-        place(None, expect="[a, b]")
+        find_context(None, expect="[a, b]")
 
 
 def test_a_shallow_test_merge_is_held_against_its_first_parent(sh, tmp_path, monkeypatch):
@@ -43,22 +43,22 @@ def test_a_shallow_test_merge_is_held_against_its_first_parent(sh, tmp_path, mon
     )
     monkeypatch.setenv("GITHUB_SHA", merge)
     monkeypatch.setenv("GITHUB_REF", "refs/pull/7/merge")
-    placed = place(None)
+    placed = find_context(None)
     assert (placed.commit, placed.pr, placed.base) == (merge, 7, base)
-    assert place(None, commit="another").pr is None
+    assert find_context(None, commit="another").pr is None
 
 
 def test_a_detached_commit_is_left_to_the_baseline_branch_only_if_it_is_on_main(sh):
     def placed(sha):
         sh("git", "switch", "--detach", sha)
-        found = place(None)
+        found = find_context(None)
         return found.branch, found.base, found.trial
 
     first, _ = sh.commit("one"), sh.commit("two")
     assert placed(first) == (None, None, False)
     unmerged = sh.commit("on no branch")
     assert placed(unmerged) == (None, first, False)
-    assert place(None, branch="main").branch == "main"
+    assert find_context(None, branch="main").branch == "main"
     sh("git", "branch", "develop")
     assert placed(unmerged) == ("develop", None, False)
     sh("git", "switch", "--orphan", "apart")

@@ -11,7 +11,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.model.base import first_fault
 from phasewatch.model.result import Commit
-from phasewatch.model.upload import Placement
+from phasewatch.model.upload import UploadContext
 from phasewatch_runner import ancestry, branches, ci, git
 from phasewatch_runner.github.access import connected
 from phasewatch_runner.github.event import Event
@@ -20,7 +20,7 @@ _OPTIONS = {"wait_s": "wait"}
 _COMMITS = ("commit", "parent", "base", "head")
 
 
-def place(
+def find_context(
     measured: Commit | None,
     commit: str | None = None,
     parent: str | None = None,
@@ -28,10 +28,10 @@ def place(
     pr: int | None = None,
     base: str | None = None,
     **given: object,
-) -> Placement:
+) -> UploadContext:
     """A result may be uploaded long after it was measured, so its own commit comes before git's.
 
-    `given` holds other fields of the placement; those that are None or false are left to the job.
+    `given` holds other fields of the context; those that are None or false are left to the job.
     """
     here, event = Path.cwd(), ci.current_event()
     sha = (
@@ -80,14 +80,14 @@ def place(
             "run": event.run,
             "on_github": on_github,
         }
-        placement = _valid(found | {name: value for name, value in given.items() if value})
-        line = [a for start in placement.lineage for a in ancestry.ancestors(here, github, start)]
-    return placement.model_copy(update={"ancestors": line})
+        context = _valid(found | {name: value for name, value in given.items() if value})
+        line = [a for start in context.lineage for a in ancestry.ancestors(here, github, start)]
+    return context.model_copy(update={"ancestors": line})
 
 
-def _valid(fields: dict[str, object]) -> Placement:
+def _valid(fields: dict[str, object]) -> UploadContext:
     try:
-        return Placement.model_validate(fields)
+        return UploadContext.model_validate(fields)
     except ValidationError as error:
         field, _, fault = first_fault(error).partition(":")
         remedy = " Give a commit by its hash, or by a name that git knows here."
