@@ -34,5 +34,6 @@ def _extend(line: list[str], github: GitHub) -> None:
 
 
 def merge_base(github: GitHub, base: str, sha: str) -> str:
+    """The SHA at which `sha` left `base`, a branch or commit, by GitHub. Raises `GitHubError`."""
     comparison = github.get(f"compare/{quote(base)}...{quote(sha)}?per_page=1")
     return str(comparison["merge_base_commit"]["sha"])

@@ -25,11 +25,18 @@ _REMEDY = (
 
 @dataclass(frozen=True)
 class Measured:
+    """A commit, and the log files that hold its runs."""
+
     commit: Commit
     files: list[Path]
 
 
 def measured_commits(folder: Path, say: Callable[[str], None]) -> list[Measured]:
+    """The logs in `folder` by commit: in the order of its commits.csv, or else oldest first.
+
+    With no such list, a file's path must name one commit that git knows, or it is left out.
+    Raises `PhasewatchError` if no file is left, or the list is faulty.
+    """
     if not folder.is_dir():
         raise PhasewatchError(f"{folder} is no folder. Name the one that holds the logs.")
     describe = cache(lambda ref: git.describe(Path.cwd(), ref))

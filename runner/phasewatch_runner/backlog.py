@@ -14,7 +14,10 @@ BY_HAND = "`phasewatch upload FILE` sends it."
 
 
 class Backlog:
-    """`send` makes one attempt. `own` are the files that hold the new upload itself."""
+    """The results that wait in a spool, apart from `own`, the files of the new upload itself.
+
+    `send` makes one attempt. A result that is taken is deleted, and a rejected one set aside.
+    """
 
     def __init__(
         self,
@@ -29,7 +32,10 @@ class Backlog:
         return bool(self._files())
 
     def send_before(self) -> None:
-        """These may hold the new result's baseline. A suspect may bring the service down."""
+        """Sends what waits ahead of the new result, since it may hold that result's baseline.
+
+        A suspect, one that failed while the service was up, stays: it may bring the service down.
+        """
         for entry in self._entries():
             if not entry.why.is_suspect and (error := self._attempt(entry)):
                 with suppress(PhasewatchError):
@@ -38,7 +44,10 @@ class Backlog:
                     return  # the others would meet the same time-out, or the same limit
 
     def send_after(self) -> None:
-        """The service has just taken a result, so a suspect that fails again is itself at fault."""
+        """Sends what still waits, suspects too, and stops at a failure that may pass.
+
+        The service has just taken a result, so a suspect that fails again is set aside.
+        """
         for entry in self._entries():
             if not (error := self._attempt(entry)):
                 continue
@@ -51,7 +60,10 @@ class Backlog:
             return
 
     def mention_stranded(self, url: str) -> None:
-        """Those are not sent, since nothing shows that they belong to this token's project."""
+        """Warns of results that wait for `url` in the spools of other tokens.
+
+        They are not sent, since nothing shows that they belong to this token's project.
+        """
         stranded = 0
         for file in spool.all_files():
             if file.suffix == spool.WAITING and file.parent != self._spool.folder:

@@ -11,7 +11,10 @@ _DEPTHS = (SENT_ANCESTORS + 1, 1_000, 10_000)
 
 
 def fork_point(folder: Path, sha: str, ref: str) -> str | None:
-    """It is `sha` itself if `ref` holds that. None also where a shallow clone ends too soon."""
+    """The merge base of `sha` and `ref`, which is `sha` itself if `ref` holds that.
+
+    None if git finds none, as where a shallow clone ends too soon.
+    """
     return git.ask(folder, "merge-base", "--", sha, ref)
 
 

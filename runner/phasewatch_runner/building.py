@@ -43,6 +43,11 @@ class Builder:
 
 
 def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> None:
+    """Runs a build or set-up command with `sh -ec` in the checkout's project folder.
+
+    It gets `variables`, and none of the job's tokens. Raises `RunFailed` if it fails, or takes
+    more than six hours.
+    """
     nsys = {}
     with suppress(PhasewatchError):  # a case that prints a table needs none
         # A build may want the NVTX headers that lie beside it.
@@ -59,7 +64,10 @@ def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> Non
 
 
 def toolchain(project: LocalProject) -> dict[str, str]:
-    """Of each command's output, the first line with a version in it."""
+    """Runs the `toolchain` commands, and gives by name the first line of each with a version.
+
+    With no such line, it is the very first. Raises `PhasewatchError` if a command fails.
+    """
     versions = {}
     for name, command in project.config.toolchain.items():
         answer = subprocess.run(

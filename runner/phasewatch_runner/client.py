@@ -24,7 +24,11 @@ _PAGE = 1000
 
 
 class Client:
-    """Further keywords of a method go to its route, such as `testbed=` or `branch=`."""
+    """Reads one project, such as "lab/euler", from the service. Failures raise `PhasewatchError`.
+
+    `url` and `token` default to PHASEWATCH_URL and PHASEWATCH_TOKEN. Further keywords of a method
+    go to its route, such as `testbed=` or `branch=`.
+    """
 
     def __init__(self, project: str, url: str | None = None, token: str | None = None) -> None:
         url = url or os.environ.get("PHASEWATCH_URL", "").strip()
@@ -39,27 +43,35 @@ class Client:
         return dict(self._get("status").json())
 
     def cases(self) -> pd.DataFrame:
+        """A row for each case, rank count and testbed. `testbed` is the key that queries take."""
         return _frame(self._all("cases"))
 
     def results(self, **query: Any) -> pd.DataFrame:
-        """The uploads, oldest first."""
+        """A row for each upload, oldest first. `commit`, `branch`, `pr` and `testbed` filter."""
         return _frame(self._all("results", **query)[::-1])
 
     def result(self, result_id: int) -> Result:
-        """The file itself. `to_frame()` gives its runs."""
+        """The whole result of an upload, by its id in `results()`. `to_frame()` gives its runs."""
         return result_file.parse(self._get(f"results/{result_id}/file").content)
 
     def series(self, case: str, phase: str | Sequence[str] = (), **query: Any) -> pd.DataFrame:
-        """A phase's figure at each commit, oldest first. With no phase, the case's total."""
+        """A row for each commit, oldest first, with a phase's wall time in nanoseconds.
+
+        `phase` is a path, as "a > b" or as names; with none, it is the case's total.
+        `figure=` or `metric=` chooses another figure.
+        """
         path = list(parse_path(phase) if isinstance(phase, str) else phase)
         return _frame(self._all("series", case=case, path=path, **query)[::-1])
 
     def history(self, **query: Any) -> pd.DataFrame:
-        """A row for each case, commit and phase."""
+        """A branch's whole history, in one request: a row for each case, commit and phase."""
         return _frame(self._get("export", **query).json())
 
     def steps(self, **query: Any) -> pd.DataFrame:
-        """A row for each origin of each step, oldest first."""
+        """The baseline branch's lasting changes, oldest first: a row for each origin of each.
+
+        An origin is a phase in which the change began. `state=` filters the steps.
+        """
         return _frame(
             [
                 {key: value for key, value in step.items() if key != "origins"}
@@ -70,7 +82,10 @@ class Client:
         )
 
     def compare(self, base: str, head: str, **query: Any) -> pd.DataFrame:
-        """A row for each phase of two commits, with its finding if it has one."""
+        """Compares two commits, by SHA: rows for each case's total and then for its phases.
+
+        A phase has a row for each of its findings, or one row if it has none.
+        """
         answer = self._get("comparison", base=base, head=head, **query)
         return _frame(rows.rows(Comparison.model_validate_json(answer.content)))
 

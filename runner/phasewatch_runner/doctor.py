@@ -35,6 +35,11 @@ _TRIAL = "import nvtx\nwith nvtx.annotate('trial'): pass"
 
 
 def examine(config: Path | None) -> Iterator[tuple[State, str, str]]:
+    """Yields the state, subject and message of each check, as it is made.
+
+    It traces a small program, and asks the service if one is set. An expected error becomes a
+    "problem", and the other subjects are still checked.
+    """
     checks = {
         "nsys": _nsys(config),
         "GPU": _gpu(),

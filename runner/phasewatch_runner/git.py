@@ -18,6 +18,10 @@ class Untrusted(PhasewatchError):
 
 
 def run(folder: Path, *arguments: str | Path) -> str:
+    """Runs git in `folder`, and gives its standard output without the final newlines.
+
+    Raises `PhasewatchError` if git fails or is missing, and `Untrusted` if it refuses the owner.
+    """
     try:
         with trusting_workspace(folder) as variables:
             answer = subprocess.run(
@@ -42,6 +46,7 @@ def run(folder: Path, *arguments: str | Path) -> str:
 
 
 def ask(folder: Path, *arguments: str | Path) -> str | None:
+    """As `run`, but None for any failure. A success with no output gives ""."""
     try:
         return run(folder, *arguments)
     except PhasewatchError:
@@ -67,16 +72,21 @@ def is_shallow(folder: Path) -> bool:
 
 
 def top(folder: Path) -> Path | None:
+    """The root of the working tree that holds `folder`. None if git sees none, or refuses it."""
     found = ask(folder, "rev-parse", "--show-toplevel")
     return Path(found) if found else None
 
 
 def resolve(folder: Path, ref: str) -> str | None:
+    """The full SHA of the commit that `ref` names. None if this clone has no such commit."""
     return ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
 
 def describe(folder: Path, ref: str) -> Commit | None:
-    """Read from the object itself: in a shallow clone, nothing else knows its parent."""
+    """The SHA, first parent, subject and date of a commit. None if this clone lacks it.
+
+    They are read from the object itself: in a shallow clone, nothing else knows its parent.
+    """
     if not (sha := resolve(folder, ref)):
         return None
     headers, _, message = run(folder, "cat-file", "commit", sha).partition("\n\n")
@@ -91,14 +101,20 @@ def describe(folder: Path, ref: str) -> Commit | None:
 
 
 def parents(folder: Path, ref: str) -> list[str]:
-    """As `describe` does, this sees past the end of a shallow clone."""
+    """The SHAs of a commit's parents, in order, even past the end of a shallow clone.
+
+    Empty for a root commit, or an unknown `ref`.
+    """
     sha = resolve(folder, ref)
     headers = run(folder, "cat-file", "commit", sha).partition("\n\n")[0] if sha else ""
     return re.findall(r"^parent (\w+)", headers, re.MULTILINE)
 
 
 def first_parents(folder: Path, ref: str, most: int) -> tuple[list[str], bool]:
-    """From `ref` backwards, and whether the line has reached the very first commit."""
+    """The first-parent SHAs from `ref` backwards, and whether they reach the very first commit.
+
+    There are up to `most`, and then the parent of the last. An unknown `ref` has none.
+    """
     if not (sha := resolve(folder, ref)):
         return [], False
     line = run(folder, "rev-list", "--first-parent", f"--max-count={most}", sha, "--").split()
@@ -107,13 +123,17 @@ def first_parents(folder: Path, ref: str, most: int) -> tuple[list[str], bool]:
 
 
 def fetch(folder: Path, sha: str) -> None:
-    """One commit that a shallow clone lacks. A whole clone stays whole."""
+    """Fetches a commit from origin, unless it is here. Raises `PhasewatchError` if that fails.
+
+    A shallow clone gets only that commit, and a whole clone stays whole.
+    """
     if not resolve(folder, sha):
         depth = ["--depth=1"] if is_shallow(folder) else []
         run(folder, "fetch", "--no-tags", "--no-recurse-submodules", *depth, "origin", sha)
 
 
 def checked_out(folder: Path) -> Commit | None:
+    """HEAD, with its branch and whether tracked files have changed. None if there is no commit."""
     if not (commit := describe(folder, "HEAD")):
         return None
     branch = ask(folder, "symbolic-ref", "--short", "--quiet", "HEAD") or ""
@@ -122,7 +142,10 @@ def checked_out(folder: Path) -> Commit | None:
 
 
 def changed_since(folder: Path, ref: str) -> list[str]:
-    """Relative to `folder`, with uncommitted changes, since the branch left `ref`."""
+    """The paths that changed since the branch left `ref`, uncommitted and untracked ones too.
+
+    They are relative to `folder`. Raises `PhasewatchError` for an unknown `ref`.
+    """
     root, sha = top(folder), resolve(folder, ref)
     if not root or not sha:
         require_trust(folder)

@@ -42,6 +42,12 @@ class _StartAgain(Exception):
 
 
 class Job:
+    """Measures cases on one checkout, or on a base and then a head, and collects their runs.
+
+    Creating it hides the tokens, clears what killed jobs left, and runs the `toolchain` commands.
+    It raises `PhasewatchError` if nsys is needed and missing, or a case's launch is set wrongly.
+    """
+
     def __init__(
         self,
         project: LocalProject,
@@ -72,27 +78,34 @@ class Job:
 
     @cached_property
     def profiler(self) -> Profiler:
-        """Cases that print a table need no nsys."""
+        """The profiler, made on first use, since cases that print a table need no nsys.
+
+        Raises `PhasewatchError` if nsys is not found.
+        """
         return Profiler(Nsys.find(), self.project.config.policy, self.say)
 
     def is_traced(self, spec: Spec) -> bool:
+        """Whether nsys runs the case: not if it prints a table, or proved to lack ranges."""
         return spec.settings.is_traced and spec.name not in self._unmarked
 
     def rounds_done(self, spec: Spec) -> int:
+        """How many runs of the case every checkout has, not counting warm-ups or voided runs."""
         return min(len(self._records[checkout, spec.name].results) for checkout in self.checkouts)
 
     def is_in_lockstep(self, spec: Spec) -> bool:
+        """Whether lockstep is set and not given up, and there are two sides with no failure."""
         sound = not any(self._records[checkout, spec.name].failure for checkout in self.checkouts)
         return sound and len(self.checkouts) == 2 and self._lockstep.applies_to(spec)
 
     def cases_of(self, spec: Spec) -> set[str]:
-        """A test suite yields a case for each test."""
+        """The case names that `spec` has yielded on any checkout; for a suite, one per test."""
         return {case.name for c in self.checkouts for case in self.cases(spec, c)}
 
     def measure(self, spec: Spec, rounds: int, deadline: float | None = None) -> None:
-        """Until `rounds` are done. In each, the checkouts run in random order, or in lockstep.
+        """Builds, warms up and runs the case until it has `rounds` in all, or until `deadline`.
 
-        A case that cannot stay in lockstep loses its runs, and ends the call early.
+        `deadline` is of `time.monotonic`. Sides run in random order, or in lockstep; a case that
+        leaves lockstep loses its runs and ends the call. A failure is recorded, and not raised.
         """
         try:
             self._measure(spec, rounds, deadline)
@@ -247,6 +260,7 @@ class Job:
         return words.plural(len(cases), "case") if len(cases) > 1 else found
 
     def scratch(self, spec: Spec) -> TemporaryDirectory[str]:
+        """A new temporary folder for the traces of one run, which is removed on leaving it."""
         project = self.project
         return starting.traces_folder(project.folder, project.config.traces, spec.settings)
 
@@ -294,10 +308,17 @@ class Job:
         return {"nsys": self.profiler.nsys.version, "capture": flags, **self._toolchain}
 
     def cases(self, spec: Spec, checkout: Checkout) -> list[Case]:
+        """The cases that `spec` has yielded on `checkout`, each with its runs and profile.
+
+        If it has failed, or has no run yet, that is one case with a failure and no runs.
+        """
         return self._records[checkout, spec.name].cases(spec.name, self.profiles.get(checkout, {}))
 
     def result(self, checkout: Checkout, against: Against | None = None) -> Result:
-        """All that has been measured so far. The testbed is the traces', if there are any."""
+        """All that is measured so far on `checkout`, with `against` as its base's runs.
+
+        The testbed is that of the traces, or with none, this machine.
+        """
         traced = {spec.name for spec in self.specs if self.is_traced(spec)}
         records = (record for (_, name), record in self._records.items() if name in traced)
         seen = (result.testbed for record in records for result in record.results)
@@ -311,7 +332,10 @@ class Job:
         )
 
     def results(self) -> list[Result]:
-        """For each checkout. The head's carries its base, if that is another commit."""
+        """A result for each checkout, the head's last.
+
+        The head's carries the base's runs, if the base is another commit with no local changes.
+        """
         *others, head = self.checkouts
         bases, against = list(map(self.result, others)), None
         for base in bases:
@@ -329,6 +353,10 @@ class Job:
 
 
 def launch_of(nsys: Nsys | None, settings: CaseSettings, traces: Path) -> commands.Launch:
+    """How to run the case's own command: under `nsys`, or with None, to read its table.
+
+    Raises `PhasewatchError` if its settings do not allow that.
+    """
     if nsys:
         return commands.launch(nsys, settings, settings.command, traces)
     return printed.launch(settings, settings.command)

@@ -11,6 +11,8 @@ from phasewatch_runner.upload import Service
 
 
 class ProjectApi:
+    """The service's routes for the token's own project. A failure raises `PhasewatchError`."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
 

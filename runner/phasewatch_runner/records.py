@@ -35,13 +35,15 @@ class Circumstances:
 
 @dataclass
 class Record:
+    """What one case of the settings has yielded on one checkout: its runs, or its failure."""
+
     results: list[Result] = field(default_factory=list)  # one for each round
     failure: Failure | None = None
     fingerprint: dict[str, str] = field(default_factory=dict)
     repeats: int = 0  # of disturbed runs
 
     def add(self, read: Result, known: Circumstances) -> None:
-        """Raises `PhasewatchError` for a run that is unlike the first."""
+        """Adds one round's result. Raises `PhasewatchError` for a run that is unlike the first."""
         cases = [_case(case, known) for case in read.cases]
         result = Result(testbed=read.testbed, policy=read.policy, cases=cases)
         merge([*self.results[:1], result])

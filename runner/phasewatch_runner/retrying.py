@@ -13,7 +13,7 @@ def retried(
     pauses_s: Sequence[float],
     demanded_s: Callable[[BaseException], float | None],
 ) -> Answer:
-    """Once more after each pause, and then the last error is raised.
+    """Calls `attempt`, and after a failure once more for each pause. The last error is raised.
 
     `demanded_s` gives the least wait that an error asks for, or None if it would only come again.
     """

@@ -35,6 +35,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def labelled(project: LocalProject, testbed: str | None) -> LocalProject:
+    """A copy of `project` with `testbed` as its machine's label. With None, its own label stays."""
     label = Testbed(label=testbed or project.config.testbed).label
     return replace(project, config=project.config.model_copy(update={"testbed": label}))
 
@@ -49,6 +50,11 @@ def choose(
     pytorch: bool = False,
     **overrides: float | None,
 ) -> list[Spec]:
+    """The cases to run: `command` as one case, or else those of the settings that are selected.
+
+    It is empty if none depends on what changed since the ref `changed`. `lockstep` and `overrides`
+    replace settings, unless they are None. Raises `PhasewatchError` if there is nothing to choose.
+    """
     if command:
         if len(names) > 1 or tags or changed:
             raise PhasewatchError(
@@ -78,7 +84,10 @@ def choose(
 
 
 def commands_of(project: LocalProject, specs: Sequence[Spec]) -> Iterator[str]:
-    """As a shell would take them. TRACES stands for the fresh folder of each run."""
+    """The shell lines that would build and run each case, with comments. None of them is run.
+
+    TRACES stands for the fresh folder of each run.
+    """
     traces = Path("TRACES")
 
     def line(folder: Path, env: dict[str, str], command: Sequence[str]) -> str:
@@ -108,6 +117,11 @@ def _own(project: LocalProject, label: str = "") -> Checkout:
 def measure(
     project: LocalProject, specs: Sequence[Spec], output: Path, keep_traces: Path | None, say: Say
 ) -> Result:
+    """Runs the cases on the working tree, writes the result to `output`, and returns it.
+
+    A case's failure is in the result. An interruption saves the finished runs, and then raises
+    `PhasewatchError`.
+    """
     job = Job(project, specs, [_own(project)], say, keep_traces)
     with _saved(job, [output], say) as results:
         for spec in specs:
@@ -125,7 +139,11 @@ def two_sided(
     keep_traces: Path | None,
     say: Say,
 ) -> Iterator[Job]:
-    """Without `against`, both sides are the user's own code."""
+    """Yields a job with a base and a head, and then saves their results to `outputs`, base first.
+
+    Without `against`, both sides are the user's own code. An output of None is not written.
+    An interruption saves the finished runs too, and then raises `PhasewatchError`.
+    """
     if any(spec.settings.is_traced for spec in specs):
         Nsys.find()  # before a base is set up in vain
     with terminable(), ExitStack() as stack:
@@ -142,7 +160,10 @@ def two_sided(
 
 @contextmanager
 def terminable() -> Iterator[None]:
-    """A CI job is cancelled, and a batch job ended, by SIGTERM: treat it like Ctrl-C."""
+    """Inside, SIGTERM and SIGHUP raise `KeyboardInterrupt` as Ctrl-C does.
+
+    SIGTERM is how a CI job is cancelled, and a batch job ended. An ignored SIGHUP stays ignored.
+    """
     before = {number: signal.signal(number, signal.default_int_handler) for number in _ENDINGS}
     if before[signal.SIGHUP] == signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -201,7 +222,10 @@ def _save(result: Result, output: Path) -> None:
 
 
 def exit_status(result: Result) -> int:
-    """A program that fails is a verdict; a trace that cannot be had is a job not done."""
+    """0 if no case failed, 2 if one gave no usable trace or table, and 1 for any other failure.
+
+    A program that fails is a verdict; a trace that cannot be had is a job not done.
+    """
     kinds = {case.failure.kind for case in result.cases if case.failure}
     return 2 if kinds & {"no_ranges", "trace"} else int(bool(kinds))
 

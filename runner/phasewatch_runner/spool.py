@@ -21,7 +21,7 @@ WAITING, SET_ASIDE = ".upload", ".rejected"
 
 
 class Why(Model):
-    """Files of earlier releases have none of this."""
+    """Why an upload waits, and for which service. Files of earlier releases have none of this."""
 
     url: str | None = None
     reason: str = "the service could not be reached."
@@ -34,6 +34,8 @@ class _Header(UploadContext):
 
 @dataclass(frozen=True)
 class SpooledUpload:
+    """One file of a spool. Its header is held here, and `content` reads its result's JSON."""
+
     file: Path
     context: UploadContext
     why: Why
@@ -66,20 +68,23 @@ class SpooledUpload:
 
 
 class Spool:
-    """That of one service and credential, so that no result reaches another project unasked."""
+    """The folder in which results wait for one service and credential, which `identity` names.
+
+    Each has its own, so that no result reaches another project unasked.
+    """
 
     def __init__(self, identity: str) -> None:
         self.folder = root() / _digest(identity)
 
     def waiting(self) -> list[Path]:
-        """The oldest first."""
+        """The files that wait to be sent, oldest first."""
         return sorted(self.folder.glob(f"*{WAITING}"))
 
     def copies_of(self, context: UploadContext, content: str) -> list[Path]:
         return list(self.folder.glob(f"*-{_name(context, content)}.*"))
 
     def add(self, context: UploadContext, content: str, why: Why) -> SpooledUpload:
-        """The same upload is kept once."""
+        """Writes an upload into the spool. If the same one waits already, it is overwritten."""
         file = self.folder / f"{time.time_ns()}-{_name(context, content)}{WAITING}"
         known = (each for each in self.copies_of(context, content) if each.suffix == WAITING)
         entry = SpooledUpload(next(known, file), context, why)
@@ -88,17 +93,18 @@ class Spool:
 
 
 def set_aside(file: Path) -> Path:
-    """No later upload sends it. Gives its new name."""
+    """Renames a spooled file so that no later upload sends it, and gives its new name."""
     with about(file):
         return file.replace(file.with_suffix(SET_ASIDE))
 
 
 def root() -> Path:
+    """The folder in the user's cache that holds every spool. It may not exist yet."""
     return cache_folder() / "spool"
 
 
 def all_files() -> list[Path]:
-    """Of every service and credential, waiting or set aside. The oldest first."""
+    """The files of every spool, waiting or set aside, oldest first."""
     files = (file for file in root().glob("*/*") if file.suffix in (WAITING, SET_ASIDE))
     return sorted(files, key=lambda file: file.name)
 

@@ -27,6 +27,8 @@ _NOT_SERVING = (None, 401, 429, 500, 502, 503, 504)
 
 
 class Service:
+    """Sends results and jobs' notes to the service at `url`, and retries through short outages."""
+
     def __init__(self, url: str, token: str | None = None) -> None:
         """Without a token, the job shows who it is by GitHub's OIDC."""
         self.url, self._token = url, token
@@ -71,12 +73,18 @@ class Service:
             return None
 
     def tell(self, note: JobNote, context: UploadContext) -> CommentStatus:
-        """News of a job. It is not spooled: by the next upload it would be stale."""
+        """Sends a job's state, and gives what became of the pull request's comment.
+
+        It is not spooled if that fails: by the next upload it would be stale.
+        """
         query = context.model_dump(exclude_defaults=True, exclude={"ancestors"})
         return self._send("jobs", query, note.model_dump_json(), CommentStatus)
 
     def upload(self, result: Result, context: UploadContext, say: Callable[[str], None]) -> Receipt:
-        """Also sends what waits. If the service is unavailable, the result waits in its turn."""
+        """Sends a result and what waits in the spool, and gives the service's comparison.
+
+        If the service is unavailable, the result is spooled, and `PhasewatchError` is raised.
+        """
         content = result.to_json()
         own = self.spool.copies_of(context, content)
         backlog = Backlog(self.spool, own, self._send_once, say)
@@ -98,7 +106,7 @@ class Service:
         return receipt
 
     def resend(self, entry: SpooledUpload) -> Receipt:
-        """A file of any spool, where it was placed then. Once it is taken, it is deleted."""
+        """Sends a file of any spool with its stored context, and deletes it once it is taken."""
         receipt = self._send("results", _query(entry.context), entry.content(), Receipt)
         entry.file.unlink(missing_ok=True)
         return receipt

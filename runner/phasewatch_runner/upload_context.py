@@ -29,9 +29,10 @@ def find_context(
     base: str | None = None,
     **given: object,
 ) -> UploadContext:
-    """A result may be uploaded long after it was measured, so its own commit comes before git's.
+    """Where a result belongs: by the arguments, or else `measured`, the CI job, and then git.
 
-    `given` holds other fields of the context; those that are None or false are left to the job.
+    `given` has more fields, of which false ones are ignored. It may fetch, and ask GitHub.
+    `measured` outranks git, since a result may be uploaded long after it was measured.
     """
     here, event = Path.cwd(), ci.current_event()
     sha = (

@@ -13,6 +13,8 @@ from urllib.parse import unquote, urlsplit
 
 @dataclass(frozen=True)
 class Install:
+    """A package installed from a local folder or wheel: that source, and the files installed."""
+
     source: Path
     files: frozenset[Path]
 
@@ -23,7 +25,10 @@ def site_of(file: Path) -> Path | None:
 
 
 def sites_of(python: Path) -> list[Path]:
-    """`python` must not be resolved: in a virtual environment it is a link that leads out."""
+    """The site-packages folders of an interpreter, found from its path without running it.
+
+    `python` must not be resolved: in a virtual environment it is a link that leads out.
+    """
     prefix = python.parent.parent
     prefixes = [prefix]
     if not os.path.lexists(prefix / "pyvenv.cfg"):
@@ -32,7 +37,10 @@ def sites_of(python: Path) -> list[Path]:
 
 
 def local_installs(site: Path) -> Iterator[Install]:
-    """As installers record them, in direct_url.json (PEP 610)."""
+    """The packages in `site` whose direct_url.json (PEP 610) names a local folder or wheel.
+
+    A record that cannot be read is skipped.
+    """
     for record in site.glob("*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError, KeyError, TypeError):
             if (url := urlsplit(json.loads(record.read_bytes())["url"])).scheme == "file":
@@ -41,7 +49,10 @@ def local_installs(site: Path) -> Iterator[Install]:
 
 
 def linked_folders(site: Path) -> Iterator[Path]:
-    """Those that its .pth files put on sys.path, as editable installs do."""
+    """The absolute folders that the .pth files of `site` put on sys.path.
+
+    Editable installs work that way.
+    """
     for file in site.glob("*.pth"):
         with suppress(OSError):
             for line in re.findall(rb"(?m)^/[^\r\n\0]*", file.read_bytes()):

@@ -21,7 +21,10 @@ _PREFIX = "phasewatch-base-"
 
 @contextmanager
 def worktree(head: Path, sha: str, parent: Path | None) -> Iterator[Path]:
-    """Its root. It lies below `parent`, or else in the temporary folder."""
+    """Checks `sha` out in a temporary worktree of `head`, yields its root, and then removes it.
+
+    It lies below `parent`, or else in the temporary folder. A lock marks it as in use.
+    """
     scratch = Path(mkdtemp(prefix=_PREFIX + owners.prefix(), dir=parent)).resolve()
     root, lease = scratch / head.name, git.common_folder(head) / f"{scratch.name}.lease"
     with about("cannot add a worktree to this repository"):
@@ -40,7 +43,7 @@ def worktree(head: Path, sha: str, parent: Path | None) -> Iterator[Path]:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """In the repository that holds `folder`, if there is one."""
+    """Removes the worktrees that killed jobs left in the repository that holds `folder`, if any."""
     if not (head := git.top(folder)):
         return
     for lease in git.common_folder(head).glob(f"{_PREFIX}*.lease"):

@@ -22,7 +22,10 @@ sys.exit(status)
 def with_and_without_nsys(
     spec: Spec, checkout: Checkout, traces: str | None
 ) -> tuple[float, float] | None:
-    """Median nanoseconds; None if a run fails. `traces` is the project's setting."""
+    """The process's median nanoseconds with nsys and without, from three new runs of each.
+
+    None if a run fails. `traces` is the project's setting of that name.
+    """
     nsys = Nsys.find()
     times: dict[bool, list[int]] = {True: [], False: []}
     for traced in (True, False) * _PAIRS:

@@ -45,7 +45,7 @@ class Provenance:
             self._judges = {side: _Judge(trees, side.root) for side in sides}
 
     def require_own_code(self, checkout: Checkout, traces: Path) -> None:
-        """Of the run that has left `traces`. Raises `ForeignCode`."""
+        """Raises `ForeignCode` if the run that left `traces` loaded another side's code."""
         if not (judge := self._judges.get(checkout)):
             return
         if fault := next(judge.faults(witness.notes_in(traces / witness.FOLDER)), None):

@@ -24,9 +24,10 @@ def settle(
     say: Callable[[str], None],
     explain: bool = True,
 ) -> Comparison:
-    """The verdict, and with `explain` the code behind its findings.
+    """Measures both sides, adds runs while a case's verdict is in doubt, and compares them.
 
-    A case keeps the verdict of the look that settled it. The budget only limits extra runs.
+    A case keeps the verdict of the look that settled it. `budget_s` only limits extra runs.
+    With `explain`, stack samples then name the code behind the findings.
     """
 
     def compared() -> Comparison:

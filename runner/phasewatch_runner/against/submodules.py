@@ -11,7 +11,10 @@ from phasewatch_runner import git
 
 
 def check_out(head: Path, root: Path, say: Callable[[str], None]) -> None:
-    """Those of the commit in `root`, at every depth. What `head` has left empty stays empty."""
+    """Checks out the submodules of the commit in `root`, at every depth, from `head`'s copies.
+
+    One that `head` has left empty stays empty. One that `head` no longer declares is cloned.
+    """
     in_head = _declared(head)
     for name, path in _declared(root).items():
         kind, _, sha = (git.ask(root, "ls-tree", "HEAD", "--", path) or "").partition(" commit ")

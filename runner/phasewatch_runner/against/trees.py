@@ -14,7 +14,7 @@ _BUILD_ID = re.compile(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0(.{20})", re.DOTALL
 
 
 def in_an_environment(path: Path, root: Path) -> bool:
-    """A virtual or conda environment in the project's folder serves both sides."""
+    """Whether `path` lies in a virtual or conda environment in `root`, which both sides share."""
     path = Path(os.path.normpath(path))
     with suppress(OSError):  # any text may look like a path
         return any(_is_an_environment(p) for p in (path, *path.parents) if p.is_relative_to(root))
@@ -26,7 +26,7 @@ def _is_an_environment(folder: Path) -> bool:
 
 
 def identity(file: Path) -> bytes | None:
-    """Equal for a file and its copies. None for what is no file, or an empty one.
+    """A digest that is equal for a file and its copies. None for an empty file, or no file.
 
     A binary goes by its build id, which `strip` and an install's new RPATH leave as it is.
     """
@@ -42,7 +42,7 @@ def identity(file: Path) -> bytes | None:
 
 
 class Trees:
-    """`roots` has the user's own folder, `head`, and those of the other commits."""
+    """The root folders of the sides: the user's own, `head`, and those of the other commits."""
 
     def __init__(self, head: Path, roots: Collection[Path]) -> None:
         # The innermost first: with `traces`, a worktree lies inside the head's folder.

@@ -28,7 +28,11 @@ def started_like(base: Checkout, head: Checkout) -> Checkout:
 def base_checkout(
     project: LocalProject, against: str, say: Callable[[str], None]
 ) -> Iterator[Checkout]:
-    """`against` is a commit, or else a folder that holds the base already."""
+    """Yields the base: `against` is a commit, or else a folder that holds the base already.
+
+    A commit gets a temporary worktree, with its submodules, in which the project's `setup` runs.
+    Raises `PhasewatchError` if `against` is neither, or `setup` fails.
+    """
     head = (git.top(project.folder) or project.folder).resolve()
     if commit := git.describe(project.folder, against):
         with leases.worktree(head, commit.sha, _shared_folder(project)) as root:

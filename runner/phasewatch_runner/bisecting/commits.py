@@ -36,6 +36,7 @@ def line_between(folder: Path, good: str, bad: str) -> list[str]:
 
 
 def described(folder: Path, sha: str) -> Commit:
+    """What git knows of the commit, or only its SHA if git does not have it."""
     return git.describe(folder, sha) or Commit(sha=sha)
 
 

@@ -26,7 +26,10 @@ class Hint:
 
 
 def compare_ends(sittings: Sittings, good: str, bad: str, hint: Hint) -> Ends:
-    """Adds runs until a phase is slower or none can be. Raises `Stopped` at the deadline."""
+    """Compares the ends, adding runs until a phase is slower, none can be, or the looks run out.
+
+    Raises `Stopped` at the deadline, and `PhasewatchError` if they cannot be measured or compared.
+    """
     try:
         looks = sittings.looks(good, bad, None, hint.case, for_verdict=True)
         return next(filter(None, (_settled(look, hint) for look in looks)))

@@ -12,7 +12,10 @@ from phasewatch_runner.bisecting.trail import Shift, Trail
 
 
 class Gauge:
-    """Each method raises `Stopped` at the deadline, or if a commit that ran before does not now."""
+    """Measures how the followed time differs between commits, and keeps each answer in a journal.
+
+    Measuring raises `Stopped` at the deadline, or if a commit that ran before does not now.
+    """
 
     def __init__(
         self, sittings: Sittings, journal: Journal, trail: Trail, say: Callable[[str], None]

@@ -37,6 +37,8 @@ class Proof(Model):
 
 
 class Journal(BaseModel):
+    """What a bisection has measured so far. A change reaches `file` only with `save`."""
+
     file: Path | None = Field(None, exclude=True)  # with none, it is kept in memory only
     ends: Ends | None = None
     trail: Trail | None = None  # with the names that were learned on the way

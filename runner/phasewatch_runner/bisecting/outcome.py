@@ -22,11 +22,15 @@ class Slowdown(Model):
 
 
 class Skipped(Model):
+    """A commit that could not be built, run or compared, and a sentence that says why."""
+
     commit: Commit
     reason: str
 
 
 class Outcome(Model):
+    """A bisection's answer and its evidence. An unfinished one has `stopped`."""
+
     answer: Answer
     suspects: list[str] = []  # the commits of all slowdowns, oldest first
     summary: str = ""

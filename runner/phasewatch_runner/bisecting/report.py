@@ -20,7 +20,7 @@ _WHY_SEVERAL = {
 
 
 def summary(outcome: Outcome) -> str:
-    """One sentence."""
+    """The answer in one sentence: the culprits or suspects, or why there are none."""
     good, bad = outcome.good.short, outcome.bad.short
     if outcome.answer == "alike":
         subject = f"{words.path(outcome.phase)} is" if outcome.phase else f"{bad} is"
@@ -91,6 +91,7 @@ def _remedy(outcome: Outcome) -> str:
 
 
 def render(outcome: Outcome) -> Iterator[Text]:
+    """The lines for a terminal: comparisons, skipped commits, notes, suspects, then the summary."""
     comparisons = [each.comparison for each in outcome.slowdowns if each.comparison]
     for comparison in comparisons or filter(None, [outcome.ends]):
         yield from text.render(comparison)

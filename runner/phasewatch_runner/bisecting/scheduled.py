@@ -32,8 +32,9 @@ def bisect_open_steps(
     say: Say,
     show: Callable[[Iterable[Text]], None],
 ) -> None:
-    """Those of the cases and the testbed of `measured`, which the job has just uploaded.
+    """Bisects the service's open steps in the cases and testbed of `measured`, just uploaded.
 
+    All share `budget_s`, and each outcome is shown and added to the job's summary.
     Trouble is a warning: it fails neither the job nor the next step's bisection.
     """
     deadline = time.monotonic() + budget_s

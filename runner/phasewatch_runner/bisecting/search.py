@@ -44,6 +44,8 @@ class Lead:
 
 
 class Search:
+    """Finds the commits that caused a slowdown, in a `line` of SHAs that runs from good to bad."""
+
     def __init__(
         self, line: Sequence[str], gauge: Gauge, slowdown: Shift, min_change: float
     ) -> None:
@@ -58,7 +60,10 @@ class Search:
         self.stopped: str | None = None  # why it did
 
     def run(self) -> list[Lead]:
-        """Oldest first. There is none if the slowdown does not show again."""
+        """The spans that hold a slowdown, oldest first; none if it does not show again.
+
+        If the search ends early, `stopped` says why, and what is still suspected has no proof.
+        """
         self._pending = whole = Span(0, len(self._line) - 1)
         try:
             self._search(whole, self._slowdown)

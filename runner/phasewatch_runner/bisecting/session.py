@@ -30,7 +30,7 @@ Say = Callable[[str], None]
 
 
 class Interrupted(PhasewatchError):
-    """By Ctrl-C or SIGTERM."""
+    """The bisection was ended by Ctrl-C or SIGTERM. Its journal is kept for the next start."""
 
 
 def bisect(
@@ -41,7 +41,11 @@ def bisect(
     budget_s: float | None,
     say: Say,
 ) -> Outcome:
-    """Goes on where an unfinished bisection of the same ends and settings has stopped."""
+    """Finds the commits between `ends`, good and then bad, that slowed a phase.
+
+    It builds and runs them in temporary worktrees, and resumes an unfinished bisection of the
+    same ends and settings. When `budget_s` ends, the outcome has the suspects so far.
+    """
     line = commits.line_between(project.folder, *ends)
     if any(spec.settings.is_traced for spec in specs):
         Nsys.find()  # before a commit is built in vain
@@ -75,7 +79,7 @@ def _with_branch(project: LocalProject, slowdown: Slowdown) -> Slowdown:
 
 @dataclass(frozen=True)
 class Bisector:
-    """The part that needs neither git nor a machine."""
+    """Compares the ends of `line` and searches it. It needs neither git nor a machine itself."""
 
     line: Sequence[str]
     sittings: Sittings

@@ -32,6 +32,8 @@ class Stopped(Exception):
 
 
 class Sitting(Protocol):
+    """Two commits that are run in turn. Their runs accumulate from one `measure` to the next."""
+
     left_out: list[str]  # the cases that do not work on both commits
 
     def measure(self, rounds: int, deadline: float | None) -> tuple[Result, Result]:
@@ -45,6 +47,8 @@ class Sitting(Protocol):
 
 
 class Lab(Protocol):
+    """Where commits are measured: it opens a `Sitting` for any two of them."""
+
     runs: int  # that the settings ask for
 
     def sitting(self, base: str, head: str, case: str | None) -> Sitting:
@@ -90,6 +94,8 @@ class Look:
 
 @dataclass(frozen=True)
 class Sittings:
+    """Measures pairs of commits in a `lab`, in looks of growing size, until the `deadline`."""
+
     lab: Lab
     policy: Policy
     deadline: float | None = None  # of `time.monotonic`

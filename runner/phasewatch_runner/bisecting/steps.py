@@ -64,7 +64,10 @@ def bisect_step(
     budget_s: float | None,
     say: Say,
 ) -> Outcome:
-    """Reports the outcome to the service, if it is an answer for that step."""
+    """Bisects a step's suspects, and reports the outcome to the service if it answers that step.
+
+    Raises `PhasewatchError` if the step is an improvement, or the report fails.
+    """
     if not step.slower:
         raise PhasewatchError(f"step {step.id} is an improvement, so it has no culprit.")
     # The service knows a suite's tests by their own names, which the settings do not have.

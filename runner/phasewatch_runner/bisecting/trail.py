@@ -54,6 +54,8 @@ class Shift(Model):
 
 
 class Trail(Model):
+    """The one time or figure that a bisection follows: its case, phase and kind of measure."""
+
     case: str
     suite: str | None  # the case of phasewatch.toml, if it has another name
     title: str
@@ -128,7 +130,7 @@ class Sides:
         return trail.model_copy(update={"paths": list(dict.fromkeys(paths))})
 
     def shift(self, trail: Trail) -> Shift | None:
-        """None if these sides have not measured it."""
+        """How much slower the head is in `trail`. None if these sides have not measured it."""
         if trail.measure == "figure":
             return self._of_figure(trail.paths[0][0])
         if trail.measure == "total" or not trail.part:

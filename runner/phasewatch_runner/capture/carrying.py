@@ -11,7 +11,10 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
 
 
 def restore(env: MutableMapping[str, str], carried: Mapping[str, str]) -> None:
-    """On a rank. Where the environment did arrive, what the launcher has changed in it stays."""
+    """On a rank, puts the `carried` variables into `env`, in place.
+
+    Where the environment did arrive, what the launcher has changed in it stays.
+    """
     was_lost = env.get(MARK) != carried[MARK]
     for name, value in carried.items():
         if name not in env:
@@ -27,7 +30,10 @@ def _joined(ours: str, nodes: str) -> str:
 
 
 def on_the_line(carried: Mapping[str, str], command: Sequence[str]) -> list[str]:
-    """For ranks that read no plan, and so need neither our Python nor a shared folder."""
+    """`command` behind `env NAME=value …`, which sets the `carried` variables.
+
+    It is for ranks that read no plan, and so need neither our Python nor a shared folder.
+    """
     settings = [f"{name}={value}" for name, value in carried.items()]
     if "=" in command[0]:  # `env` would take the program for a variable
         command = ["nice", "-n0", *command]

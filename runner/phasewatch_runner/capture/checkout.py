@@ -9,7 +9,10 @@ from phasewatch.model.result import Commit
 
 @dataclass(frozen=True, eq=False)
 class Checkout:
-    """The user's own. `against.elsewhere` has the kind that stands in for it."""
+    """One side's code, and the folders, commands and environment in which its cases run.
+
+    This is the user's own, which changes none of them. `Elsewhere` points them at another folder.
+    """
 
     project: Path
     policy: Policy

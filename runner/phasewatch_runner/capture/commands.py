@@ -26,6 +26,11 @@ _QUIET = ("--sample=none", "--cpuctxsw=none", "--wait=primary", "--discard-envir
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start one run: its whole command line, and the variables to add to its environment.
+
+    `nsys` is the `nsys profile` prefix of a traced process, and is empty for an untraced run.
+    """
+
     command: list[str]
     env: dict[str, str]
     nsys: list[str]
@@ -34,6 +39,11 @@ class Launch:
 
 
 def nsys_flags(nsys: Nsys, settings: CaseSettings) -> list[str]:
+    """The flags of `nsys profile` for a case. Its own `capture.flags` come last, and replace ours.
+
+    It may run the MPI launcher to learn its kind. Raises `PhasewatchError` if `pytorch` is asked
+    of an nsys that lacks it.
+    """
     capture = settings.capture
     with_mpi = settings.launcher and "torchrun" not in settings.launcher
     apis = capture.apis or ["cuda", "nvtx", *["mpi"] * bool(with_mpi or capture.mpi)]
@@ -65,6 +75,10 @@ def _mpi_implementation(settings: CaseSettings) -> str | None:
 
 
 def launch(nsys: Nsys, settings: CaseSettings, command: list[str], traces: Path) -> Launch:
+    """How to run `command` under nsys, so that each traced rank leaves a report in `traces`.
+
+    The case is not started. Raises `PhasewatchError` if its ranks or launcher are set wrongly.
+    """
     profile = [str(nsys.program), "profile", *nsys_flags(nsys, settings)]
     env = {"NSYS_NVTX_PROFILER_REGISTER_ONLY": "0"} if settings.capture.range else {}
     if not settings.launcher:
@@ -81,11 +95,16 @@ def launch(nsys: Nsys, settings: CaseSettings, command: list[str], traces: Path)
 
 
 def untraced(settings: CaseSettings, command: list[str]) -> Launch:
+    """How to run `command` under the case's launcher, if it has one, and without nsys."""
     bare = command if settings.launcher not in (None, EXTERNAL) else None
     return Launch(launched(settings, command), env={}, nsys=[], plan=None, bare_rank=bare)
 
 
 def launched(settings: CaseSettings, command: list[str]) -> list[str]:
+    """`command` inside the case's launcher line; unchanged with no launcher, or an external one.
+
+    Raises `PhasewatchError` if that line cannot be split, or needs `ranks` and has none.
+    """
     if settings.launcher in (None, EXTERNAL):
         return command
     template = _LAUNCHERS.get(str(settings.launcher), str(settings.launcher))
@@ -100,5 +119,6 @@ def launched(settings: CaseSettings, command: list[str]) -> list[str]:
 
 
 def expected_ranks(settings: CaseSettings) -> set[int]:
+    """The ranks that must each leave a trace. Empty if the case declares none."""
     declared = range(settings.ranks) if isinstance(settings.ranks, int) else ()
     return set(settings.trace_ranks or declared)

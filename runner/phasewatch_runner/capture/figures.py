@@ -17,7 +17,10 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d{1,2})?")
 
 
 def memory(watched: Watched) -> dict[str, Metric]:
-    """Of the process, and of the GPU, that needed the most: that is what runs out."""
+    """Peak host and GPU memory in bytes, by metric name. A peak of 0 is left out.
+
+    Each is of the one process or GPU that needed the most, since that is what runs out.
+    """
     peaks = {
         name: max((rank[key] for rank in watched), default=0)
         for name, key in ((PEAK_HOST_MEMORY, "host_bytes"), (PEAK_GPU_MEMORY, "gpu_bytes"))
@@ -51,6 +54,7 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
 
 
 def disturbance(watched: Watched) -> CodedWarning | None:
+    """A warning if a GPU was throttled or shared, or the CPUs overloaded; None for a quiet run."""
     signs = ", ".join(dict.fromkeys(_signs(watched)))
     message = f"A run was disturbed ({signs}), so its times may be too long. Use a quieter machine."
     return CodedWarning(code=WarningCode.DISTURBED, message=message) if signs else None

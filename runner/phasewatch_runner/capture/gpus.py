@@ -65,6 +65,10 @@ def _optional(query: Callable[..., Any], *arguments: object) -> Any:
 
 
 def state(handle: Any) -> dict[str, Any]:
+    """A GPU's name, driver, clocks, temperature, reasons for throttling and number of processes.
+
+    What NVML cannot tell is None, or for the last two, empty and 0.
+    """
     # A MIG device has its own memory and processes, and the clocks of the card that holds it.
     card = _optional(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle)
     card = handle if card is None else card
@@ -90,7 +94,10 @@ def _users(handle: Any) -> int:
 
 
 def memory_bytes(handle: Any) -> tuple[int, int]:
-    """Used and in all. Used by anyone: in a container, NVML's process ids are not ours."""
+    """A GPU's used and total memory, or (0, 0) if NVML cannot tell.
+
+    Use by any process counts, since in a container NVML's process ids are not ours.
+    """
     memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
     return (int(memory.used), int(memory.total)) if memory else (0, 0)
 

@@ -14,7 +14,11 @@ _TABLES_OF_TEXT = ("StringIds", "META_DATA_CAPTURE", "TARGET_INFO_SYSTEM_ENV")
 
 
 def keep(nsys: Nsys, traces: Path, folder: Path) -> None:
-    """Kept traces end up as CI artifacts, so none is kept that holds one of this job's tokens."""
+    """Copies a run's reports and its log from `traces` into `folder`.
+
+    Kept traces end up as CI artifacts, so if a report holds one of this job's tokens, this copies
+    nothing and raises `PhasewatchError`.
+    """
     reports = [*traces.glob("*.nsys-rep"), *traces.glob("*.qdstrm")]
     with about(f"no trace was kept in {folder}"):
         for report in reports if tokens() else ():

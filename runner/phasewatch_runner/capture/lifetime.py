@@ -32,6 +32,7 @@ _UNMARKED = CodedWarning(
 
 
 def launch(settings: CaseSettings, checkout: Checkout) -> commands.Launch:
+    """How to run the case's command on `checkout`, without nsys."""
     command = checkout.command(settings.command, settings.folder)
     return commands.untraced(settings, command)
 
@@ -39,7 +40,10 @@ def launch(settings: CaseSettings, checkout: Checkout) -> commands.Launch:
 def run(
     spec: Spec, checkout: Checkout, scratch: Path, policy: Policy, say: Callable[[str], None]
 ) -> Result:
-    """`scratch` is an empty folder. Raises `RunFailed`."""
+    """Runs the case once without nsys, and gives a result whose total is its wall time.
+
+    `scratch` is an empty folder. Raises `RunFailed`.
+    """
     watched = run_to_its_end(
         spec, checkout, launch(spec.settings, checkout), scratch, say, with_root=True
     )
@@ -57,6 +61,10 @@ def result(
     reported: dict[str, Metric],
     turns: int | None = None,
 ) -> Result:
+    """A result with one run of `ns` nanoseconds, no phases, and a warning that it has no ranges.
+
+    `reported` has the figures that the program printed, and `turns` its turns in lockstep.
+    """
     run = Run(
         id=uuid.uuid4().hex[:16], total_ns=ns, turns=turns, columns=Columns(), warnings=[_UNMARKED]
     )

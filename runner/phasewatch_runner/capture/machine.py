@@ -9,7 +9,7 @@ from phasewatch_runner.capture import gpus
 
 
 def this_machine() -> Testbed:
-    """As nsys would name it."""
+    """This machine's CPU model and all its GPUs, named as nsys would name them."""
     info = Path("/proc/cpuinfo")
     found = re.search(
         r"^model name\s*: (.+)", info.read_text() if info.exists() else "", re.MULTILINE

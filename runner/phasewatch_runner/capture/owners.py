@@ -21,7 +21,7 @@ def _process_table() -> str:
 
 
 def prefix() -> str:
-    """For the start of a name that this process owns."""
+    """The start for names that this process owns. `is_abandoned` tells from it if it has ended."""
     return f"{_process_table()}-{os.getpid()}-"
 
 

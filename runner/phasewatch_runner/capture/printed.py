@@ -16,6 +16,10 @@ from phasewatch_runner.config.schema import CaseSettings
 
 
 def launch(settings: CaseSettings, command: list[str]) -> commands.Launch:
+    """How to run a case that prints a table, without nsys.
+
+    Raises `PhasewatchError` for an unknown reader, `trace_ranks`, or ranks with no launcher.
+    """
     if isinstance(settings.table, str):
         reader_named(settings.table)
     if settings.trace_ranks or (settings.ranks not in (None, 1) and not settings.launcher):
@@ -26,7 +30,10 @@ def launch(settings: CaseSettings, command: list[str]) -> commands.Launch:
 def run(
     spec: Spec, checkout: Checkout, scratch: Path, policy: Policy, say: Callable[[str], None]
 ) -> Result:
-    """`scratch` is an empty folder. Raises `RunFailed`."""
+    """Runs the case once, and reads the table in its output or its `table_file`.
+
+    `scratch` is an empty folder. Raises `RunFailed`, also if this run did not write the file.
+    """
     settings, log = spec.settings, scratch / OUTPUT
     file = checkout.folder(settings.folder) / name if (name := settings.table_file) else log
     before = _written_at(file)

@@ -25,7 +25,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 def marked(env: Mapping[str, str]) -> dict[str, str]:
-    """With a mark of this process's, by which all that inherit it are found.
+    """A copy of `env` with a mark of this process's, by which all that inherit it are found.
 
     nsys starts the program in a session of its own and leaves an agent behind, so neither a process
     group nor parentage finds them all.
@@ -43,7 +43,10 @@ def supervise(
     timeout: float,
     wait: Callable[[subprocess.Popen[bytes], float], object] = subprocess.Popen.wait,
 ) -> int | None:
-    """The exit status, or None if the time ran out. All output goes to `log`."""
+    """Runs `command`, and gives its exit status, or None after `timeout` seconds.
+
+    All output goes to `log`. Whatever it has started is ended before this returns.
+    """
     with started(command, folder, env, log) as process, suppress(subprocess.TimeoutExpired):
         wait(process, timeout)
         return process.returncode
@@ -54,7 +57,10 @@ def supervise(
 def started(
     command: Sequence[str], folder: Path, env: Mapping[str, str], log: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """On leaving, it is ended with all that it has started."""
+    """Starts `command` in a new session, with all output to `log`, and yields its process.
+
+    On leaving, it is ended with all that it has started.
+    """
     env = marked(env)
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -113,13 +119,17 @@ def _bearing(is_wanted: Callable[[str], bool]) -> set[psutil.Process]:
 
 
 def how_it_ended(status: int) -> str:
-    """nsys, like a shell, gives a death by signal as 128 and its number."""
+    """A phrase for a status, such as "exited with status 1" or "was ended by SIGKILL".
+
+    A signal is a negative status, or as nsys and shells give it, 128 plus its number.
+    """
     with suppress(ValueError):
         return f"was ended by {signal.Signals(-status if status < 0 else status - 128).name}"
     return f"exited with status {status}"
 
 
 def last_output(log: Path) -> str:
+    """The last 20 lines of a log, clipped, without blanks, colours, secrets or nsys's progress."""
     with log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - 200_000))
         text = redacted(_COLOUR.sub("", stream.read().decode(errors="replace")))

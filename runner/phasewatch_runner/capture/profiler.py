@@ -34,6 +34,8 @@ Outcome = TypeVar("Outcome")
 
 
 class RunFailed(Exception):
+    """A build or a run gave no measurement. `failure` says why, with the end of `log`."""
+
     def __init__(
         self,
         kind: Literal["exit", "timeout", "no_ranges", "trace", "build"],
@@ -63,7 +65,10 @@ class NsysFailed(RunFailed):
 def once_more_if_nsys_fails(
     attempt: Callable[[], Outcome], name: str, say: Callable[[str], None]
 ) -> Outcome:
-    """That says nothing of the program, so one such failure should not cost a case its runs."""
+    """Calls `attempt`, and once more if it raises `NsysFailed`. A second failure is raised.
+
+    nsys's failure says nothing of the program, so one should not cost a case its runs.
+    """
     try:
         return attempt()
     except NsysFailed as failed:
@@ -73,12 +78,14 @@ def once_more_if_nsys_fails(
 
 @dataclass(frozen=True)
 class Profiler:
+    """Runs a case under nsys, and reads its traces into a result by `policy`."""
+
     nsys: Nsys
     policy: Policy
     say: Callable[[str], None]
 
     def run(self, spec: Spec, checkout: Checkout, traces: Path) -> Result:
-        """`traces` is an empty folder. Raises `RunFailed`."""
+        """Runs the case once, and reads it. `traces` is an empty folder. Raises `RunFailed`."""
         command = checkout.command(spec.settings.command, spec.settings.folder)
         launch = commands.launch(self.nsys, spec.settings, command, traces)
         watched = run_to_its_end(spec, checkout, launch, traces, self.say)
@@ -130,7 +137,10 @@ def run_to_its_end(
     say: Callable[[str], None],
     with_root: bool = False,
 ) -> figures.Watched:
-    """Its output goes to `OUTPUT` in `traces`. Raises `RunFailed`."""
+    """Runs `launch` with its GPUs locked, and gives a `Watch` report for each watched process.
+
+    Its output goes to `OUTPUT` in `traces`. Raises `RunFailed` unless it exits with 0 in time.
+    """
     settings, log = spec.settings, traces / OUTPUT
     is_wrapped = launch.nsys and not launch.plan
     command = checkout.command(settings.command, settings.folder) if is_wrapped else launch.command
@@ -210,6 +220,10 @@ def _disk(traces: Path) -> str:
 
 
 def with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watched) -> Result:
+    """A copy of `result` whose runs have `metrics`, the machine's state, and any disturbance.
+
+    The runs of a test suite get no metrics.
+    """
     disturbed = figures.disturbance(watched)
     machine = {moment: watched[0][moment] for moment in ("before", "after")} if watched else {}
 

@@ -26,6 +26,7 @@ RANK_VARIABLES = (
 
 
 def traced(nsys: Sequence[str], report: Path, command: Sequence[str]) -> list[str]:
+    """The line that runs `command` under the `nsys profile` prefix, and writes to `report`."""
     return [*nsys, "-o", str(report).replace("%", "%%"), *command]
 
 
@@ -46,7 +47,10 @@ def undisturbed(
 
 
 def run_rank(plan_file: str | None, command: Sequence[str]) -> NoReturn:
-    """With no plan, or on a rank that is not traced, become the command itself."""
+    """Runs `command` under nsys, as the plan in `plan_file` says, and exits with its status.
+
+    With no plan, or on a rank that is not traced, this process becomes the command itself.
+    """
     try:
         plan = json.loads(Path(plan_file).read_bytes()) if plan_file else None
     except OSError as error:

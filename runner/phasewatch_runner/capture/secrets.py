@@ -17,11 +17,15 @@ _SHORTEST = 8
 
 
 def tokens() -> dict[str, str]:
+    """phasewatch's and the CI system's secrets in the environment, by variable name.
+
+    A value of under eight characters is left out.
+    """
     return {k: v for k, v in os.environ.items() if _WITHHELD.fullmatch(k) and len(v) >= _SHORTEST}
 
 
 def clean_environment() -> dict[str, str]:
-    """Also without any variable that holds a copy of a token."""
+    """A copy of the environment without the tokens, or any variable that holds a copy of one."""
     withheld = tokens().values()
     return {
         name: value
@@ -31,7 +35,10 @@ def clean_environment() -> dict[str, str]:
 
 
 def hide_from_other_processes() -> None:
-    """/proc shows the strings that this process started with. Overwrite those, and keep copies."""
+    """Blanks the tokens in this process's /proc entry, which other processes can read.
+
+    That entry shows the strings it started with. The process itself keeps copies.
+    """
     getenv = ctypes.CDLL(None).getenv
     getenv.restype = ctypes.c_void_p
     for name in os.environ.keys() - clean_environment().keys():
@@ -41,7 +48,10 @@ def hide_from_other_processes() -> None:
 
 
 def redacted(text: str) -> str:
-    """For output that goes into a result. The program may need, and print, secrets of its own."""
+    """`text` with `***` for the value of each token, and of each variable named like a secret.
+
+    It is for output that goes into a result: the program may print secrets of its own.
+    """
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST and (_WITHHELD.fullmatch(name) or _LOOKS_SECRET.search(name)):
             text = text.replace(value, "***")

@@ -22,7 +22,11 @@ _TRACES = ".phasewatch-"
 def traces_folder(
     project: Path, chosen: str | None, settings: CaseSettings
 ) -> TemporaryDirectory[str]:
-    """Other nodes see the project's folder, and seldom this one's temporary folder."""
+    """A new temporary folder for one run's traces, below `chosen` if the project names one.
+
+    Otherwise a case with a launcher gets it in `project`, since other nodes see that folder, and
+    seldom this node's temporary one.
+    """
     shared = project / (chosen or "") if chosen or settings.launcher else None
     with about("the folder for traces"):
         if shared:
@@ -32,7 +36,7 @@ def traces_folder(
 
 
 def remove_abandoned_traces(project: Path, chosen: str | None) -> None:
-    """The folders from `traces_folder` whose job was killed."""
+    """Deletes the folders from `traces_folder` whose job was killed."""
     for parent in (Path(gettempdir()), project / (chosen or "")):
         for folder in parent.glob(f"{_TRACES}*"):
             if owners.is_abandoned(folder.name.removeprefix(_TRACES)):
@@ -59,6 +63,8 @@ def _environment(settings: CaseSettings, checkout: Checkout) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Ready:
+    """A run that is prepared and not yet started. `timeout` is in seconds."""
+
     line: list[str]
     folder: Path
     env: dict[str, str]
@@ -80,7 +86,7 @@ def ready(
     traces: Path,
     on_wait: Callable[[], None],
 ) -> Iterator[Ready]:
-    """Inside, the GPUs are this run's."""
+    """Yields the `prepared` run while its GPUs are locked, as by `gpus_held`."""
     with (
         gpus_held(settings, checkout, on_wait),
         prepared(launch, settings, checkout, traces) as run,
@@ -91,6 +97,10 @@ def ready(
 def gpus_held(
     settings: CaseSettings, checkout: Checkout, on_wait: Callable[[], None]
 ) -> AbstractContextManager[None]:
+    """Locks the GPUs that the case can see against other phasewatch jobs on this host.
+
+    Entering blocks while another job holds one, and calls `on_wait` first.
+    """
     return gpus.turn(_environment(settings, checkout), on_wait)
 
 
@@ -98,6 +108,10 @@ def gpus_held(
 def prepared(
     launch: commands.Launch, settings: CaseSettings, checkout: Checkout, traces: Path
 ) -> Iterator[Ready]:
+    """Yields the run with its final command line and environment. It locks no GPU.
+
+    Where needed, it writes the ranks' plan and begins the notes of loaded code, in `traces`.
+    """
     line, env = launch.command, processes.marked(_environment(settings, checkout) | launch.env)
     # What the ranks must have, whatever their launcher passes on.
     carried = {name: env[name] for name in (*settings.env, *launch.env)}

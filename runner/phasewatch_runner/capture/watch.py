@@ -18,6 +18,11 @@ _NSYS_ITSELF = (b"Name:\tnsys", b"Name:\tQdstrmImporter", b"Name:\tCudaGpuInfoDu
 
 
 class Watch:
+    """Records the machine's state around one run, and the peak host and GPU memory of that run.
+
+    The state before is taken on creation, so make it just before the process starts.
+    """
+
     def __init__(self, env: Mapping[str, str], with_root: bool = False) -> None:
         """`with_root` says that the process is the program itself, and does not only start it."""
         self._with_root, self._elapsed_ns = with_root, 0
@@ -80,7 +85,10 @@ class Watch:
 
 
 def descendants(pid: int) -> Iterator[int]:
-    """From the kernel's own lists: psutil would read all of /proc, which the case feels."""
+    """The process ids of all that descend from `pid`, each parent before its children.
+
+    They come from the kernel's own lists: psutil would read all of /proc, which slows the case.
+    """
     with suppress(OSError):
         for thread in Path(f"/proc/{pid}/task").iterdir():
             for child in map(int, (thread / "children").read_bytes().split()):

@@ -23,6 +23,8 @@ _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuv]*[IE]\w*")
 
 
 class NoteKind(StrEnum):
+    """How the path of a note was used by the run."""
+
     MODULE = "module"
     BINARY = "binary"  # a program or a shared library
     SCRIPT = "script"  # a program's first argument
@@ -34,12 +36,17 @@ Note = tuple[NoteKind, str]
 
 
 class Witness:
+    """Notes which programs, libraries and scripts a run uses, in a file of its own in `folder`."""
+
     def __init__(self, folder: str) -> None:
         self._file = Path(folder, f"seen-{os.urandom(8).hex()}")
         self._noted, self._looks = set[Note](), Counter[int]()
 
     def look_at(self, pids: Iterable[int]) -> None:
-        """Ever more seldom: most code is loaded early, and a process feels being read."""
+        """Notes what these processes have loaded, at the 1st, 2nd, 4th, 8th… call for each.
+
+        Most code is loaded early, and being read slows a process.
+        """
         for pid in pids:
             self._looks[pid] += 1
             if self._looks[pid].bit_count() == 1:
@@ -47,7 +54,7 @@ class Witness:
                     self._write(_of_process(Path(f"/proc/{pid}")))
 
     def starts(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
-        """For a command that may end before the first look."""
+        """Notes the script and interpreter of a command, which may end before the first look."""
         self._write(_of_command(command, folder, env))
 
     def _write(self, notes: Iterable[Note]) -> None:
@@ -58,7 +65,7 @@ class Witness:
 
 
 def notes_in(folder: Path) -> set[Note]:
-    """A note that was cut off is left out."""
+    """All notes in the files of `folder`, but for any that was cut off."""
     texts = (text for file in folder.glob("*") for text in file.read_bytes().split(b"\0")[:-1])
     parts = (os.fsdecode(text).partition(" ") for text in texts)
     return {(NoteKind(kind), path) for kind, _, path in parts}

@@ -7,7 +7,7 @@ from phasewatch_runner.github.event import Event
 
 
 def current_event() -> Event:
-    """Outside CI, it is empty."""
+    """Why this job runs, by GitHub Actions, Buildkite or GitLab CI. Outside CI, it is empty."""
     if not os.environ.get("GITHUB_ACTIONS"):
         if os.environ.get("BUILDKITE") or os.environ.get("BUILDKITE_COMMIT"):
             return buildkite.event()

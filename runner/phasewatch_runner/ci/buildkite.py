@@ -10,6 +10,7 @@ from phasewatch_runner.github.event import Event
 
 
 def event() -> Event:
+    """The push, pull request or merge queue entry that the BUILDKITE_* variables describe."""
     # It may be a name, such as HEAD.
     named, tag = text("BUILDKITE_COMMIT") or "HEAD", text("BUILDKITE_TAG")
     push = Event(

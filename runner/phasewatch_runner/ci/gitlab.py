@@ -7,6 +7,7 @@ from phasewatch_runner.github.event import Event, title_of
 
 
 def event() -> Event:
+    """The push, merge request or GitHub pull request that the CI_* variables describe."""
     tag = text("CI_COMMIT_TAG")
     push = Event(
         name="push",

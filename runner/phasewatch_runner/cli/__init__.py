@@ -62,7 +62,10 @@ def _top(
 
 
 def run_to_status(arguments: list[str]) -> int:
-    """The one place where expected errors become a message and an exit status."""
+    """Runs `phasewatch` with these arguments, and gives its exit status.
+
+    This is the one place where an expected error becomes a message, and the status 2.
+    """
     try:
         app(arguments, prog_name="phasewatch")
     except SystemExit as ended:
@@ -80,6 +83,7 @@ def _failed(message: str) -> int:
 
 
 def main() -> None:
+    """The console script: runs the command in `sys.argv` with UTF-8 output, and exits."""
     collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")

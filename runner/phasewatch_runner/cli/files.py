@@ -27,6 +27,8 @@ class Overview(StrEnum):
 
 
 class SortFigure(StrEnum):
+    """The time by which `show --sort` lists phases. `self` is a phase's own time."""
+
     SELF = "self"
     WALL = "wall"
     GPU = "gpu"

@@ -38,12 +38,14 @@ CompareUnlike = Annotated[
 
 
 def policy_of(config: Path | None) -> "phasewatch.Policy":
+    """The policy in `config`, or with None, in the nearest settings; the default if none exist."""
     from phasewatch_runner.config.loading import load
 
     return load(config).config.policy
 
 
 def duration(text: str) -> float:
+    """The seconds in `90`, `90s`, `10m` or `2h`. Raises `BadParameter` for 0 or other text."""
     from phasewatch_runner.config.schema import seconds
 
     try:

@@ -35,11 +35,16 @@ def _inert(line: str) -> str:
 
 
 def say(message: str) -> None:
+    """Prints a line to standard error, so that no CI runner takes it for a command.
+
+    An error in writing it is ignored.
+    """
     with suppress(OSError):  # a terminal that has hung up must not cost the result
         print(_inert(words.printable(message)), file=sys.stderr, flush=True)
 
 
 def print_lines(lines: Iterable["Text"]) -> None:
+    """Prints styled lines to standard output, unwrapped, and never as a CI runner's command."""
     from rich.console import Console
     from rich.text import Text
 
@@ -48,6 +53,7 @@ def print_lines(lines: Iterable["Text"]) -> None:
 
 
 def print_json(data: object) -> None:
+    """Prints indented JSON to standard output. NaN and infinity become null."""
     from pydantic_core import to_json
 
     text = to_json(data, indent=2, inf_nan_mode="null").decode()

@@ -30,7 +30,10 @@ class Spec:
     parameters: dict[str, str] = field(default_factory=dict)
 
     def fingerprint(self, project: Path) -> dict[str, str]:
-        """What makes this another problem if it changes. The command is free to change."""
+        """The facts that define the case's problem: parameters, version and digests of inputs.
+
+        The command is free to change. Raises `PhasewatchError` if an input matches no file.
+        """
         settings = self.settings
         facts = {f"parameter {name}": value for name, value in self.parameters.items()}
         facts |= {"version": settings.version} if settings.version else {}
@@ -52,7 +55,10 @@ def _digest(project: Path, pattern: str) -> str:
 
 
 def of_command(config: Config, command: Sequence[str], name: str | None) -> Spec:
-    """A command from the command line runs here, as it is, and is named after its program."""
+    """The case for a command from the command line, which runs as it is in the current folder.
+
+    With no `name`, it is named after its program. It takes only some of the `defaults`.
+    """
     stems = (Path(word).stem for word in command if re.fullmatch(r"[^-\d][\w./~+-]*", word))
     name = name or next((s for s in stems if s and not _INTERPRETERS.fullmatch(s)), "default")
     if len(name) > MAX_LABEL:
@@ -67,6 +73,10 @@ def of_command(config: Config, command: Sequence[str], name: str | None) -> Spec
 
 
 def of_config(config: Config) -> list[Spec]:
+    """The cases in the file's order, with the defaults applied and each matrix expanded.
+
+    Raises `PhasewatchError`, which names the faulty case.
+    """
     defaults = config.defaults.model_dump(exclude_unset=True)
     specs: list[Spec] = []
     for name, case in config.cases.items():
@@ -129,7 +139,11 @@ def select(
     tags: Sequence[str],
     changed: Collection[str] | None,
 ) -> list[Spec]:
-    """A pattern or tag that fits no case is a mistake; a change that touches none is not."""
+    """The cases that match a pattern, have a tag, and depend on one of the `changed` paths.
+
+    No patterns, no tags or None leaves that test out. A pattern or tag that fits no case raises
+    `PhasewatchError`; a change that touches none gives an empty list.
+    """
 
     def named(spec: Spec, pattern: str) -> bool:
         return matches(pattern, spec.name) or matches(f"{pattern}[*]", spec.name)

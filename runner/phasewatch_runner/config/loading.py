@@ -27,7 +27,10 @@ class LocalProject:
 
 
 def load(file: Path | None = None) -> LocalProject:
-    """Without `file`, the nearest settings from here up to the top of the repository."""
+    """The settings in `file`, or else the nearest from here up to the top of the repository.
+
+    If there are none, it gives the defaults. Raises `PhasewatchError` for a faulty file.
+    """
     if file:
         config = _read(file)
         if config is None:
@@ -42,6 +45,10 @@ def load(file: Path | None = None) -> LocalProject:
 
 
 def load_from(folder: Path) -> LocalProject | None:
+    """The settings in this folder's phasewatch.toml, or else its pyproject.toml; None if neither.
+
+    No parent folder is searched. Raises `PhasewatchError` for a faulty file.
+    """
     for file in (folder / FILE, folder / _PYPROJECT):
         if file.is_file() and (config := _read(file)) is not None:
             return LocalProject(folder, config, file)

@@ -25,7 +25,10 @@ def _words(command: object) -> object:
 
 
 def seconds(duration: object) -> object:
-    """`90`, `"90s"`, `"10m"` or `"2h"`."""
+    """The seconds in `"90"`, `"90s"`, `"10m"` or `"2h"`. Other text raises `ValueError`.
+
+    What is not text is returned as it is.
+    """
     if not isinstance(duration, str):
         return duration
     if found := re.fullmatch(r"\s*(\d+(?:\.\d+)?) ?(s|m|min|h|)\s*", duration):
@@ -50,6 +53,8 @@ Whole = Annotated[int, Field(strict=True, ge=0)]
 
 
 class Capture(Settings):
+    """A case's `capture` table: what nsys records. None leaves the choice to phasewatch or nsys."""
+
     apis: list[Label] | None = None
     range: Label | None = None
     graphs: Literal["graph", "node"] | None = None
@@ -59,12 +64,16 @@ class Capture(Settings):
 
 
 class PrintedFigure(Settings):
+    """A number in a run's output: the group of `pattern`, in the last line that matches."""
+
     pattern: Annotated[Regex, AfterValidator(_captures)]
     unit: Name = ""
     better: Literal["lower", "higher"]
 
 
 class CaseSettings(Settings):
+    """The keys of one `[cases.NAME]` table, or of `[defaults]`. `timeout` is in seconds."""
+
     command: Words = []
     folder: Name = "."
     env: Variables = {}
@@ -94,6 +103,8 @@ class CaseSettings(Settings):
 
 
 class Config(Settings):
+    """The top level of phasewatch.toml. Its cases are as written, without defaults or expansion."""
+
     testbed: Label | None = None
     traces: Name | None = None
     setup: str | None = None

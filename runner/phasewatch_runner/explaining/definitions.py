@@ -27,6 +27,8 @@ _JIT = re.compile(r"\b(?:triton|cuda)\.jit\b")
 
 
 class Definition(NamedTuple):
+    """A function in a source file, with its first and last line, both counted from 1."""
+
     name: str
     first: int
     last: int
@@ -34,6 +36,10 @@ class Definition(NamedTuple):
 
 
 def definitions(file: PurePath, content: bytes) -> list[Definition]:
+    """The functions in `content`, read as Python or Fortran by the file's name, or else as C++.
+
+    Python that does not parse has none.
+    """
     if file.suffix == ".py":
         with suppress(SyntaxError, ValueError, RecursionError):
             return list(_of_python(ast.parse(content)))

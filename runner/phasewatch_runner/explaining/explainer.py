@@ -35,7 +35,10 @@ _MOST_HUNKS = 250  # in the sampled files; beyond it, the change is taken as not
 
 
 def explain_findings(job: Job, comparison: Comparison) -> bool:
-    """For a job with two sides. Whether any case now has more to say."""
+    """Adds profiles to a two-sided job's slower cases. True if the job then has any profile.
+
+    A slowdown on the host costs more runs, for stack samples, unless the case forbids them.
+    """
     slower = [finding for finding in comparison.findings if finding.kind == "regression"]
     for spec in job.specs:
         names = job.cases_of(spec)
@@ -46,7 +49,10 @@ def explain_findings(job: Job, comparison: Comparison) -> bool:
 
 
 def keep_code(job: Job) -> None:
-    """For a job with one side: what a later comparison with a stored baseline can use."""
+    """Adds profiles to a one-sided job, for a later comparison with a stored baseline.
+
+    They say where kernels are defined. With `samples = "always"`, more runs add stack samples.
+    """
     for spec in job.specs:
         _explain(job, spec, None if spec.settings.samples == "always" else [])
 

@@ -36,7 +36,10 @@ class Resolver:
         return any(map(self._known.__getitem__, frames))
 
     def may_be_own(self, path: str) -> bool:
-        """A binary may have been built anywhere, so only its debug information can tell."""
+        """Whether a source file or binary may hold the project's code.
+
+        A binary may have been built anywhere, so only its debug information can tell for sure.
+        """
         if self._sources.own(self._folder / path):
             return True
         if path.endswith(".py") or not path.startswith("/") or "-packages/" in path:
@@ -45,7 +48,10 @@ class Resolver:
         return Path(path).is_relative_to(self._sources.root) or not foreign
 
     def frames(self, raw: Iterable[Native | Interpreted]) -> Frames:
-        """Frames of one function in a row, as of its lambdas or its recursion, count as one."""
+        """The project's own functions and lines in a stack, whose frames must be resolved first.
+
+        Frames of one function in a row, as of its lambdas or its recursion, count as one.
+        """
         found: list[tuple[Function, int]] = []
         for frame in (frame for each in raw for frame in self._known[each]):
             if found and (found[-1][0].name, found[-1][0].file) == (frame[0].name, frame[0].file):
@@ -96,7 +102,10 @@ def times_of(
     case: str,
     wanted: Callable[[PhasePath], bool],
 ) -> Times:
-    """Each run has the samples of its ranks. `case` is a harness's, or else ""."""
+    """The sampled nanoseconds in each run, by wanted phase and stack, summed over the ranks.
+
+    `case` names one test of a suite, or else is "".
+    """
     found: Times = defaultdict(lambda: np.zeros(len(runs), np.int64))
     for number, ranks in enumerate(runs):
         for (of_case, phase, raw), ns in (item for rank in ranks for item in rank.ns.items()):
@@ -106,7 +115,10 @@ def times_of(
 
 
 def with_samples(profile: Profile, times: Times, runs: Sequence[Sequence[Samples]]) -> Profile:
-    """Light stacks keep only their last frame, and the lightest of those none, until it fits."""
+    """A copy of `profile` with the stacks in `times`, cut down to about 15 kB of JSON.
+
+    Light stacks keep only their last frame, and the lightest of those none, until it fits.
+    """
     period, most = round(median(rank.period_ns for ranks in runs for rank in ranks)), _MOST_STACKS
     while True:
         kept, rest = _heaviest(times, most, lambda frames: frames[-1:])

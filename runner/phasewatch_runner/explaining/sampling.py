@@ -40,12 +40,14 @@ def obstacle(nsys: Nsys) -> str | None:
 
 
 def python_obstacle(nsys: Nsys) -> str | None:
+    """Why this nsys cannot sample Python, as a sentence with its remedy. None if it can."""
     if "--python-sampling" in nsys.profile_help:
         return None
     return f"nsys {nsys.version} cannot sample Python. To get its functions, install a newer one."
 
 
 def is_python(settings: CaseSettings, checkout: Checkout) -> bool:
+    """Whether the case's program is Python, by its name or its `#!` line."""
     program = settings.command[0]
     found = shutil.which(checkout.folder(settings.folder) / program if "/" in program else program)
     with Path(found or os.devnull).open("rb") as stream:
@@ -63,7 +65,11 @@ def sample(
     native: bool,
     may_be_own: Callable[[str], bool],
 ) -> list[Samples]:
-    """Of each rank. Raises `RunFailed` and `PhasewatchError`."""
+    """Runs the case once under nsys's samplers, and gives the stacks of each traced rank.
+
+    `lifetime_ns`, a run's usual length, sets the rate. `native` samples compiled code too.
+    Raises `RunFailed` and `PhasewatchError`.
+    """
     nsys, settings = profiler.nsys, _sampled(profiler.nsys, spec.settings, lifetime_ns, native)
     command = checkout.command(settings.command, settings.folder)
     launch = commands.launch(nsys, settings, command, traces)

@@ -24,7 +24,10 @@ _LARGEST_FILE = 2**21
 
 
 class Sources:
-    """Own files are those that git does not ignore, or outside a repository, all but packages."""
+    """The project's own files below `root`, which are named relative to it.
+
+    Own files are those that git does not ignore, or outside a repository, all but packages.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
@@ -64,7 +67,7 @@ class Sources:
         return b""
 
     def function_at(self, file: str, line: int, otherwise: str, inlined: bool = False) -> Function:
-        """The innermost one. `otherwise` names code that lies in none."""
+        """The innermost function around a line. `otherwise` names code that lies in none."""
         around = (d for d in self._definitions(file) if d.first <= line <= d.last)
         found = max(around, key=lambda each: each.first, default=Definition(otherwise, line, line))
         body = self.content(file).split(b"\n")[found.first - 1 : found.last] if inlined else []
@@ -85,7 +88,7 @@ class Sources:
         return {name: found[own][0] for name, own in plain.items() if len(found[own]) == 1}
 
     def changes(self, files: Collection[str], old: Callable[[str], bytes]) -> dict[str, list[Hunk]]:
-        """Of these files, against their `old` content."""
+        """The hunks by which each file differs from its `old` content. Equal ones are left out."""
         found = {}
         for file in files:
             before, after = (
@@ -103,5 +106,6 @@ class Sources:
 def function(
     name: str, file: str | None = None, lines: tuple[int, int] = (0, 0), trivial: bool = False
 ) -> Function:
+    """A profile's `Function`, with its name made printable and clipped. (0, 0) means no lines."""
     short = words.clip_uniquely(words.printable(name), _LONGEST_NAME) or "(unnamed)"
     return Function(name=short, file=file, lines=lines, trivial=trivial or None)

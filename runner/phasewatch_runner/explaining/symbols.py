@@ -16,6 +16,8 @@ _FORTRAN = re.compile(r"^__\w+_MOD_|^\w+_mp_(?=\w+_$)|(?<=[a-z\d])_$")
 
 
 class SourceLine(NamedTuple):
+    """Where an address lies in the source. `inlined` says that `function` was inlined there."""
+
     function: str
     file: str
     line: int
@@ -23,7 +25,7 @@ class SourceLine(NamedTuple):
 
 
 def plain_name(symbol: str) -> str:
-    """Without its parameters, and what compilers add."""
+    """A symbol's function name, without its parameters and what compilers add."""
     return _FORTRAN.sub("", family(_CLONE.sub("", symbol)))
 
 

@@ -18,7 +18,7 @@ _LONGEST_PAUSE_S = 120  # the job holds a GPU while it waits
 
 @contextmanager
 def connected() -> Iterator[GitHub | None]:
-    """None where the job has been given no token."""
+    """Yields a client for the job's repository, or None if it has no token or repository."""
     token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
     if not token or not (repository := os.environ.get("GITHUB_REPOSITORY")):
         yield None
@@ -29,7 +29,10 @@ def connected() -> Iterator[GitHub | None]:
 
 
 def patiently(attempt: Callable[[], T]) -> T:
-    """Through a short outage or rate limit. `attempt` must be safe to repeat."""
+    """Calls `attempt`, and up to three more times through a short GitHub outage or rate limit.
+
+    `attempt` must be safe to repeat. Its last error is raised.
+    """
     return retried(attempt, _PAUSES_S, _demanded_s)
 
 
@@ -41,11 +44,15 @@ def _demanded_s(error: BaseException) -> float | None:
 
 
 def offers_oidc() -> bool:
+    """Whether the job can ask GitHub for an OIDC token, as `id-token: write` allows."""
     return all(os.environ.get(f"ACTIONS_ID_TOKEN_REQUEST_{part}") for part in ("URL", "TOKEN"))
 
 
 def oidc_token(audience: str) -> str:
-    """It lasts minutes, so each request gets a new one."""
+    """Asks GitHub for a new OIDC token for `audience`. Raises `GitHubError`.
+
+    A token lasts minutes, so each request needs its own.
+    """
     url = httpx.URL(os.environ["ACTIONS_ID_TOKEN_REQUEST_URL"]).copy_add_param("audience", audience)
     headers = {"Authorization": f"Bearer {os.environ['ACTIONS_ID_TOKEN_REQUEST_TOKEN']}"}
     try:

@@ -44,7 +44,10 @@ _WITHOUT_THE_SERVICE = (
 
 
 def perform(say: Say, show: Show) -> int:
-    """The exit status."""
+    """Does what the Action's inputs ask, and gives the exit status: 1 if `fail-on` applies, or 0.
+
+    A `PhasewatchError` is put into an annotation and the job's summary, and then raised.
+    """
     try:
         with connected() as github:
             return _Action(github, say, show).perform()

@@ -29,16 +29,23 @@ _BASE, _FIRST_LOOK = "base.json", 0.5
 
 
 class NamedNote(JobNote):
+    """A job's note together with the job's name, as an artifact's job.json holds it."""
+
     job: Label
 
 
 def name_for(prefix: str, job: str) -> str:
-    """Artifacts of one run need different names, and take few characters."""
+    """An artifact name for `job`: `prefix`, the job's name in safe characters, and a checksum.
+
+    The checksum keeps names apart, since the artifacts of one run need different ones.
+    """
     return f"{prefix}{re.sub(r'[^A-Za-z0-9.]+', '-', job)[:60]}-{words.checksum(job)}"
 
 
 @dataclass(frozen=True)
 class ToArtifact:
+    """The `Destination` of a fork's job: files in `folder`, which step outputs name for upload."""
+
     folder: Path
 
     def tell(self, note: JobNote, context: UploadContext) -> None:
@@ -54,7 +61,10 @@ class ToArtifact:
 
 
 def read(content: bytes) -> tuple[NamedNote, Result | None]:
-    """A stranger wrote this. Three files are read by name, into memory, and only as results."""
+    """The note in an artifact's zip, and its result if it has measured. Raises `PhasewatchError`.
+
+    The zip is untrusted, so only three files are read, by name, into memory, and only as data.
+    """
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             note = NamedNote.model_validate_json(_member(archive, _NOTE))

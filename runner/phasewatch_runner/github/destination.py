@@ -16,19 +16,25 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Measurement:
+    """The head's result, and its comparison if one was made here."""
+
     head: Result
     comparison: Comparison | None = None  # left to the service, if there is one
 
 
 class Destination(Protocol):
+    """Where a job sends its state and its result: the service, GitHub itself, or an artifact."""
+
     def tell(self, note: JobNote, context: UploadContext) -> None: ...
 
     def report(self, measurement: Measurement, context: UploadContext) -> Section | None:
-        """The comparison, unless it will be made elsewhere and later."""
+        """Delivers the result, and gives its comparison. None if that is made elsewhere."""
 
 
 @dataclass(frozen=True)
 class ToService:
+    """The `Destination` that uploads to the service. Trouble with its comment is a warning."""
+
     service: Service
     say: Say
 

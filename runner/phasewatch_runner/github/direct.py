@@ -33,7 +33,10 @@ class _View:
 
 
 class Direct:
-    """Trouble with GitHub is a warning: the job's log and summary still have the verdict."""
+    """The `Destination` that writes the comment and the check itself, with no service.
+
+    Trouble with GitHub is a warning: the job's log and summary still have the verdict.
+    """
 
     def __init__(self, github: GitHub | None) -> None:
         self._github = github

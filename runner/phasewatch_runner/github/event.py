@@ -16,6 +16,11 @@ _DEPENDABOT = "dependabot[bot]"
 
 @dataclass(frozen=True)
 class Event:
+    """What a CI system says of a job: its trigger, commit, branch and pull request.
+
+    `name` is GitHub's name for the trigger, and is empty outside CI. None means not said.
+    """
+
     name: str = ""
     commit: str | None = None
     branch: str | None = None
@@ -78,7 +83,7 @@ class Event:
 
 
 def title_of(request: object) -> str | None:
-    """Short, as it travels in an address."""
+    """A pull request's title from its JSON, or None. It is clipped, as it travels in an address."""
     return words.clip(words.printable(_at(request, "title") or ""), 100) or None
 
 

@@ -28,6 +28,8 @@ Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=1e6)]
 
 
 class Inputs(Model):
+    """The Action's inputs, validated. An empty one takes its default, and times are in seconds."""
+
     cases: Names = []
     tags: Names = []
     changed: bool = False
@@ -62,7 +64,7 @@ class Inputs(Model):
 
     @property
     def job_name(self) -> str:
-        """Unless given, all that tells this step from the workflow's others."""
+        """The input `job`, or else the job's id with its matrix values, testbed, cases and tags."""
         parts = [os.environ.get("GITHUB_JOB") or "job", *_leaves(json.loads(self.matrix))]
         parts += [p for p in (self.testbed, *self.cases, *self.tags) if p and p not in parts]
         name = words.printable(" ".join(parts))

@@ -18,6 +18,8 @@ _UNSHOWN = ("base_runs_ns", "head_runs_ns", "flames")
 
 
 class JobPart(JobReport):
+    """One job's state and comparison, as its check run stores them. `at` is in Unix seconds."""
+
     at: float
     quiet: bool = False
     link: str | None = None

@@ -29,6 +29,11 @@ _MOST_JOBS = 256  # of a matrix
 
 @dataclass(frozen=True)
 class Relay:
+    """Passes the artifacts of a fork's finished workflow run on to `destination`.
+
+    It checks with GitHub which pull request and commit they belong to, and trusts only `policy`.
+    """
+
     github: GitHub
     destination: Destination
     policy: Policy  # the default branch's
@@ -146,7 +151,10 @@ def closer(job: str) -> str:
 
 
 def closing(result: str) -> JobNote:
-    """From how GitHub says that the measuring jobs ended."""
+    """The note that closes a set of jobs, from how GitHub says that they ended.
+
+    Anything but "success" or "skipped" closes it as a failure.
+    """
     if result in ("success", "skipped"):
         return JobNote(state="closed")
     message = f"The jobs that measure ended in the state {result}. See their logs."

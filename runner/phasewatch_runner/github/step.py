@@ -9,15 +9,18 @@ from phasewatch import words
 
 
 def output(name: str, value: object) -> None:
+    """Sets a step output, which may have several lines. Outside Actions, it does nothing."""
     end = secrets.token_hex(16)
     _append("GITHUB_OUTPUT", f"{name}<<{end}\n{value}\n{end}\n")
 
 
 def summarise(markdown: str) -> None:
+    """Appends to the job's summary page. Outside Actions, it does nothing."""
     _append("GITHUB_STEP_SUMMARY", f"{markdown}\n")
 
 
 def annotate(level: Literal["warning", "error"], message: str) -> None:
+    """Prints the workflow command that shows `message` as an annotation. It hides no secrets."""
     text = words.printable(message).replace("%", "%25").replace("##[", "## [")
     print(f"::{level} title=phasewatch::{text}", flush=True)
 
@@ -29,6 +32,7 @@ def run_page() -> str | None:
 
 
 def repository_page() -> str | None:
+    """The repository's web address, from GitHub's variables. None outside Actions."""
     server, repository = (os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY"))
     return server and repository and f"{server}/{repository}"
 

@@ -124,7 +124,10 @@ def _cpu_of_children() -> int:
 def pair(
     profiler: Profiler, spec: Spec, checkouts: Sequence[Checkout], folders: Sequence[Path]
 ) -> list[Result]:
-    """Raises `Unfair`, `RunFailed`, `TimeoutExpired` and `OSError`."""
+    """Runs the checkouts in turns of about 10 ms, and gives a result for each, in their order.
+
+    Raises `Unfair`, `RunFailed`, `TimeoutExpired` and `OSError`.
+    """
     settings, sides = spec.settings, list[_Side]()
     seed = layout.draw(settings.command)
     with ExitStack() as stack:

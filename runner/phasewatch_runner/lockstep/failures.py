@@ -32,4 +32,5 @@ def as_clause(failed: RunFailed) -> str:
 
 
 def not_measured(cause: str) -> str:
+    """The clause that says why a case leaves lockstep when a side gave no measurement."""
     return f"one side could not be measured beside the other ({words.clip(cause.rstrip('.'), 400)})"

@@ -57,7 +57,10 @@ _TURN, _STOP = (struct.Struct(f"{len(message._fields)}q") for message in (Turn, 
 
 @cache
 def library() -> Path:
-    """Compiled on first use. Raises `Unfair`."""
+    """The path of gate.c's shared library, which is compiled into the cache on first use.
+
+    Raises `Unfair` if it cannot be built.
+    """
     kind = repr((platform.machine(), platform.libc_ver())).encode()
     built = (
         cache_folder() / f"gate-{hashlib.sha256(SOURCE.read_bytes() + kind).hexdigest()[:16]}.so"
@@ -117,7 +120,7 @@ class Gate:
             self._hang_up()
 
     def receive(self) -> Stop | None:
-        """None if the process has ended."""
+        """Waits for the program's next stop. None if the process has ended."""
         assert self.connection
         try:
             return Stop(*_STOP.unpack(self.connection.recv(_STOP.size)))

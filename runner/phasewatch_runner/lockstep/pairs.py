@@ -51,8 +51,9 @@ class Lockstep:
         keep: Callable[[Path, Checkout], None],
         by_clock: bool = False,
     ) -> dict[Checkout, Result] | None:
-        """The first checkout begins. None if the sides must run one after the other.
+        """Runs both checkouts in turns, the first beginning, and gives the result of each.
 
+        None if the sides must run one after the other.
         Raises `NoRange`, after which the caller knows best whether turns `by_clock` would do.
         """
 

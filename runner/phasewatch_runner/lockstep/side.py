@@ -17,6 +17,11 @@ _ENDING_S = 0.01  # between looks, while there is no connection that would tell 
 
 
 class Side:
+    """A started program that runs only in the turns it is granted through its `gate`.
+
+    `timeout` is in seconds of its own running: the waits between its turns do not count.
+    """
+
     def __init__(
         self, process: subprocess.Popen[bytes], gate: Gate, watch: Watch, timeout: float
     ) -> None:

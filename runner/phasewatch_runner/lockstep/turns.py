@@ -43,7 +43,10 @@ class Again(Exception):
 
 
 class TurnLength:
-    """As short as the cost of a turn allows, since the machine drifts between the sides' turns."""
+    """The length of the next turn, `ns`, which adapts to what handing over costs.
+
+    It is as short as that cost allows, since the machine drifts between the sides' turns.
+    """
 
     def __init__(self) -> None:
         self.ns, self.longest_drain_ns = _FIRST_TURN_NS, 0
@@ -60,7 +63,10 @@ class TurnLength:
 
 
 def alternate(leader: Side, follower: Side, rules: Rules) -> None:
-    """From their first ranges, until both have ended or one has failed."""
+    """Gives the sides turns from their first ranges, until both have ended or one has failed.
+
+    Raises `Unfair` if they cannot take turns, and `Again` if they could under other rules.
+    """
     sides, length, core = (leader, follower), TurnLength(), 0
     usual = Turn(not_before=rules.not_before, freeze=rules.freeze)
     started = time.monotonic_ns()

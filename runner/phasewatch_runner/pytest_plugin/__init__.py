@@ -26,6 +26,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """With `--phasewatch`, measures the suite by `phasewatch run`, and gives that exit status.
+
+    Inside one of those runs it registers `Marking` instead. None lets pytest go on as usual.
+    """
     if not config.option.phasewatch or config.option.help or config.option.collectonly:
         return None
     if not hasattr(config.option, "benchmark_disable"):

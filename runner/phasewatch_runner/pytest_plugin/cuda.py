@@ -28,7 +28,10 @@ class _Driver:
 
 
 def synchronise() -> None:
-    """PyTorch, CuPy, JAX and Numba all work in the devices' primary contexts."""
+    """Waits for all work in each GPU's primary context. Without CUDA loaded, it does nothing.
+
+    PyTorch, CuPy, JAX and Numba all work in those contexts.
+    """
     cuda, count = _Driver.loaded(), ctypes.c_int()
     if not cuda or cuda.cuDeviceGetCount(byref(count)) != _SUCCESS:
         return

@@ -23,6 +23,11 @@ def _mark(text: str) -> None:
 
 
 class Marking:
+    """The plugin inside a run: keeps only benchmark tests, and marks their rounds with NVTX.
+
+    It turns xdist off. A failed test is marked in the trace, and does not fail the session.
+    """
+
     def __init__(self, config: pytest.Config) -> None:
         # Disabled benchmarks and xdist's workers have no rounds.
         config.option.benchmark_disable = config.option.benchmark_skip = False
