@@ -19,10 +19,11 @@ _SOURCES = {
 
 @cache
 def content(suffix: str) -> str:
+    """The text of the dashboard's `css`, `js` or `svg` file, joined from its sources and cached."""
     return "\n".join(source.read_text(encoding="utf-8") for source in _SOURCES[suffix])
 
 
 @cache
 def version(suffix: str) -> str:
-    """Part of the file's address, so that browsers may keep it for good."""
+    """A checksum of the file's text. It goes in the address, so browsers may cache it for good."""
     return words.checksum(content(suffix))

@@ -16,12 +16,18 @@ _LONGEST_PATH = 1000  # characters of an address; proxies refuse one of more tha
 
 
 class CaseKey(NamedTuple):
+    """What picks a case in an address: its name, its testbed's key and, if given, its ranks."""
+
     case: str
     testbed: str
     ranks: int | None = None
 
 
 def query(**parameters: object) -> str:
+    """A query string with its `?`, or "" if nothing is left.
+
+    Values that are None or empty are left out, and a list repeats its parameter.
+    """
     given = {name: value for name, value in parameters.items() if value not in (None, "", [], ())}
     return f"?{urlencode(given, doseq=True)}" if given else ""
 
@@ -37,6 +43,8 @@ def figure_showing(path: Sequence[str], part: Part | None) -> str:
 
 @dataclass(frozen=True)
 class Links:
+    """Builds the addresses of one project's pages. `home` is that of its first page."""
+
     home: str
     repository: str  # on GitHub
 
@@ -47,7 +55,7 @@ class Links:
         return self.to("case", **key._asdict(), **parameters)
 
     def phase(self, key: CaseKey, path: Sequence[str], **parameters: object) -> str:
-        """A path that is too long for an address goes by its key."""
+        """The address of a phase's page. A path too long for an address is given by its key."""
         short = len(query(path=path)) <= _LONGEST_PATH
         named = {"path": list(path)} if short else {"phase": key_of(path)}
         return self.to("phase", **key._asdict(), **named, **parameters)
@@ -55,7 +63,10 @@ class Links:
     def histories(
         self, testbed: str, branch: str | None = None
     ) -> Callable[[CaseComparison, Finding], str | None]:
-        """On the baseline branch, unless another is named."""
+        """A function from a case and a finding to the address of the finding's trend.
+
+        It gives None for a phase that the baseline lacks. `branch` defaults to the baseline branch.
+        """
         return partial(self._history, testbed, branch)
 
     def _history(

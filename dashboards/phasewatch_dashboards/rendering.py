@@ -36,7 +36,10 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 
 
 def render(root: str, page: str, **data: object) -> str:
-    """`root` is what all of the service's paths start with. `page` is HTML unless it says not."""
+    """The text of the template `page`, filled with `data`. A name with no suffix gets `.html`.
+
+    `root` is what all of the service's paths start with.
+    """
     name = page if "." in page else f"{page}.html"
     return _templates.get_template(name).render(root=root, **data)
 

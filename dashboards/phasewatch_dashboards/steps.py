@@ -23,7 +23,10 @@ _PARTS: dict[str, Sequence[Part]] = {
 
 
 def findings(case: str, origins: Sequence[Origin]) -> list[Finding]:
-    """In their order, with one for the same change in repeated layers."""
+    """A step's origins as findings, in order. The same change in repeated layers becomes one.
+
+    If any were merged, slowdowns come first instead, and the largest in time first.
+    """
     groups = defaultdict(list)
     for origin in origins:
         kind = origin.part, origin.relative_to, tone(origin), origin.subject[1]
@@ -41,15 +44,20 @@ def findings(case: str, origins: Sequence[Origin]) -> list[Finding]:
 
 
 def gist(case: str, origin: Origin) -> str:
+    """One phrase, without a full stop, that says what changed at this origin and by how much."""
     return phrases.gist([_finding(case, origin)])
 
 
 def phase(finding: Finding) -> str:
+    """The label of a finding's subject: a metric, a phase, or words such as "the whole case"."""
     return finding.metric.name if finding.metric else phrases.place(finding)
 
 
 def cause(finding: Finding) -> str:
-    """Where no verdict has seen a step, all that is known is which of the phase's times grew."""
+    """A finding's cause and detail in words, or "Not known".
+
+    Where no verdict has seen the step, it says only which of the phase's times changed.
+    """
     if finding.cause or finding.metric or finding.detail:
         lead = phrases.why(finding) if finding.cause or finding.metric else ""
         return ": ".join(filter(None, [lead, finding.detail]))
@@ -75,11 +83,15 @@ def _finding(case: str, origin: Origin) -> Finding:
 
 
 def tone(origin: Origin | Finding) -> str:
+    """`regression` if the change is positive, and otherwise `improvement`."""
     return Kind.REGRESSION.value if (origin.change or 0) > 0 else Kind.IMPROVEMENT.value
 
 
 def within(origins: Sequence[Origin], path: PhasePath, figure: str) -> Origin | None:
-    """The first that bears on this figure of this phase. One with no part bears on all phases."""
+    """The first origin that bears on this figure of the phase at `path`, or None.
+
+    An origin with no part bears on all phases.
+    """
 
     def bears(origin: Origin) -> bool:
         if origin.metric:

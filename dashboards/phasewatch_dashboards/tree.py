@@ -15,6 +15,8 @@ _THINNEST, _WORTH_SPLITTING = 0.01, 0.25  # of the whole
 
 
 class TreeRow(NamedTuple):
+    """One row of a case's table of phases. `depth` is its level of indentation, from 1."""
+
     path: PhasePath
     phase: Phase
     matches: bool  # or it only leads to one that does
@@ -23,7 +25,7 @@ class TreeRow(NamedTuple):
 
 
 def searched(phases: Sequence[Phase], search: str) -> list[Phase]:
-    """Those whose path holds every word."""
+    """The phases whose path contains every word of `search`, in upper or lower case."""
     terms = search.casefold().split()
     return [p for p in phases if all(t in words.path(p["path"]).casefold() for t in terms)]
 
@@ -78,7 +80,10 @@ def layers(times: dict[PhasePath, float | None]) -> list[PhasePath]:
 
 
 def kernels(case: dict[str, Any], path: PhasePath) -> list[dict[str, Any]]:
-    """Those launched in a phase or below it, each with its phase. The longest first."""
+    """The kernels launched at or below `path`, each with its phase's path, the longest first.
+
+    The empty path also gives those launched outside any phase.
+    """
     found = [
         kernel | {"path": phase["path"]}
         for phase in case["phases"]

@@ -20,6 +20,8 @@ _MOST_MARKS = 100
 
 
 class DescribedCommit(Protocol):
+    """What a chart shows of a commit: its SHA and, where known, its subject and date."""
+
     @property
     def commit(self) -> str: ...
     @property
@@ -29,6 +31,8 @@ class DescribedCommit(Protocol):
 
 
 class ChartLine(NamedTuple):
+    """A named series: one value for each branch position in `positions`, NaN if not measured."""
+
     name: str
     positions: Sequence[int]
     values: Floats
@@ -45,11 +49,15 @@ class Mark(NamedTuple):
 
 
 def written(unit: str, value: float) -> str:
+    """A value with its unit, for display. One in `ns` is written as a duration."""
     return words.duration(value) if unit == "ns" else words.amount(unit, value)
 
 
 def noise(values: Floats) -> float | None:
-    """The relative standard deviation, from the differences of neighbours: a step is only one."""
+    """The relative standard deviation, or None with fewer than `FEWEST_FOR_NOISE` known values.
+
+    It is estimated from the median difference of neighbours, so a step barely affects it.
+    """
     known = values[~np.isnan(values)]
     if len(known) < FEWEST_FOR_NOISE:
         return None
@@ -94,7 +102,11 @@ def chart(
     marks: Sequence[Mark],
     layers: Sequence[ChartLine] = (),
 ) -> dict[str, Any] | None:
-    """`commits` are by position. The first line has a noise band, unless there are layers."""
+    """The data that chart.js draws, with long series thinned; None if nothing was measured.
+
+    `commits` are keyed by position. The first line has a noise band, unless there are `layers`,
+    which are stacked.
+    """
     positions, every = np.array(sorted(commits), int), [*lines, *layers]
     series = np.full((len(every), len(positions)), np.nan)
     for row, line in zip(series, every, strict=True):

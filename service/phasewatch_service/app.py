@@ -35,6 +35,7 @@ _SUBJECTS = (uploads, jobs, results, history, steps, health, projects, webhook, 
 
 
 def create_app(settings: ServiceSettings, engine: Engine) -> FastAPI:
+    """The API and the dashboard as one application. Its workers run only while it is served."""
     prune = partial(curation.prune, days=settings.pr_retention_days)
     workers = Workers(engine, background.handlers(settings), prune)
 

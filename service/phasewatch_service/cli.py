@@ -208,6 +208,7 @@ def _database() -> Iterator["Session"]:
 
 
 def main() -> None:
+    """Run `phasewatch-server`. A `PhasewatchError` or `OSError` is printed, and exits with 2."""
     try:
         if not all(map(find_spec, _LIBRARIES)):
             raise PhasewatchError(

@@ -8,7 +8,10 @@ from phasewatch.errors import PhasewatchError
 
 
 class ChooseTestbed(PhasewatchError):
-    """The API takes a testbed's key, and people know it by its name."""
+    """Raised when a request fits several testbeds. `names` maps their keys to their names.
+
+    The message lists the keys, which the API takes. `for_people` has only the names.
+    """
 
     def __init__(self, names: Mapping[str, str]) -> None:
         choices = ", ".join(f"{key} ({name})" for key, name in names.items())
@@ -18,5 +21,5 @@ class ChooseTestbed(PhasewatchError):
 
 
 def not_found() -> HTTPException:
-    """The same for what is private and what does not exist."""
+    """The 404 to raise, worded the same for what is private and what does not exist."""
     return HTTPException(404, "There is nothing here, or it belongs to a private project.")

@@ -19,6 +19,10 @@ _SWITCH_INTERVAL_S = 0.0005
 
 
 def serve(host: str, port: int) -> None:
+    """Migrate the database, finish its indexing, and serve until stopped. Port 0 takes a free one.
+
+    Raises `PhasewatchError` if the address, the settings or the database cannot be used.
+    """
     listener = _listen(host, port)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     settings = ServiceSettings.from_environment(address)

@@ -16,6 +16,8 @@ _Whole = Annotated[int, Field(ge=1, le=999_999)]
 
 
 class ServiceSettings(BaseSettings):
+    """Each field is read from PHASEWATCH_ and its name. An empty variable counts as unset."""
+
     model_config = SettingsConfigDict(
         env_prefix="PHASEWATCH_", env_ignore_empty=True, str_strip_whitespace=True, frozen=True
     )
@@ -42,7 +44,10 @@ class ServiceSettings(BaseSettings):
 
     @classmethod
     def from_environment(cls, listening_at: str | None = None) -> Self:
-        """`listening_at` is the address in links, unless a public one is set."""
+        """Read the settings, or raise a `PhasewatchError` that names the invalid variable.
+
+        `listening_at` is the address in links, unless a public one is set.
+        """
         try:
             settings = cls()
         except ValidationError as error:

@@ -19,7 +19,10 @@ TASK = "accept"
 
 
 def ask(db: Session, project: Project, pr: int, comment_id: int, login: str, reason: str) -> None:
-    """It is about what our comment shows now, however late GitHub confirms its author."""
+    """Store a comment's accept command, once, and queue the check of its author. Locks the project.
+
+    It covers the slowdowns that our comment shows now, however late GitHub confirms the author.
+    """
     registry.lock(db, project)
     key = {"project_id": project.id, "pr": pr, "comment_id": comment_id}
     if db.scalar(select(StoredAcceptance.id).filter_by(**key)):
@@ -32,18 +35,20 @@ def ask(db: Session, project: Project, pr: int, comment_id: int, login: str, rea
 
 
 def granted(db: Session, project: Project, pr: int) -> list[Acceptance]:
+    """A pull request's acceptances whose authors proved to have write access, oldest first."""
     rows = select(StoredAcceptance).filter_by(project_id=project.id, pr=pr, allowed=True)
     return list(map(_opened, db.scalars(rows.order_by(StoredAcceptance.id))))
 
 
 def last_refused(db: Session, project: Project, pr: int) -> str | None:
-    """Whose command it was, if the latest one did not count."""
+    """The login behind the pull request's latest accept command if it was refused, or None."""
     rows = select(StoredAcceptance).filter_by(project_id=project.id, pr=pr)
     last = db.scalar(rows.order_by(StoredAcceptance.id.desc()).limit(1))
     return last.login if last and last.allowed is False else None
 
 
 def merged(db: Session, project: Project, pr: int, sha: str) -> None:
+    """Note on a pull request's acceptances that it was merged as `sha`. Locks the project."""
     registry.lock(db, project)
     rows = update(StoredAcceptance).filter_by(project_id=project.id, pr=pr)
     db.execute(rows.values(merged_as=sha))

@@ -21,6 +21,11 @@ _SPARE_S = 300  # of a token's hour, so that it does not end in the middle of a 
 
 
 class Credentials:
+    """Makes GitHub clients, from the App's key if there is one and otherwise from the token.
+
+    Raises `PhasewatchError` if the App's key is unusable, or only one of id and key is set.
+    """
+
     def __init__(self, settings: ServiceSettings) -> None:
         self._settings, self._key = settings, _app_key(settings)
         self._http = httpx.Client()
@@ -29,7 +34,10 @@ class Credentials:
 
     @contextmanager
     def client(self, repository: str, to: str) -> Iterator[GitHub]:
-        """Turns GitHub's errors into the queue's. `to` says what the client is for."""
+        """Yield a client for `repository`. GitHub's errors and rate limits raise `Failed`.
+
+        `to` names the action for the error's message, such as "read the collaborators".
+        """
         # A person's limit is one for all repositories; an App has one for each owner.
         account = repository.partition("/")[0] if self._key else ""
         if (left := self._silent_until.get(account, 0) - time.time()) > 0:

@@ -21,7 +21,10 @@ TASKS = (outbox.TASK, outbox.CHECK, accepting.TASK)  # those that speak to GitHu
 
 
 class Delivery:
-    """No connection to the database is held while GitHub answers."""
+    """The task handlers for comments, checks and accept commands.
+
+    They do nothing without credentials, and hold no database connection while GitHub answers.
+    """
 
     def __init__(self, settings: ServiceSettings) -> None:
         self._settings, self._credentials = settings, Credentials(settings)

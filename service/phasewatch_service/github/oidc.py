@@ -27,13 +27,14 @@ _CLOCK_SKEW_S = 30
 
 @dataclass(frozen=True)
 class Workflow:
-    """What GitHub vouches for."""
+    """The event, ref and commit of a GitHub Actions run, as its verified OIDC token states them."""
 
     event: str
     ref: str
     sha: str
 
     def permit(self, project: Project, context: UploadContext) -> None:
+        """Raise a 403 if `context` names a pull request or history that this run may not touch."""
         own = re.fullmatch(r"refs/(?:pull|heads/pull-request)/(\d+)(?:/merge)?", self.ref)
         if own and context.pr not in (None, int(own[1])):
             raise HTTPException(403, f"A job of {self.ref} cannot report on another pull request.")
@@ -52,6 +53,8 @@ class Workflow:
 
 
 class Issuer:
+    """Verifies GitHub's OIDC tokens against its signing keys, which are cached for an hour."""
+
     def __init__(self, settings: ServiceSettings) -> None:
         self._url, self._audience = settings.github_oidc_issuer, settings.public_url
         self._keys: dict[str | None, jwt.PyJWK] = {}
@@ -59,7 +62,11 @@ class Issuer:
         self._lock = threading.Lock()
 
     def identify(self, db: Session, token: str) -> tuple[Project, Workflow] | None:
-        """None for what is no JWT. Keys are fetched only for a repository that is trusted."""
+        """The project and run behind an OIDC token; None if it is no JWT with a repository id.
+
+        Raises a 401 if it is refused, and a 503 if the keys cannot be fetched. They are fetched
+        only for a trusted repository, after `db` is committed.
+        """
         try:
             key_id = jwt.get_unverified_header(token).get("kid")
             claimed = str(jwt.decode(token, options={"verify_signature": False})["repository_id"])
@@ -122,7 +129,10 @@ def _refused(why: str) -> HTTPException:
 
 
 def trust(db: Session, project: Project, repository_id: int | None) -> None:
-    """With no id, the project trusts none."""
+    """Make this the one repository that may upload to the project by OIDC; None allows none.
+
+    Raises `PhasewatchError` if another project trusts it.
+    """
     db.execute(delete(TrustedRepository).filter_by(project_id=project.id))
     if repository_id is None:
         return

@@ -23,16 +23,23 @@ _CHECK_WAIT_S = 1
 
 
 def check_key(pr: int, head: str) -> str:
+    """The key of the task that sets a commit's check. `pr` is `NO_PR` outside a pull request."""
     return f"{pr} {head}"
 
 
 def is_on_github(stored_context: dict[str, Any] | None) -> bool:
-    """A merge request on another site has a number too, which on GitHub means something else."""
+    """Whether an upload is to be reported to GitHub; true unless its stored context says not.
+
+    A merge request on another site has a number too, which on GitHub means something else.
+    """
     return bool((stored_context or {}).get("on_github", True))
 
 
 def uploaded(db: Session, project: Project, context: UploadContext, row: StoredResult) -> None:
-    """Also for a repeated upload: it may be another job's, or bring a deleted comment back."""
+    """Record a pull request's or trial's upload as a measured job, and queue GitHub's update.
+
+    Call it for a repeated upload too: that may be another job's, or bring a deleted comment back.
+    """
     if not context.is_history:
         name = context.job or row.testbed_name
         heard(db, project, context, name, JobNote(state="measured"), row.id)
@@ -46,6 +53,10 @@ def heard(
     note: JobNote,
     result_id: int | None = None,
 ) -> None:
+    """Store the latest state of the CI job `name`, and queue the update of comment and check.
+
+    Locks the project and does not commit. Does nothing for a job that is not on GitHub.
+    """
     if not context.on_github:
         return
     registry.lock(db, project)
@@ -59,12 +70,16 @@ def heard(
 
 
 def comparison_stored(db: Session, project: Project, row: StoredResult) -> None:
+    """Queue GitHub's update if the result is a pull request's or a trial's, and on GitHub."""
     if (row.pr or row.trial) and is_on_github(row.placement):
         out_of_date(db, project, row.pr or NO_PR, row.head_sha or row.commit_sha)
 
 
 def out_of_date(db: Session, project: Project, pr: int, head: str) -> None:
-    """Under the project's lock."""
+    """Queue a pull request's comment, which the check of `head` follows; for `NO_PR`, the check.
+
+    The caller holds the project's lock.
+    """
     if pr == NO_PR:
         queue.enqueue(db, project.id, CHECK, check_key(pr, head))
         return
@@ -74,6 +89,7 @@ def out_of_date(db: Session, project: Project, pr: int, head: str) -> None:
 
 
 def queue_checks(db: Session, project: Project, pr: int) -> None:
+    """Queue a check for each commit of the pull request whose check is stale. Locks and commits."""
     registry.lock(db, project)
     waiting = update(StoredJob).filter_by(project_id=project.id, pr=pr, unchecked=True)
     for head in set(db.scalars(waiting.values(unchecked=False).returning(StoredJob.head_sha))):
@@ -84,7 +100,10 @@ def queue_checks(db: Session, project: Project, pr: int) -> None:
 def outcome(
     db: Session, settings: ServiceSettings, project: Project, context: UploadContext
 ) -> CommentStatus:
-    """Waits a moment for the delivery, so that the runner's log can say how it went."""
+    """Whether the comment was posted, is still queued, failed or was skipped.
+
+    Commits, and waits a few seconds for the delivery so that the runner's log can say how it went.
+    """
     if not context.pr or not context.on_github:
         return CommentStatus(status="skipped")
     if not settings.reaches_github:

@@ -23,6 +23,8 @@ from phasewatch_service.storage.tables import Project, StoredResult
 
 @dataclass(frozen=True)
 class Push:
+    """One pushed commit and the CI jobs heard of for it. `pr` is `NO_PR` outside a pull request."""
+
     project: Project
     pr: int
     head: str
@@ -51,7 +53,10 @@ class Push:
         return self.jobs[-1].heard_at + timedelta(seconds=max(waits, default=DEFAULT_WAIT_S))
 
     def is_worth_showing(self, at: str | None) -> bool:
-        """Not "waiting" in place of the last report, nor that the push to `at` has cancelled it."""
+        """Whether this push may replace the comment, with the pull request now at commit `at`.
+
+        With no result it may not, if its jobs have only started or a later push has overtaken it.
+        """
         states = {job.state for job in self.jobs}
         overtaken = at and not at.startswith(self.head)
         return "measured" in states or not (overtaken or states == {"started"})
@@ -66,7 +71,7 @@ class Push:
         return Roster.of(reports, overdue=now() >= self.deadline)
 
     def sections(self, db: Session, settings: ServiceSettings) -> list[Section]:
-        """A job with a name has its last result to itself. Other uploads merge by testbed."""
+        """The comparisons for the comment: the last of each named job, and the rest by testbed."""
         rows = select(StoredResult.id, StoredResult.placement).where(
             StoredResult.project_id == self.project.id,
             StoredResult.pr == self.pr
@@ -100,10 +105,10 @@ class Push:
 
 
 def newest(db: Session, project: Project, pr: int, at: str | None) -> Push | None:
-    """The one that GitHub says the pull request is `at`.
+    """The push that the comment should show, or None if no job has been heard of.
 
-    Otherwise that of the latest CI run; and where runs have no ids, the one first heard of last,
-    so that a late job of an older push does not take the comment back.
+    That is the commit `at`, GitHub's head; else that of the latest CI run; or, without run ids, the
+    one first heard of last, so that a late job of an older push does not take the comment back.
     """
     jobs = select(StoredJob.head_sha, StoredJob.placement).filter_by(project_id=project.id, pr=pr)
     runs: dict[str, int] = {}

@@ -34,6 +34,8 @@ class StoredJob(Base):
 
 
 class Comment(Base):
+    """The one comment that the service keeps up to date on a pull request."""
+
     __tablename__ = "comments"
 
     project_id: Mapped[int] = owner("projects", primary_key=True)
@@ -43,6 +45,8 @@ class Comment(Base):
 
 
 class StoredAcceptance(Base):
+    """An accept command from a pull request's comments, with the slowdowns shown at the time."""
+
     __tablename__ = "acceptances"
     __table_args__ = (UniqueConstraint("project_id", "pr", "comment_id", name="uq_acceptances"),)
 
@@ -59,7 +63,10 @@ class StoredAcceptance(Base):
 
 
 class TrustedRepository(Base):
-    """Its workflows may upload by OIDC. A name can pass to a stranger, and an id cannot."""
+    """The repository whose workflows may upload to a project by OIDC.
+
+    It is kept by id, because a name can pass to a stranger.
+    """
 
     __tablename__ = "trusted_repositories"
     __table_args__ = (UniqueConstraint("repository_id", name="uq_trusted_repositories"),)

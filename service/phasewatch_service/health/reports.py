@@ -24,6 +24,8 @@ _FORGOTTEN = timedelta(days=90)  # of silence, while another testbed goes on
 
 @dataclass(frozen=True)
 class CaseReport:
+    """A case's recent verdicts on one testbed, along the baseline branch. There is at least one."""
+
     name: str
     ranks: int
     words: list[Row[Any]]  # its last verdict at each commit, the newest first
@@ -40,6 +42,8 @@ class CaseReport:
 
 @dataclass(frozen=True)
 class TestbedReport:
+    """What one testbed has reported at its last measured commits of the baseline branch."""
+
     key: str
     name: str
     commit: str  # the newest that it has measured
@@ -50,13 +54,17 @@ class TestbedReport:
 
     @property
     def is_silent(self) -> bool:
+        """Whether its last upload is over a week old, and over three of its usual pauses."""
         pauses = [newer - older for newer, older in pairwise(self.uploads)]
         usual = median(pause.total_seconds() for pause in pauses) if pauses else 0
         return now() - self.uploads[0] > max(_LEAST_SILENCE, _OVERDUE * timedelta(seconds=usual))
 
 
 def of_project(db: Session, project: Project) -> list[TestbedReport]:
-    """Those that have measured the baseline branch and are not retired, the newest commit first."""
+    """A report for each testbed that has measured the baseline branch, the newest commit first.
+
+    Left out are retired ones, and those whose last upload is 90 days older than another's.
+    """
     active = select(ActiveTestbed).filter_by(project_id=project.id).order_by(ActiveTestbed.name)
     found = [report for each in db.scalars(active).all() if (report := _of(db, project, each))]
     latest = max((report.uploads[0] for report in found), default=now())
@@ -65,7 +73,7 @@ def of_project(db: Session, project: Project) -> list[TestbedReport]:
 
 
 def retire(db: Session, project: Project, testbed: str) -> None:
-    """Health no longer waits for it. Its results stay, and its next upload brings it back."""
+    """Leave the testbed with this key out of health until its next upload. Its results stay."""
     db.execute(delete(ActiveTestbed).filter_by(project_id=project.id, key=testbed))
 
 

@@ -29,7 +29,11 @@ _QUIETER = (
 
 
 class Health(StrEnum):
-    """The first that applies is the project's."""
+    """The state of the baseline branch: the first that applies.
+
+    `failing`: a case fails. `slower`: a slowdown waits for a decision. `unknown`: a slowdown could
+    have gone unseen. `steady`: none of these.
+    """
 
     FAILING = "failing"
     SLOWER = "slower"
@@ -38,6 +42,8 @@ class Health(StrEnum):
 
 
 class Failing(Model):
+    """A case that failed the last time that a testbed ran it on the baseline branch."""
+
     case: str
     ranks: int
     testbed: str
@@ -59,6 +65,11 @@ class Unknown(Model):
 
 
 class Status(Model):
+    """The health of the baseline branch, with its failing cases, open slowdowns and unknowns.
+
+    `commit` and `measured_at` are null if no result of the branch counts.
+    """
+
     project: str
     branch: str
     health: Health
@@ -71,6 +82,7 @@ class Status(Model):
 
 
 def of_project(db: Session, project: Project) -> Status:
+    """The baseline branch's health now, from stored verdicts and open steps. Writes nothing."""
     testbeds, branch = reports.of_project(db, project), project.baseline_branch
     failures = [each for testbed in testbeds for each in _failing(testbed)]
     steps = sorted(triage.listed(db, project, states=[State.NEW], slower=True), key=_cost)[::-1]
@@ -104,6 +116,7 @@ def of_project(db: Session, project: Project) -> Status:
 
 
 def failing(db: Session, project: Project) -> list[Failing]:
+    """The cases whose newest verdict on the baseline branch is a failure, testbed by testbed."""
     return [each for testbed in reports.of_project(db, project) for each in _failing(testbed)]
 
 

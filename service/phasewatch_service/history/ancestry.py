@@ -26,6 +26,7 @@ def lineage(db: Session, project_id: int, context: UploadContext) -> list[str]:
 
 
 def ancestors(db: Session, project_id: int, sha: str) -> list[str]:
+    """A commit's known first-parent ancestors, nearest first, at most `FARTHEST_ANCESTOR`."""
     start = select(cast(literal(sha), String).label("sha"), literal(0).label("depth"))
     walk = start.cte(recursive=True)
     # As a subquery and not a join, each step is one look-up whatever the planner believes.
@@ -42,6 +43,7 @@ def ancestors(db: Session, project_id: int, sha: str) -> list[str]:
 
 
 def known(db: Session, project_id: int, shas: Collection[str]) -> dict[str, KnownCommit]:
+    """The stored commits among `shas`, by SHA. Unknown ones are left out."""
     rows = select(KnownCommit).where(
         KnownCommit.project_id == project_id, KnownCommit.sha.in_(shas)
     )

@@ -12,10 +12,12 @@ from phasewatch_service.storage.tables import StoredResult
 
 
 def on(project_id: int, branch: str) -> ColumnElement[bool]:
+    """The SQL condition that selects one branch's rows of `BranchPosition`."""
     return (BranchPosition.project_id == project_id) & (BranchPosition.branch == branch)
 
 
 def positions(db: Session, project_id: int, branch: str, shas: Collection[str]) -> dict[str, int]:
+    """Each commit's position on the branch, where 0 is the oldest. Those not on it are left out."""
     rows = select(BranchPosition.sha, BranchPosition.position).where(
         on(project_id, branch), BranchPosition.sha.in_(shas)
     )
@@ -23,7 +25,7 @@ def positions(db: Session, project_id: int, branch: str, shas: Collection[str]) 
 
 
 def names(db: Session, project_id: int) -> Sequence[str]:
-    """Of the branches that have results; the first 200."""
+    """The names of the branches that have results, sorted; the first 200."""
     starts = select(BranchPosition.branch).filter_by(project_id=project_id, position=0)
     return db.scalars(starts.order_by(BranchPosition.branch).limit(200)).all()
 
@@ -79,10 +81,10 @@ def rebuild(db: Session, project_id: int, branch: str) -> range:
 
 
 def in_order(measured: Sequence[str], parents: Mapping[str, str | None]) -> list[str]:
-    """`measured`, which is by date, along first parents and with the commits between them.
+    """The branch's commits, oldest first: `measured` (given by date) and those between them.
 
-    Where history forks, the branch was force-pushed, and the side with the newest end holds.
-    Stretches that no link joins go by date.
+    They follow first parents. Where history forks, the branch was force-pushed, and the side with
+    the newest end holds. Stretches that no link joins go by date.
     """
     behind: set[str] = set()
     for sha in measured:

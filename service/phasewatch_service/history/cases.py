@@ -15,6 +15,10 @@ from phasewatch_service.storage.tables import Project
 def matching(
     project: Project, name: str | None = None, testbed: str | None = None, ranks: int | None = None
 ) -> Select[TrackedCase]:
+    """A query for the cases that have a summary, by name and then by testbed name.
+
+    `testbed` is a key. A filter that is None matches all.
+    """
     wanted = {"name": name, "testbed_key": testbed, "ranks": ranks}
     return (
         select(TrackedCase)
@@ -27,7 +31,10 @@ def matching(
 def one(
     db: Session, project: Project, name: str, testbed: str | None = None, ranks: int | None = None
 ) -> TrackedCase:
-    """By its name or an earlier one. Of several rank counts, the last to be added."""
+    """The case with this name, or once so named. Of several rank counts, the last to be added.
+
+    Raises a 404 if there is none, and `ChooseTestbed` if several testbeds have it.
+    """
     found: Sequence[TrackedCase] = db.scalars(matching(project, name, testbed, ranks)).all()
     if not found:
         name = case_renames(aliases.of_project(db, project.id)).get(name, name)

@@ -41,7 +41,7 @@ class FoldedLayout:
 
 
 def of_layouts(db: Session, case_id: int, layouts: Collection[int]) -> dict[int, FoldedLayout]:
-    """Those of the layouts whose names the case's newest one folds further."""
+    """By id, those of `layouts` whose names the case's newest layout folds further, so folded."""
     stored = select(PhaseLayout.id, PhaseLayout.phases).filter_by(case_id=case_id)
     newest = db.execute(stored.order_by(PhaseLayout.id.desc()).limit(1)).first()
     if not newest or not (older := set(layouts) - {newest.id}):

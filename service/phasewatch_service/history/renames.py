@@ -12,7 +12,7 @@ from phasewatch_service.history.tables import Rename
 
 
 class Renames:
-    """Those of one case."""
+    """The recorded renames of one case's phases, by the keys of their paths."""
 
     def __init__(self, db: Session, case_id: int) -> None:
         self._earlier: dict[int, list[int]] = defaultdict(list)
@@ -22,7 +22,7 @@ class Renames:
             self.old_names[rename.old_key] = rename.old_name
 
     def rows(self, layout: Ints, wanted: Sequence[int]) -> Ints:
-        """Where a layout's keys hold each phase, under its latest name there; or -1."""
+        """For each wanted key, its index in `layout` under its latest name there, or -1."""
         row_of = {key: row for row, key in enumerate(layout.tolist())}
         return np.array(
             [next((row_of[k] for k in self.keys(key) if k in row_of), -1) for key in wanted],
@@ -30,7 +30,7 @@ class Renames:
         )
 
     def keys(self, key: int) -> Iterator[int]:
-        """A phase's own, then those of its earlier names."""
+        """A phase's own key, then the keys of its earlier names."""
         keys = [key]
         for each in keys:
             yield each

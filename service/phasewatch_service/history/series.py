@@ -33,7 +33,10 @@ _EXPORTED_AT_ONCE = 50  # commits
 
 
 class Sample(Model):
-    """The lowest, median and highest run. All are null where it was not measured."""
+    """A figure at one commit: its lowest, median and highest run, or null if not measured.
+
+    Times are in nanoseconds. A part or a metric has only `median`.
+    """
 
     commit: str
     position: int
@@ -49,13 +52,14 @@ class Sample(Model):
 
 
 def of_phase(trend: Trend, path: PhasePath, figure: Figure | Part) -> list[Sample]:
-    """Of a part, only the median is kept."""
+    """A phase's figure at each point of the trend, oldest first. A part has only its median."""
     stored = trend.records([path])[str(figure)][:, 0].tolist()
     extents = [[np.nan, ns, np.nan] for ns in stored] if isinstance(figure, Part) else stored
     return _samples(trend.points, extents, trend.old_names(path))
 
 
 def of_metric(trend: Trend, name: str) -> list[Sample]:
+    """A metric of the whole run at each point of the trend, oldest first, in `median` alone."""
     metrics = (point.metrics.get(name) for point in trend.points)
     extents = [[np.nan, metric.value if metric else np.nan, np.nan] for metric in metrics]
     return _samples(trend.points, extents, [None] * len(extents))
@@ -86,6 +90,7 @@ def _samples(
 
 
 def changes_between(old: TrendPoint, new: TrendPoint) -> list[str]:
+    """A line "key old → new" for each entry of the environment or fingerprint that differs."""
     was, now = old.setting, new.setting
     if was == now:
         return []
@@ -98,7 +103,10 @@ def _rounded(value: float) -> float | None:
 
 
 def exported(db: Session, case: TrackedCase, branch: str) -> Iterator[list[dict[str, Any]]]:
-    """The medians of each commit, oldest first. Renamed phases have today's names."""
+    """Yield each commit's rows, oldest first: a phase's medians in each, keyed by `EXPORTED`.
+
+    Renamed phases have today's names. Commits `db` between reads.
+    """
     positions = db.scalars(measured_places(case, branch).order_by(BranchPosition.position)).all()
     newest = Trend(db, case, branch, 1)
     today = newest.paths_at(newest.points[0]) if newest.points else []

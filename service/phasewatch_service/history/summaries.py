@@ -17,6 +17,10 @@ from phasewatch_service.storage.tables import StoredResult
 
 
 def store(db: Session, result: StoredResult, cases: Sequence[Case], dirty: bool) -> None:
+    """Add a summary of each case, and any tracked case or layout that is new. Does not commit.
+
+    `dirty` says that the result was measured with uncommitted changes.
+    """
     ids = _case_ids(db, result, cases)
     for case, layout_id in zip(cases, _layout_ids(db, cases, ids), strict=True):
         db.add(

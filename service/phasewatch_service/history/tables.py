@@ -91,6 +91,8 @@ class Summary(Base):
 
 
 class Rename(Base):
+    """A link from a phase's new path to an earlier one, by key, so that its trend goes on."""
+
     __tablename__ = "renames"
 
     case_id: Mapped[int] = owner("cases", primary_key=True)
@@ -112,7 +114,7 @@ class StoredAlias(Base):
 
 
 class ActiveTestbed(Base):
-    """One that has measured a branch, and has not been retired since."""
+    """A testbed that has measured a branch, and has not been retired since."""
 
     __tablename__ = "testbeds"
 

@@ -64,6 +64,7 @@ class TrendPoint:
 
 
 def measured_places(tracked: TrackedCase, branch: str) -> Select[int]:
+    """An unordered query for the branch's positions where the case has a summary not excluded."""
     measured = exists().where(
         Summary.case_id == tracked.id, Summary.commit_sha == BranchPosition.sha, ~Summary.excluded
     )
@@ -71,7 +72,10 @@ def measured_places(tracked: TrackedCase, branch: str) -> Select[int]:
 
 
 class Trend:
-    """The last `commits` measured ones from the position `since` to `before`, oldest first."""
+    """A case's last `commits` measured commits on a branch, as `points`, oldest first.
+
+    Only positions from `since` up to but not including `before` count. None sets no bound.
+    """
 
     def __init__(
         self,
@@ -119,7 +123,7 @@ class Trend:
 
     @property
     def phase_count(self) -> int:
-        """At most so many paths has `everything`."""
+        """An upper bound on the number of paths that `everything` gives."""
         keys = np.unique(np.concatenate([np.zeros(0, "<i8"), *self._layouts.values()]))
         return min(len(keys), _MOST_PATHS)
 
@@ -152,7 +156,7 @@ class Trend:
     def todays_names(
         self, point: TrendPoint, paths: Sequence[PhasePath]
     ) -> dict[PhasePath, PhasePath]:
-        """For each of `paths` that the point has, its path there and its path among them."""
+        """Maps the path that a phase had at `point` to its path among `paths`, through renames."""
         keys = self._layouts[point.jobs[-1].layout_id]
         return self._named_as(keys, self.paths_at(point), {path: key_of(path) for path in paths})
 

@@ -29,6 +29,7 @@ class Moves(Model):
 
 
 def store(db: Session, row: StoredResult, result: Result, comparison: Comparison) -> None:
+    """Replace the result's stored verdicts with one for each case compared. Does not commit."""
     findings = defaultdict(list)
     for finding in comparison.findings:
         findings[finding.case].append(finding)
@@ -58,7 +59,7 @@ def store(db: Session, row: StoredResult, result: Result, comparison: Comparison
 
 
 def moves_of(db: Session, name: str, result_ids: Sequence[int]) -> dict[int, Moves]:
-    """Of one case, by result, where there are any."""
+    """The stored `Moves` of the case `name`, by result id. Results with none are left out."""
     rows = select(CaseVerdict.result_id, CaseVerdict.moves).where(
         CaseVerdict.result_id.in_(result_ids),
         CaseVerdict.name == name,

@@ -22,7 +22,11 @@ _TIMEOUT_S = 30
 
 
 def set_receiver(db: Session, project: Project, url: str) -> str:
-    """In place of the earlier one, whose waiting messages it gets. Returns its service's name."""
+    """Send the project's news to this Apprise address, and return the name of its service.
+
+    It replaces the earlier receiver, whose waiting messages it gets. Raises `PhasewatchError`
+    unless `url` is exactly one address that Apprise knows.
+    """
     sender = _sender(url.strip())
     if len(sender) != 1:
         raise PhasewatchError(
@@ -37,6 +41,7 @@ def set_receiver(db: Session, project: Project, url: str) -> str:
 
 
 def remove_receiver(db: Session, project: Project) -> None:
+    """Delete the project's receiver, its waiting messages and the record of what was told."""
     for table in (Receiver, Incident, Message):
         db.execute(delete(table).filter_by(project_id=project.id))
 

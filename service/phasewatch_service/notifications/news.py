@@ -22,13 +22,18 @@ _FLAPPING = 10  # measured commits: what comes back within so many is told only 
 
 @dataclass
 class News:
+    """What has yet to be told: slowdowns, failing cases, and earlier troubles that have ended."""
+
     slower: list[StepOnMain] = field(default_factory=list)
     failing: list[Failing] = field(default_factory=list)
     mended: list[str] = field(default_factory=list)  # a sentence for each
 
 
 def take(db: Session, project: Project, status: Status) -> News:
-    """Under the project's lock. What this returns counts as told."""
+    """What `status` holds that has not been told yet, which is then recorded as told.
+
+    The caller holds the project's lock, and commits.
+    """
     clock, news = _Clock(db, project), News()
     known = {i.key: i for i in db.scalars(select(Incident).filter_by(project_id=project.id))}
     troubles = dict(_troubles(status))
@@ -95,6 +100,7 @@ def _topic(trouble: StepOnMain | Failing) -> str:
 
 
 def case_of(trouble: StepOnMain | Failing) -> str:
+    """A step's or failure's case as messages name it, with its ranks and its testbed."""
     return (
         f"{words.at_ranks(words.clip(trouble.case, 80), trouble.ranks)} on {trouble.testbed_name}"
     )

@@ -11,11 +11,11 @@ TASK = "notify"
 
 
 def out_of_date(db: Session, project: Project) -> None:
-    """The project's health may have changed."""
+    """Queue a look for news in the project's health, if it has a receiver. Does not commit."""
     if db.get(Receiver, project.id):
         queue.enqueue(db, project.id, TASK, "")
 
 
 def discard(db: Session, project: Project) -> None:
-    """The messages that wait will never be sent."""
+    """Delete the project's unsent messages. Does not commit."""
     db.execute(delete(Message).filter_by(project_id=project.id))

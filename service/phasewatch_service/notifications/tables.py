@@ -9,6 +9,8 @@ from phasewatch_service.storage.columns import Base, now, owner
 
 
 class Receiver(Base):
+    """The Apprise address that a project's notifications go to. A project has at most one."""
+
     __tablename__ = "receivers"
 
     project_id: Mapped[int] = owner("projects", primary_key=True)
@@ -33,7 +35,7 @@ class Incident(Base):
 
 
 class Message(Base):
-    """It is deleted once the receiver has taken it."""
+    """A notification that waits to be sent. It is deleted once the receiver has taken it."""
 
     __tablename__ = "messages"
     __table_args__ = (Index("ix_messages_project", "project_id"),)

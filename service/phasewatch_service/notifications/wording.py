@@ -17,7 +17,10 @@ _MENTION = re.compile(r"(?<=<)(?=[@!#])|(?<=@)(?=everyone|here|channel)")
 
 
 def messages(news: News, status: Status, home: str) -> Iterator[Message]:
-    """`home` is the address of the project's first page."""
+    """At most one unsaved message each for failures, slowdowns and fixes, in that order.
+
+    `home` is the address of the project's first page.
+    """
     where = f"{status.project}: {status.branch}"
     if news.failing:
         parts = [_failure(each, home) for each in news.failing]

@@ -18,7 +18,10 @@ _ROWS_AT_ONCE = 50  # a row may hold a whole result
 
 
 def back_up(engine: Engine, file: Path) -> None:
-    """Of one moment, while the service goes on."""
+    """Write a consistent snapshot to a new file that only its owner may read.
+
+    The service may go on running. Raises `PhasewatchError` if the file exists.
+    """
     if file.exists():
         raise PhasewatchError(f"{file} exists already. Give each backup a name of its own.")
     with TemporaryDirectory(dir=file.parent) as folder:
@@ -33,6 +36,10 @@ def back_up(engine: Engine, file: Path) -> None:
 
 
 def restore(engine: Engine, file: Path) -> None:
+    """Copy a backup into the database, in one transaction. An older one is migrated on the way.
+
+    Raises `PhasewatchError` if the file is no sound backup, or the database holds a project.
+    """
     _require_backup(file)
     with TemporaryDirectory() as folder, engine.begin() as target:
         if target.scalar(select(func.count()).select_from(METADATA.tables["projects"])):

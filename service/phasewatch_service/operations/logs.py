@@ -22,6 +22,7 @@ class _AsJson(logging.Formatter):
 
 
 def configure() -> None:
+    """Log JSON lines to standard error: the service's from INFO up, and others' from WARNING."""
     handler = logging.StreamHandler()
     handler.setFormatter(_AsJson())
     # Libraries say only what is wrong: they would log addresses, and a link may carry a key.

@@ -14,6 +14,7 @@ from phasewatch_service.tasks.workers import Handler
 
 
 def handlers(settings: ServiceSettings) -> dict[str, Handler]:
+    """The handler for each kind of task. Raises `PhasewatchError` for unusable App settings."""
     return {
         rejudging.TASK: rejudging.judge_again,
         tracking.TASK: _examine,

@@ -19,7 +19,10 @@ _PRUNED_AT_ONCE = 200  # so that no upload waits long for the database
 
 
 def exclude(db: Session, project: Project, row: StoredResult, reason: str | None) -> None:
-    """Out of baselines, noise, trends, steps, health and checks; or, with no reason, back in."""
+    """Take a result out of baselines, noise, trends, steps, health and checks; None puts it back.
+
+    Locks the project, queues what rested on the result to be redone, and commits.
+    """
     registry.lock(db, project)
     row.excluded = reason
     for table in (Summary, CaseVerdict):
@@ -29,6 +32,10 @@ def exclude(db: Session, project: Project, row: StoredResult, reason: str | None
 
 
 def remove(db: Session, project: Project, row: StoredResult) -> None:
+    """Delete a result, reorder its branch, and queue what rested on it to be redone.
+
+    Locks the project, and commits.
+    """
     registry.lock(db, project)
     _revisit(db, project, row)
     db.execute(delete(StoredResult).filter_by(id=row.id))
@@ -48,7 +55,11 @@ def _revisit(db: Session, project: Project, row: StoredResult) -> None:
 
 
 def prune(db: Session, days: int | None) -> int:
-    """Delete the results of pull requests that have had none for so long, and old trials."""
+    """Delete the results of pull requests with no upload for `days`, and trials that old.
+
+    Old jobs without a result go too. Commits in batches, and returns the number of results deleted.
+    With None, nothing is deleted.
+    """
     if days is None:
         return 0
     cutoff, newer = now() - timedelta(days=days), aliased(StoredResult)

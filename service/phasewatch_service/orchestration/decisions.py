@@ -21,13 +21,21 @@ from phasewatch_service.storage.tables import Project
 
 
 class Decision(Model):
+    """A new state for a step, and the reason. `new` withdraws an earlier decision.
+
+    Send the step's `version` to get 409 if the step has changed since you read it.
+    """
+
     state: State
     reason: Name = ""
     version: Name | None = None  # the step's, as its author saw it; another one is refused
 
 
 def decide(db: Session, project: Project, step_id: int, decision: Decision, by: str) -> StepOnMain:
-    """`new` hands the step back to the service, which marks it fixed if it is undone."""
+    """Store the decision of `by`, commit, and return the step. Raises a 409 for a stale version.
+
+    `new` hands the step back to the service, which marks it fixed if it is undone.
+    """
     registry.lock(db, project)
     shown = triage.get(db, project, step_id)
     if decision.version not in (None, shown.version):
@@ -46,7 +54,11 @@ def decide(db: Session, project: Project, step_id: int, decision: Decision, by: 
 
 
 def narrow(db: Session, project: Project, step_id: int, found: Bisection) -> StepOnMain:
-    """Keep what a bisection found. It stays however the measured range moves."""
+    """Store what a bisection found, commit, and return the step.
+
+    It stays however the measured range moves. Raises `PhasewatchError` if a suspect lies on the
+    branch outside that range.
+    """
     registry.lock(db, project)
     measured = triage.get(db, project, step_id).measured
     shas = {measured.good, measured.bad, *found.suspects}

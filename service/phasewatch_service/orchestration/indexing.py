@@ -27,7 +27,10 @@ _log = logging.getLogger(__name__)
 
 
 def index(db: Session, project: Project, row: StoredResult, result: Result) -> set[str]:
-    """Under the project's lock. Returns the commits whose parent is news."""
+    """Add a result to ancestry, summaries and its branch; return the commits with a new parent.
+
+    The caller holds the project's lock. A pull request's or trial's result is not added.
+    """
     if not (context := context_of(row)).is_history:
         return set()
     # Any other branch may hold unreviewed code, which must not rewrite what is known.

@@ -24,7 +24,10 @@ TASK = "compare"
 
 
 def store(db: Session, project: Project, row: StoredResult, judgement: Judgement) -> None:
-    """Under the project's lock."""
+    """Store or replace a result's comparison, verdicts and renames, and queue what follows.
+
+    The caller holds the project's lock, and commits.
+    """
     stored = db.get(StoredComparison, row.id) or StoredComparison(
         result_id=row.id, link_key=secrets.token_urlsafe(16)
     )
@@ -44,6 +47,10 @@ def store(db: Session, project: Project, row: StoredResult, judgement: Judgement
 
 
 def judge_again(db: Session, project: Project, key: str) -> None:
+    """Compare the result whose id is `key` again and store that, unless it has been deleted.
+
+    Locks the project after comparing, and leaves the last commit to the caller.
+    """
     if not (row := db.get(StoredResult, int(key))) or row.project_id != project.id:
         return
     loader = ResultLoader(db)
@@ -54,7 +61,10 @@ def judge_again(db: Session, project: Project, key: str) -> None:
 
 
 def tell_those_waiting(db: Session, news: StoredResult, linked: Collection[str] = ()) -> None:
-    """A result has come or gone, and the parents of the commits in `linked` have been learned."""
+    """Queue new comparisons for the results whose baseline may change as `news` comes or goes.
+
+    `linked` are the commits whose parents have just been learned.
+    """
     if news.trial:
         return
     shas = {news.commit_sha, news.head_sha or news.commit_sha, *linked}
@@ -69,14 +79,17 @@ def tell_those_waiting(db: Session, news: StoredResult, linked: Collection[str] 
 
 
 def tell_later_runs(db: Session, row: StoredResult) -> None:
-    """Their comparisons hold this upload's runs."""
+    """Queue new comparisons for later uploads of this commit, which pool this upload's runs."""
     later = select(StoredResult.id).where(same_place(row), StoredResult.id > row.id)
     for result_id in db.scalars(later).all():
         queue.enqueue(db, row.project_id, TASK, str(result_id))
 
 
 def tell_those_after(db: Session, row: StoredResult) -> None:
-    """The comparisons of the next commits, and of pull requests on them, hold it in their noise."""
+    """Queue new comparisons for the results whose noise estimate uses this one.
+
+    Those are the results of the next commits on its branch, and of pull requests on them.
+    """
     if not context_of(row).is_history or not row.branch:
         return
     for position in branches.positions(db, row.project_id, row.branch, [row.commit_sha]).values():

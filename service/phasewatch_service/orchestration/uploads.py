@@ -29,7 +29,10 @@ _YEARS = range(1900, 3000)  # nearer the calendar's ends, a time zone may carry 
 def ingest(
     db: Session, project: Project, context: UploadContext, content: bytes
 ) -> tuple[StoredResult, bool]:
-    """The stored result, and whether it is new."""
+    """Check, compare, store and commit an upload. Returns its row, and whether it is new.
+
+    A repeat gives the earlier row. Raises `PhasewatchError` if invalid, and a 413 if too large.
+    """
     result, outline = admitted(content)
     row = new_row(project, context, result, content)
     contents = contents_of(row, result, outline, len(content))
@@ -71,6 +74,10 @@ def _stored_before(db: Session, row: StoredResult) -> StoredResult | None:
 def new_row(
     project: Project, context: UploadContext, result: Result, content: bytes
 ) -> StoredResult:
+    """The unsaved row for an upload, with the digest by which a repeat is recognised.
+
+    Raises `PhasewatchError` for an implausible commit date, or text that is not valid Unicode.
+    """
     # What the file says of a commit is of no use if the uploader names another.
     commit = result.commit if result.commit and result.commit.sha == context.commit else None
     identity = context.model_dump_json(include=_IDENTITY) + ("trial" if context.trial else "")

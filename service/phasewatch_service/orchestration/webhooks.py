@@ -61,6 +61,10 @@ Event = TypeVar("Event", bound=_Event)
 
 
 def receive(db: Session, name: str, payload: bytes) -> None:
+    """Store a GitHub event's accept command or merge, and commit. Other events are ignored.
+
+    The caller checks the signature. Raises `PhasewatchError` if the payload cannot be read.
+    """
     if name == "issue_comment":
         _commented(db, _parsed(_Commented, payload))
     elif name == "pull_request":

@@ -25,5 +25,6 @@ _SUBJECTS = (assets, sign_in, project, case, phase, comparison, steps, results, 
 
 
 def add_to(app: FastAPI) -> None:
+    """Add the dashboard's routes to the application, outside its OpenAPI schema."""
     for subject in _SUBJECTS:
         app.include_router(subject.router, include_in_schema=False)

@@ -12,6 +12,7 @@ _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 @router.get("/phasewatch.{suffix}")
 def asset(suffix: str, v: str = "") -> Response:
+    """The style sheet, script or icon. Browsers may keep it for a year if `v` is its version."""
     if suffix not in _TYPES:
         raise not_found()
     keep = "max-age=31536000, immutable" if v == assets.version(suffix) else "no-cache"

@@ -31,6 +31,10 @@ def case(
     q: Name = "",
     sort: Sort | None = None,
 ) -> Response:
+    """A case's page: its phases at the window's last commit, and a chart of its time.
+
+    `by` is the time to chart, by default GPU time if the GPU is mostly busy. `q` filters phases.
+    """
     newest = window.overview()
     phases = newest["phases"] if newest else []
     by = by or _telling_figure(newest)

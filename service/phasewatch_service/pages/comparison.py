@@ -34,6 +34,7 @@ _SUGGESTED = 60
 def stored(
     page: Page, db: Database, owner: str, name: str, result_id: Id, key: str = ""
 ) -> Response:
+    """A result's stored comparison. In a private project, its `key` opens it without a token."""
     if not (project := registry.by_name(db, f"{owner}/{name}")):
         raise not_found()
     result = catalogue.get(db, project, result_id)
@@ -76,6 +77,7 @@ async def on_request(
     testbed: Name = "",
     base_testbed: Name = "",
 ) -> Response:
+    """The form for comparing any two commits, with their comparison once both are given."""
     chosen = {"base": _sha(base), "head": _sha(head), "testbed": testbed}
     chosen |= {"base_testbed": base_testbed}
 

@@ -21,7 +21,7 @@ Filled = TypeVar("Filled", bound=BaseModel)
 
 
 def proof_for(member: Member | None) -> str:
-    """What our own pages put into their forms. Another site can neither read nor guess it."""
+    """The CSRF token for a member's forms, derived from their secret, which other sites lack."""
     return hmac.new(member.secret.encode() if member else b"", b"form", "sha256").hexdigest()
 
 
@@ -64,7 +64,10 @@ ManagedProject = Annotated[Project, Depends(_managed)]
 
 
 def require_current(fields: dict[str, str], version: str, what_has: str) -> None:
-    """Refuse a form whose page showed another version of what it changes."""
+    """Raise a 409 if the form's page showed another `version` of what the form changes.
+
+    `what_has` starts the message, as in "This result has". A form with no version passes.
+    """
     if fields.get("version", version) != version:
         raise HTTPException(
             409, f"{what_has} changed since you loaded the page. Go back, reload it, and try again."
@@ -72,7 +75,10 @@ def require_current(fields: dict[str, str], version: str, what_has: str) -> None
 
 
 def filled(kind: type[Filled], fields: dict[str, str]) -> Filled:
-    """Checked as the API checks it. An empty field counts as left out."""
+    """A form's fields as the model `kind`, or a `PhasewatchError` that names the first fault.
+
+    They are checked as the API checks them. An empty field counts as left out.
+    """
     try:
         return kind.model_validate({name: value for name, value in fields.items() if value})
     except ValidationError as error:

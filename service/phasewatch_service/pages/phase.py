@@ -42,6 +42,10 @@ def phase(
     kernels: Annotated[int, Query(ge=1, le=MOST_ITEMS)] = 20,
     also: Annotated[list[int], Query(max_length=trend.MOST_LINES - 1)] = [],  # noqa: B006
 ) -> Response:
+    """A phase's page: one figure over commits. The phase is given by `path`, or by its key.
+
+    `also` adds lines for the same case on other testbeds or rank counts, by tracked case id.
+    """
     chosen = _path(window, tuple(path), phase)
     siblings = window.db.scalars(cases.matching(window.project, window.case)).all()
     since = window.positions[0] if window.positions else window.first

@@ -21,6 +21,7 @@ _CASES, _CHANGES, _GROUPS = 50, 6, 4
 
 @router.get("/")
 def projects(page: Page, db: Database) -> Response:
+    """The front page: the public projects, and those that the visitor has a token for."""
     visible = registry.visible(db, page.visitor.project_ids)
 
     def rows() -> Rows:
@@ -33,6 +34,10 @@ def projects(page: Page, db: Database) -> Response:
 def overview(
     page: Page, db: Database, project: ReadableProject, q: Name = "", skip: Offset = 0
 ) -> Response:
+    """A project's first page: health, recent commits and pull requests, and each case's total.
+
+    `q` filters cases by name and testbed. Those with an open slowdown come first.
+    """
     stretch, health = recent.Stretch(db, project), status.of_project(db, project)
     failing = {(each.case, each.testbed) for each in health.failing}
     stepped = {(step.case, step.testbed, step.ranks) for step in health.open}
@@ -71,6 +76,7 @@ def overview(
 
 @router.get(f"{OF_PROJECT}/badge.svg")
 def badge(page: Page, db: Database, project: ReadableProject) -> Response:
+    """The project's health as an SVG badge."""
     health = status.of_project(db, project)
     reasons = {
         Health.SLOWER: words.plural(len(health.open), "open step"),

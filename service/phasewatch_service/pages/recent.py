@@ -29,7 +29,7 @@ _GRAVITY = [Verdict.FAILED, Verdict.REGRESSION, "accepted", *Verdict]
 
 
 class Word(NamedTuple):
-    """What still holds of an upload's verdict."""
+    """An upload with its verdict and headline after acceptances, exclusions and later uploads."""
 
     upload: Upload
     verdict: str  # or "accepted"
@@ -37,12 +37,14 @@ class Word(NamedTuple):
 
 
 class Totals(NamedTuple):
+    """A case's total time, in nanoseconds, at each recent commit that measured it."""
+
     case: TrackedCase
     values: list[tuple[int, float]]  # each with its commit's position, oldest first
 
 
 class Stretch:
-    """The baseline branch's last measured commits. It may be measured only now and then."""
+    """The baseline branch's last `COMMITS` measured commits, however far apart they lie."""
 
     def __init__(self, db: Session, project: Project) -> None:
         measured = exists().where(
@@ -60,7 +62,10 @@ class Stretch:
 
 
 def totals(db: Session, cases: Sequence[TrackedCase], stretch: Stretch) -> list[Totals]:
-    """Of each commit's last job."""
+    """Each case's totals along the stretch, from each commit's last job that is not excluded.
+
+    A job with uncommitted changes counts only where the commit has no other.
+    """
     rows = select(Summary.case_id, Summary.commit_sha, Summary.total_ns).where(
         Summary.case_id.in_([case.id for case in cases]),
         Summary.commit_sha.in_(stretch.position),
@@ -74,7 +79,7 @@ def totals(db: Session, cases: Sequence[TrackedCase], stretch: Stretch) -> list[
 
 
 def commits(db: Session, project: Project, stretch: Stretch, count: int) -> list[Word]:
-    """The gravest word on each of the last commits, newest first."""
+    """The worst verdict of each of the last `count` measured commits, newest first."""
     shas = list(stretch.position)[: count + _SPARE]
     rows = _UPLOADS.where(StoredResult.project_id == project.id, StoredResult.commit_sha.in_(shas))
     by_commit = defaultdict(list)
@@ -86,7 +91,7 @@ def commits(db: Session, project: Project, stretch: Stretch, count: int) -> list
 
 
 def pull_requests(db: Session, project: Project, count: int) -> list[Word]:
-    """The gravest word on the newest commit of each of the last pull requests."""
+    """The worst verdict at the newest commit of each of the last `count` pull requests."""
     own = StoredResult.project_id == project.id
     numbers = select(StoredResult.pr).where(own, StoredResult.pr > 0).group_by(StoredResult.pr)
     latest = db.scalars(numbers.order_by(func.max(StoredResult.id).desc()).limit(count)).all()

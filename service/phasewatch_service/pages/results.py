@@ -25,6 +25,7 @@ class _Exclusion(Model):
 
 
 def version_of(excluded: str | None) -> str:
+    """A checksum of a result's reason for exclusion, by which a stale form is recognised."""
     return words.checksum(repr(excluded))
 
 
@@ -37,6 +38,10 @@ def listed(
     pr: PullNumber | None = None,
     before: Position = None,
 ) -> Response:
+    """The page of uploads, newest first, perhaps of one commit or pull request.
+
+    `before` is a result id, below which the page starts. An unknown commit is a 404.
+    """
     commit = commit and catalogue.full_sha(db, project, commit)
     most = _RESULTS if page.form == "html" else MOST_ITEMS
     found = catalogue.listed(db, project, most + 1, before, commit_sha=commit, pr=pr)
@@ -55,6 +60,7 @@ def listed(
 def exclude(
     page: Page, db: Database, project: ManagedProject, result_id: Id, fields: Fields
 ) -> Response:
+    """Exclude a result with the form's reason, and go to its commit. A stale form gets a 409."""
     row = catalogue.get(db, project, result_id)
     require_current(fields, version_of(row.excluded), "This result has")
     curation.exclude(db, project, row, filled(_Exclusion, fields).reason)
@@ -65,6 +71,7 @@ def exclude(
 def restore(
     page: Page, db: Database, project: ManagedProject, result_id: Id, fields: Fields
 ) -> Response:
+    """Take an excluded result back, and go to its commit. A stale form gets a 409."""
     row = catalogue.get(db, project, result_id)
     require_current(fields, version_of(row.excluded), "This result has")
     curation.exclude(db, project, row, None)

@@ -28,6 +28,10 @@ router = APIRouter(prefix=f"{OF_PROJECT}/settings")
 def settings(
     page: Page, db: Database, project: ReadableProject, token: Literal["", "shown"] = ""
 ) -> Response:
+    """The settings page. Only an admin sees the tokens and the failed tasks.
+
+    `token=shown` says that a form was sent twice, and its token cannot be shown again.
+    """
     return _shown(page, db, project, shown_before=bool(token))
 
 
@@ -64,6 +68,7 @@ def _version(project: Project) -> str:
 
 @router.post("")
 def change(page: Page, db: Database, project: ManagedProject, fields: Fields) -> Response:
+    """Save the visibility and the baseline branch. Going public first asks for confirmation."""
     registry.lock(db, project)
     db.refresh(project)
     require_current(fields, _version(project), "The settings have")
@@ -78,6 +83,7 @@ def change(page: Page, db: Database, project: ManagedProject, fields: Fields) ->
 
 @router.post("/tokens")
 def create_token(page: Page, db: Database, project: ManagedProject, fields: Fields) -> Response:
+    """Issue a token and show its secret, once. Sending the same form again issues no other."""
     wanted, key = filled(api.TokenRequest, fields), fields.get("form_key")
     registry.lock(db, project)
     form_key = key and words.checksum(repr((key, wanted)))
@@ -91,6 +97,7 @@ def create_token(page: Page, db: Database, project: ManagedProject, fields: Fiel
 
 @router.post("/tokens/{token_id}/revoke")
 def revoke_token(page: Page, db: Database, project: ManagedProject, token_id: Id) -> Response:
+    """Revoke a token at once, and return to the settings. An unknown id is a 404."""
     api.revoke_token(project, db, token_id)
     return page.go_to(project, "settings")
 
@@ -99,6 +106,7 @@ def revoke_token(page: Page, db: Database, project: ManagedProject, token_id: Id
 def retry(
     page: Page, db: Database, project: ManagedProject, task_id: Id, fields: Fields
 ) -> Response:
+    """Queue a failed task again. A 404 if it no longer fails; a 409 if GitHub access is lacking."""
     task = _failed(db, project, task_id, fields)
     if task.kind in delivery.TASKS and not page.settings.reaches_github:
         raise HTTPException(
@@ -115,6 +123,7 @@ def retry(
 def drop(
     page: Page, db: Database, project: ManagedProject, task_id: Id, fields: Fields
 ) -> Response:
+    """Delete a failed task, and a notification's unsent messages. A 404 if it no longer fails."""
     task = _failed(db, project, task_id, fields)
     if task.kind == outbox.TASK:
         outbox.discard(db, project)

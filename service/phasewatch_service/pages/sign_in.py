@@ -18,12 +18,16 @@ _TABS = ("steps", "results", "settings")
 
 @router.get("/sign-in")
 def form(page: Page, then: str = "") -> Response:
-    """`then` is where to go afterwards: the address of a project's page, or the name of a tab."""
+    """The sign-in form. `then` is where to go afterwards: a project's page, or a tab's name."""
     return page.show("sign_in", None, None, refused=False, then=then)
 
 
 @router.post("/sign-in")
 def sign_in(page: Page, db: Database, settings: Configuration, fields: Fields) -> Response:
+    """Put the form's token into the cookie, and go to `then` or else the project's first page.
+
+    It replaces an earlier token of that project. A wrong token gets the form again, with a 401.
+    """
     secret, then = fields.get("token", ""), fields.get("then", "")
     if not (found := tokens.by_secret(db, secret)):
         return page.show("sign_in", None, None, 401, refused=True, then=then)
@@ -46,7 +50,7 @@ def sign_in(page: Page, db: Database, settings: Configuration, fields: Fields) -
 
 @router.post("/sign-out")
 def sign_out(request: Request, _: Fields) -> Response:
-    """Of all projects."""
+    """Sign out of all projects by deleting the cookie, and go to the front page."""
     response = RedirectResponse(f"{request.state.root}/", 303)
     response.delete_cookie(COOKIE)
     return response

@@ -43,6 +43,7 @@ _LISTS: dict[_List, tuple[State, bool | None]] = {  # the state, and whether the
 def listed(
     page: Page, db: Database, project: ReadableProject, show: _List = "open", skip: Offset = 0
 ) -> Response:
+    """One page of the list of steps that `show` names, newest first. CSV and JSON have them all."""
     state, slower = _LISTS[show]
     chosen = partial(triage.listed, db, project, states=[state], slower=slower)
 
@@ -71,7 +72,10 @@ def _counts(db: Session, project: Project) -> dict[_List, int]:
 
 @router.get("/{step_id}.svg")
 def picture(page: Page, db: Database, project: ReadableProject, step_id: Id) -> Response:
-    """An image of its own, so that a list costs the same however many steps it has."""
+    """A step's sparkline as SVG, with its suspect commits marked.
+
+    It is an image of its own, so that a list costs the same however many steps it has.
+    """
     step = triage.get(db, project, step_id)
     origin = step.origins[0]
     tracked = cases.one(db, project, step.case, step.testbed, step.ranks)
@@ -94,7 +98,7 @@ def picture(page: Page, db: Database, project: ReadableProject, step_id: Id) -> 
 
 @router.get("/{step_id}")
 def one(page: Page, db: Database, project: ReadableProject, step_id: Id) -> Response:
-    """What a notification links to."""
+    """The page of one step, which notifications link to. A withdrawn step is a 404."""
     if not (found := triage.listed(db, project, step_id=step_id)):
         raise HTTPException(
             404, "There is no such step. One is withdrawn when later commits show that it was none."
@@ -105,6 +109,7 @@ def one(page: Page, db: Database, project: ReadableProject, step_id: Id) -> Resp
 
 @router.post("/{step_id}")
 def decide(page: Page, db: Database, manager: Manager, step_id: Id, fields: Fields) -> Response:
+    """Store the form's decision on a step, and return to the list it came from, or to the step."""
     decisions.decide(db, manager.project, step_id, filled(Decision, fields), manager.name)
     if listing := fields.get("show"):
         return page.go_to(manager.project, "steps", show=listing)

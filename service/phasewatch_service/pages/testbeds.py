@@ -47,12 +47,13 @@ class _Testbed(NamedTuple):
 
 
 def names(db: Session, project: Project) -> dict[str, str]:
-    """By key."""
+    """The name of each testbed that has a history or has reported lately, by its key."""
     return {row.testbed_key: row.testbed_name for row in _newest_results(db, project)}
 
 
 @router.get("/testbeds")
 def listed(page: Page, db: Database, project: ReadableProject) -> Response:
+    """The page of testbeds: each one's last report, and its cases' noise and detectable change."""
     tracked = db.scalars(cases.matching(project).limit(_MOST_CASES)).all()
     stretch, judged = recent.Stretch(db, project), _newest_judgements(db, project, tracked)
     silent = {report.key for report in reports.of_project(db, project) if report.is_silent}
@@ -137,6 +138,7 @@ def _newest_judgements(
 
 @router.post("/testbeds/{testbed}/retire")
 def retire(page: Page, db: Database, project: ManagedProject, testbed: Label) -> Response:
+    """Leave a testbed out of health until its next upload, and return to the page of testbeds."""
     reports.retire(db, project, testbed)
     db.commit()
     return page.go_to(project, "testbeds")

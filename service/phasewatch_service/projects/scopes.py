@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Scope(StrEnum):
-    """Each includes those before it."""
+    """What a token may do: `read`, `upload` or `admin`. Each includes those before it."""
 
     READ = "read"
     UPLOAD = "upload"

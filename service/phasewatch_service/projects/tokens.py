@@ -23,17 +23,19 @@ def issue(
 
 
 def by_secret(db: Session, secret: str) -> tuple[Project, Token] | None:
+    """The project and token that a secret belongs to, or None if it is unknown or revoked."""
     valid = select(Project, Token).join(Token)
     row = db.execute(valid.filter_by(digest=_digest(secret.strip()), revoked_at=None)).first()
     return (row[0], row[1]) if row else None
 
 
 def of_project(db: Session, project: Project) -> Sequence[Token]:
+    """All of a project's tokens, including revoked ones, oldest first."""
     return db.scalars(select(Token).filter_by(project_id=project.id).order_by(Token.id)).all()
 
 
 def revoke(db: Session, project: Project, token_id: int) -> bool:
-    """False if the project has no such token."""
+    """Mark a token as revoked, without committing. False if the project has no such token."""
     if token := db.scalar(select(Token).filter_by(project_id=project.id, id=token_id)):
         token.revoked_at = token.revoked_at or now()
     return token is not None

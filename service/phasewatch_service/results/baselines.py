@@ -37,6 +37,11 @@ class _Measured:
 
 @dataclass(frozen=True)
 class Baselines:
+    """What an upload is compared with. `base` is None if no case has a measured ancestor.
+
+    `history` holds the results before the baseline, oldest first.
+    """
+
     base: Result | None  # each case from its own nearest commit
     history: list[Result]
     chosen: dict[str, Baseline]  # by case
@@ -53,7 +58,11 @@ def find(
     with_history: bool = True,
     others: Container[str] = (),
 ) -> Baselines:
-    """`others` are the cases of the upload that are compared apart from those of `head`."""
+    """For each case of `head`, the nearest ancestor measured on its testbed, and those before it.
+
+    The result `own_id` is never chosen. `others` are the upload's cases that are compared apart
+    from those of `head`, and so do not count as removed.
+    """
     testbed = testbed_key(head.testbed)
     line, below = stacking.lineage(db, project, context, testbed)
     measured = _measured(db, loader, project, testbed, head.cases, line, own_id)
@@ -87,7 +96,7 @@ def find(
 def history_of(
     db: Session, loader: ResultLoader, project: Project, row: StoredResult, base: Result
 ) -> list[Result]:
-    """For a baseline that someone has chosen."""
+    """The results before a baseline that someone has chosen, `row`, oldest first."""
     line = [row.commit_sha, *ancestry.ancestors(db, project.id, row.commit_sha)]
     earlier = list(dict.fromkeys(line))[1:]
     found = _measured(db, loader, project, row.testbed_key, base.cases, earlier)

@@ -16,13 +16,15 @@ _ESSENTIAL = {"name", "suite", "verdict", "ranks", "total", "noise", "base_runs"
 
 @dataclass(frozen=True)
 class Batch:
+    """The names of the cases that are compared in one go, and what they may spend."""
+
     names: set[str]
     share: float  # of all cases, and so of the false-alarm budget
     allowance: int  # bytes of memory for further jobs and for history
 
 
 def of(weights: Mapping[str, int]) -> list[Batch]:
-    """`weights` are the cases' bytes in memory, in their order."""
+    """Split cases into batches of bounded memory, in order. `weights` are their bytes in memory."""
     groups, weight = [set[str]()], 0
     for name, own in weights.items():
         if groups[-1] and weight + own > _BATCH_BYTES:

@@ -15,6 +15,11 @@ _SHORTEST_PREFIX = 7
 
 
 class Upload(Model):
+    """A stored result: its commit, its testbed and its present verdict, without the measurements.
+
+    `testbed` is the key that other routes take. `excluded` is the reason, or null if it counts.
+    """
+
     id: int
     commit: str
     subject: str | None
@@ -33,6 +38,7 @@ class Upload(Model):
 
 
 def get(db: Session, project: Project, result_id: int) -> StoredResult:
+    """The project's result with this id. Raises a 404 if it has none."""
     if row := db.scalar(select(StoredResult).filter_by(project_id=project.id, id=result_id)):
         return row
     raise not_found()
@@ -41,7 +47,10 @@ def get(db: Session, project: Project, result_id: int) -> StoredResult:
 def listed(
     db: Session, project: Project, limit: int, before: int | None = None, **columns: object
 ) -> list[Upload]:
-    """The newest first. A column given as `None` may hold anything."""
+    """Up to `limit` uploads with ids below `before`, the newest first.
+
+    `columns` are values that columns of `StoredResult` must have. One that is None matches all.
+    """
     given = {column: value for column, value in columns.items() if value is not None}
     rows = select(StoredResult).filter_by(project_id=project.id, **given)
     if before is not None:
@@ -53,7 +62,10 @@ def listed(
 
 
 def full_sha(db: Session, project: Project, commit: str) -> str:
-    """Of a commit with results that is given by its start. Any other name comes back as it is."""
+    """The full SHA of the measured commit that starts with `commit`, or else `commit` itself.
+
+    A prefix needs seven characters. Raises `PhasewatchError` if several commits have it.
+    """
     own = select(StoredResult.commit_sha).filter_by(project_id=project.id).distinct()
     if len(commit) < _SHORTEST_PREFIX or db.scalar(own.filter_by(commit_sha=commit)):
         return commit

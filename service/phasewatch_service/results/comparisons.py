@@ -23,7 +23,10 @@ from phasewatch_service.storage.tables import Project, StoredComparison, StoredR
 
 
 def section(db: Session, project: Project, result_id: int, public_url: str) -> Section:
-    """Its link has the key even in a public project, so that it outlasts going private."""
+    """A result's stored comparison, with the link to its page.
+
+    The link has the key even in a public project, so that it outlasts going private.
+    """
     stored = db.get_one(StoredComparison, result_id)
     link = f"{public_url}/p/{project.name}/comparisons/{result_id}?key={stored.link_key}"
     return Section(unpack(Comparison, stored.content), link)
@@ -32,7 +35,7 @@ def section(db: Session, project: Project, result_id: int, public_url: str) -> S
 def latest_sections(
     db: Session, project: Project, result_ids: Sequence[int], public_url: str
 ) -> list[Section]:
-    """For uploads of one commit: the last word on each case on each testbed."""
+    """The comparisons of one commit's uploads, oldest first, cut down as by `last_words`."""
     whole = {each: section(db, project, each, public_url) for each in result_ids}
     reasons = select(StoredResult.id, StoredResult.excluded).where(StoredResult.id.in_(result_ids))
     excluded = {result_id: reason for result_id, reason in db.execute(reasons) if reason}
@@ -83,7 +86,11 @@ def between(
     testbed: str | None = None,
     base_testbed: str | None = None,
 ) -> Comparison:
-    """Any two commits. Naming a testbed for the base asks to compare unlike ones."""
+    """Compare the stored results of any two commits. Nothing is stored, but `db` is committed.
+
+    `base_testbed` asks to compare across testbeds. Raises `ChooseTestbed` if several fit, and
+    `PhasewatchError` if a commit has no result there or too many to compare.
+    """
     bases, heads = _of_commit(db, project, base), _of_commit(db, project, head)
     testbed = testbed or _only_testbed(heads, heads if base_testbed else bases)
     heads, bases = _on(heads, testbed), _on(bases, base_testbed or testbed)

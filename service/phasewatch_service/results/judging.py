@@ -19,6 +19,11 @@ from phasewatch_service.storage.tables import Project, StoredResult
 
 @dataclass(frozen=True)
 class Judgement:
+    """An upload's comparison, with what is stored beside it.
+
+    `awaited` are the commits whose news could change its baseline; `moves` its renamed phases.
+    """
+
     result: Result  # with its cases under their newest names
     comparison: Comparison
     awaited: list[str]
@@ -29,8 +34,9 @@ class Judgement:
 def judge(
     db: Session, project: Project, row: StoredResult, result: Result, weights: Mapping[str, int]
 ) -> Judgement:
-    """Writes nothing. The comparison takes the longest, and is made outside any transaction.
+    """Compare an upload, pooled with earlier ones of its commit, with its baseline.
 
+    Writes nothing, but commits `db` so that the slow comparison runs outside any transaction.
     `weights` are the bytes of memory that its cases take, in their order.
     """
     newest = select(func.max(StoredResult.id)).filter_by(project_id=project.id)
@@ -68,7 +74,7 @@ def judge(
 
 
 def same_place(row: StoredResult) -> ColumnElement[bool]:
-    """The uploads whose runs add up with this one's."""
+    """The SQL condition for the uploads whose runs are pooled with this one's, itself included."""
     return (
         (StoredResult.project_id == row.project_id)
         & (StoredResult.commit_sha == row.commit_sha)

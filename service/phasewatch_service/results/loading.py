@@ -30,20 +30,26 @@ _LARGEST_REMEMBERED = 400_000  # bytes of text, which take about ten times that 
 
 
 def testbed_key(testbed: Testbed) -> str:
+    """A testbed's id in the database and the API: 12 hex digits of the hash of its fields."""
     return hashlib.sha256(testbed.model_dump_json().encode()).hexdigest()[:12]
 
 
 def context_of(row: StoredResult) -> UploadContext:
+    """The context that a result was uploaded with, or, if none was kept, what its columns say."""
     columns = {"parent": row.parent_sha, "branch": row.branch, "pr": row.pr, "base": row.base_sha}
     return UploadContext.model_validate(row.placement or {"commit": row.commit_sha, **columns})
 
 
 def is_dirty(result: Result, sha: str) -> bool:
-    """What a file says of a commit is of no use if the uploader named another."""
+    """Whether the result says that it measured the commit `sha` with uncommitted changes.
+
+    What a file says of a commit is of no use if the uploader named another.
+    """
     return bool(result.commit and result.commit.dirty and result.commit.sha == sha)
 
 
 def commit_of(row: StoredResult, dirty: bool) -> Commit:
+    """A result's commit as the service recorded it, which may differ from what its file says."""
     return Commit(
         sha=row.commit_sha,
         parent=row.parent_sha,
@@ -56,6 +62,7 @@ def commit_of(row: StoredResult, dirty: bool) -> Commit:
 def contents_of(
     row: StoredResult, result: Result, outline: ResultOutline, size: int
 ) -> ResultContents:
+    """The unsaved row that lists a result's cases and their memory. `size` is its text's bytes."""
     weights = {case.name: case.weight for case in map(of_case, outline.texts)}
     dirty = is_dirty(result, row.commit_sha)
     return ResultContents(result_id=row.id, dirty=dirty, size=size, weights=weights)
@@ -95,7 +102,7 @@ class ResultLoader:
         return self._listing(result_id).weights
 
     def open(self, result_id: int) -> Result:
-        """Its cases that are not wanted have only their names."""
+        """The stored result, parsed once. Cases that are not wanted may have only their names."""
         if result_id not in self._opened:
             listed, text = self._listing(result_id), self._text(result_id)
             if len(text) <= _LARGEST_REMEMBERED:

@@ -36,6 +36,8 @@ class _CaseShape(Struct):
 
 @dataclass(frozen=True)
 class CaseOutline:
+    """A case's counts and estimated memory, with its JSON `text`, which is not yet validated."""
+
     name: str
     suite: str | None
     flat: bool | None
@@ -54,17 +56,21 @@ class CaseOutline:
             raise PhasewatchError(f"the result is not valid: {place}.{fault}.") from error
 
     def unread(self) -> Case:
-        """With its name, and no runs."""
+        """A stand-in for the case, with its name and no runs."""
         return Case.model_construct(name=self.name, suite=self.suite, flat=self.flat)
 
 
 def weight_of(text: bytes, runs: int = 0) -> int:
+    """An estimate of the bytes of memory that this JSON, holding `runs` runs, takes once parsed."""
     objects, values = text.count(b"{"), text.count(b",") + 2 * text.count(b"[")
     return len(text) + OBJECT_BYTES * objects + VALUE_BYTES * values + RUN_BYTES * runs
 
 
 class ResultOutline:
-    """Raises `msgspec.DecodeError` for what is not shaped like a result."""
+    """A result's JSON, split into the unparsed texts of its cases and of its base's cases.
+
+    Raises `msgspec.DecodeError` for what is not shaped like a result.
+    """
 
     def __init__(self, content: bytes) -> None:
         self._top = msgspec.json.decode(as_utf8(content), type=dict[str, Raw])
@@ -74,7 +80,10 @@ class ResultOutline:
         )
 
     def read(self, wanted: Container[str] | None = None) -> Result:
-        """With `wanted`, other cases have only their names, and the base's runs are left out."""
+        """The validated result. Raises `PhasewatchError` if it is not valid.
+
+        With `wanted`, other cases have only their names, and the base's runs are left out.
+        """
         rest: dict[str, object] = {**self._top, "cases": _STAND_IN, "against": None}
         if self._against and wanted is None:
             rest["against"] = {**self._against, "cases": _STAND_IN}
@@ -98,6 +107,10 @@ class ResultOutline:
 
 
 def of_case(text: Raw) -> CaseOutline:
+    """The outline of one case's JSON, made without parsing its runs.
+
+    Raises `msgspec.DecodeError` for what is not shaped like a case.
+    """
     case = msgspec.json.decode(text, type=_CaseShape, strict=False)
     lengths: list[int] = []
     for name, parent in zip(case.phases.name, case.phases.parent, strict=False):
@@ -112,6 +125,7 @@ def of_case(text: Raw) -> CaseOutline:
 
 
 def as_utf8(content: bytes) -> bytes:
+    """JSON in UTF-8 with no byte order mark, converted if it has one or is UTF-16 or UTF-32."""
     encoding = json.detect_encoding(content)
     return content if encoding == "utf-8" else content.decode(encoding, "replace").encode()
 

@@ -15,10 +15,10 @@ _FEWEST_RUNS = 10
 
 
 def pooled(attempts: Sequence[Case], like: Case | None = None) -> Case:
-    """Jobs of one commit add their runs, if they were measured alike.
+    """One case with the runs of those `attempts` (oldest first) that were measured alike.
 
-    Where they were not, the latest of those that are most like `like` decides which. An earlier
-    job is left out if the runs or the phases would become too many.
+    Where they differ, the latest of those most like `like` decides which. An earlier job is left
+    out if the runs or the phases would become too many.
     """
 
     def unlikeness(case: Case) -> tuple[bool, ...]:
@@ -45,7 +45,7 @@ def pooled(attempts: Sequence[Case], like: Case | None = None) -> Case:
 
 
 def fitted(base: Result | None, head: Result, share: float) -> tuple[Result | None, Result]:
-    """With only their newest runs, where one side has so many and the other so many phases.
+    """Both sides with only their newest runs, where runs times phases would be too large a table.
 
     `share` is the part of the whole comparison that these cases are.
     """

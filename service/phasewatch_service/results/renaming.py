@@ -26,6 +26,10 @@ ByCase = dict[str, Moves]
 def find(
     db: Session, loader: ResultLoader, row: StoredResult, base: Result | None, head: Result
 ) -> ByCase:
+    """The phases that `head` renamed or moved since `base`, by case, from old path to new.
+
+    New aliases are also applied to older results. Cases with no such phase are left out.
+    """
     before, aliases = {case.name: case for case in base.cases} if base else {}, head.policy.aliases
     named = {parse_path(alias.old)[-1] for alias in aliases}
     aliases_are_new = aliases and not (base and base.policy.aliases == aliases)
@@ -44,6 +48,7 @@ def find(
 
 
 def record(db: Session, row: StoredResult, found: ByCase) -> None:
+    """Store the renames of the cases that the result has summaries of, skipping known ones."""
     cases = select(TrackedCase.name, TrackedCase.id).join(Summary).filter_by(result_id=row.id)
     renames = [
         {

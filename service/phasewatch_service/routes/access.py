@@ -23,6 +23,8 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 
 @dataclass(frozen=True)
 class Member:
+    """A caller with access to one project, by a token or by the OIDC token of a workflow."""
+
     project: Project
     scope: Scope
     name: str
@@ -31,11 +33,13 @@ class Member:
     workflow: Workflow | None = None  # where GitHub's OIDC has said who it is
 
     def uploading(self, context: UploadContext) -> Project:
+        """The project, if this member may upload with this context. Otherwise raises a 403."""
         if self.workflow:
             self.workflow.permit(self.project, context)
         return self.require(Scope.UPLOAD)
 
     def require(self, scope: Scope) -> Project:
+        """The project, if this member's scope covers `scope`. Otherwise raises a 403."""
         if not self.scope.covers(scope):
             raise HTTPException(
                 403,
@@ -94,6 +98,7 @@ Visitor = Annotated[_Visitor, Depends(_visiting)]
 
 
 def may_read(project: Project, visitor: _Visitor) -> bool:
+    """Whether the project is public, or the visitor holds a token of it, of any scope."""
     return project.public or visitor.of(project) is not None
 
 

@@ -21,10 +21,13 @@ ALSO_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
 
 
 def router(tag: str, prefix: str = "") -> APIRouter:
+    """A router under `PREFIX` + `prefix`, whose 4xx answers are documented as `Problem`."""
     return APIRouter(prefix=PREFIX + prefix, tags=[tag], responses={"4XX": {"model": Problem}})
 
 
 class Page(BaseModel, Generic[Item]):
+    """One page of a list. Pass `next` as `cursor` to get the next page. It is null on the last."""
+
     items: list[Item]
     next: int | None  # the `cursor` of the following page
 

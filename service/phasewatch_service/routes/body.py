@@ -21,6 +21,7 @@ def _too_large(limit: int, state: str) -> HTTPException:
 
 
 async def limited(request: Request, limit: int) -> bytes:
+    """The request's body as sent. Raises a 413 as soon as it is known to exceed `limit` bytes."""
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
         raise _too_large(limit, "as sent")
@@ -33,6 +34,10 @@ async def limited(request: Request, limit: int) -> bytes:
 
 
 def unpacked(sent: bytes) -> bytes:
+    """The body, decompressed if it is gzip.
+
+    Raises a 422 if that is damaged, and a 413 if it unpacks to more than `MAX_UNPACKED_BYTES`.
+    """
     if not sent.startswith(b"\x1f\x8b"):
         return sent
     try:

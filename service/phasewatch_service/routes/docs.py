@@ -9,6 +9,7 @@ from phasewatch_service.routes import api
 
 
 def add_to(app: FastAPI) -> None:
+    """Serve Swagger UI at /api/v1/docs, and redirect /docs and /openapi.json into /api/v1."""
     app.mount(f"{api.PREFIX}/viewer", StaticFiles(packages=[("fastapi_offline", "static")]))
 
     @app.get(f"{api.PREFIX}/docs", include_in_schema=False)

@@ -25,6 +25,8 @@ _log = logging.getLogger(__name__)
 
 
 class Problem(BaseModel):
+    """The body of every error: its HTTP status, and a message that says what went wrong."""
+
     status: int
     message: str
 
@@ -39,7 +41,7 @@ def _answer(
 
 
 def sign_in_address(request: Request) -> str:
-    """From a project's page, it leads back there."""
+    """The address of the sign-in page. From a project's page, it leads back there afterwards."""
     url = request.url
     back = request.method == "GET" and url.path.startswith("/p/")
     then = f"{url.path}?{url.query}".removesuffix("?") if back else None
@@ -47,6 +49,11 @@ def sign_in_address(request: Request) -> str:
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Answer every exception with a `Problem` or an error page.
+
+    Bad input and `PhasewatchError` get 422, a database failure 503, and anything unexpected 500.
+    """
+
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> Response:
         return _answer(request, error.status_code, error.detail, error.headers)

@@ -18,6 +18,9 @@ def get_status(project: ReadableProject, db: Database) -> Status:
 
 @router.post("/testbeds/{testbed}/retire", status_code=204)
 def retire_testbed(project: AdministeredProject, db: Database, testbed: Label) -> None:
-    """Health no longer waits for it. Its results stay, and its next upload brings it back."""
+    """Leave the testbed with this key out of the project's health. Needs the scope `admin`.
+
+    Its results stay, and its next upload for a branch brings it back.
+    """
     reports.retire(db, project, testbed)
     db.commit()

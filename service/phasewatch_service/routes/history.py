@@ -29,6 +29,8 @@ Ranks = Annotated[int | None, Query(ge=1, lt=2**31)]
 
 
 class CaseOnTestbed(Model):
+    """A case that has a trend, at one rank count. `testbed` is the key that other routes take."""
+
     case: str
     ranks: int
     testbed: str
@@ -36,6 +38,8 @@ class CaseOnTestbed(Model):
 
 
 class Contents(Model):
+    """A case's phases and metrics at `commit`, which is null if the branch has not measured it."""
+
     commit: str | None
     paths: list[PhasePath]
     metrics: list[str]
@@ -61,6 +65,7 @@ Branch = Annotated[str, Depends(_branch)]
 
 @router.get("/cases")
 def list_cases(project: ReadableProject, db: Database, paging: Paging) -> Page[CaseOnTestbed]:
+    """The cases that have a history, sorted by name: an item for each testbed and rank count."""
     return paging.counted(
         lambda limit, offset: [
             CaseOnTestbed(

@@ -21,7 +21,7 @@ Answer = TypeVar("Answer")
 
 
 class RequestLimits:
-    """Of one replica."""
+    """One replica's limits: requests a minute for each project, and costly work at once."""
 
     def __init__(self, per_minute: int) -> None:
         self._per_minute, self._turns = per_minute, CapacityLimiter(_AT_ONCE)
@@ -29,6 +29,7 @@ class RequestLimits:
         self._window_ends = 0.0
 
     def count(self, project_id: int, what: str) -> None:
+        """Count a request of the kind `what`. Raises a 429 past the project's limit for it."""
         with self._lock:
             if (now := time.monotonic()) >= self._window_ends:
                 self._counts.clear()
@@ -44,7 +45,10 @@ class RequestLimits:
                 )
 
     async def in_turn(self, request: Request, work: Callable[[], Answer]) -> Answer:
-        """Those that wait hold no thread and no connection, and lose their turn if they leave."""
+        """Run `work` in a thread once there is room, and return its answer.
+
+        Waiting holds no thread and no connection. Raises `ClientDisconnect` if the client has left.
+        """
         async with self._turns:
             if await _has_left(request):
                 raise ClientDisconnect

@@ -32,6 +32,7 @@ _tasks = Gauge("phasewatch_tasks", "Queued work, of all replicas.", ["kind", "st
 
 
 async def observe(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Answer a request, count and time it for Prometheus, and log it, except a probe's 200."""
     started, status = time.perf_counter(), 500
     try:
         response = await answer(request)
@@ -58,7 +59,11 @@ def health(db: Database) -> dict[str, str]:
 
 @router.get("/readyz")
 def readiness(request: Request, db: Database) -> dict[str, str]:
-    """Also, the database is of this release, its disk has room, and background work goes on."""
+    """200 if this replica can take work, and otherwise 503 with the reason.
+
+    The database must be reachable and of this release, its disk must have room, and background work
+    must be running.
+    """
     if db.scalar(text("SELECT version_num FROM alembic_version")) != newest_revision():
         raise HTTPException(503, "A newer phasewatch has migrated the database. Upgrade this one.")
     if time.monotonic() - getattr(request.app.state, "disk_full_at", -math.inf) < _FULL_FOR_S:
@@ -70,7 +75,7 @@ def readiness(request: Request, db: Database) -> dict[str, str]:
 
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request, db: Database) -> Response:
-    """In Prometheus's text format."""
+    """Request counts, response times and the task queue's size, in Prometheus's text format."""
     counts = select(Task.kind, func.count(), func.count(Task.due_at)).group_by(Task.kind)
     found = {kind: (due, total - due) for kind, total, due in db.execute(counts)}
     for kind in request.app.state.workers.kinds:

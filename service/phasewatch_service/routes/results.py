@@ -27,6 +27,8 @@ Report = Annotated[Literal["json", "csv", "markdown"], Query(alias="format")]
 
 
 class Exclusion(Model):
+    """`excluded` is the reason for setting a result aside, or null to take it back."""
+
     excluded: Label | None  # the reason, or null to take the result back
 
 
@@ -41,7 +43,10 @@ def list_results(
     testbed: Label | None = None,
     form: api.Format = "json",
 ) -> Page[Upload] | Response:
-    """The newest upload first."""
+    """The project's uploads with their verdicts, the newest first.
+
+    `commit` may be the first seven or more characters of a SHA. `testbed` is a testbed's key.
+    """
     commit = commit and catalogue.full_sha(db, project, commit)
     wanted = {"commit_sha": commit, "branch": branch, "pr": pr, "testbed_key": testbed}
     found = catalogue.listed(db, project, paging.limit + 1, paging.cursor, **wanted)
@@ -54,6 +59,7 @@ def list_results(
 
 @router.get("/results/{result_id}")
 def get_result(project: ReadableProject, db: Database, result_id: Id) -> Upload:
+    """One upload's commit, testbed and verdict. Its measurements are at `/file`."""
     row = catalogue.get(db, project, result_id)
     return catalogue.described(row, db.get_one(StoredComparison, row.id))
 
@@ -76,6 +82,10 @@ def exclude_result(
 
 @router.delete("/results/{result_id}", status_code=204)
 def delete_result(project: AdministeredProject, db: Database, result_id: Id) -> None:
+    """Delete a result for good. Needs the scope `admin`.
+
+    The comparisons and steps that rested on it are worked out again in the background.
+    """
     curation.remove(db, project, catalogue.get(db, project, result_id))
 
 
@@ -100,7 +110,10 @@ async def compare_commits(
     base_testbed: Label | None = None,
     form: Report = "json",
 ) -> Response:
-    """Any two commits. `testbed` is needed if they share several; `base_testbed` to cross two."""
+    """Compare the stored results of any two commits.
+
+    Give `testbed` if they share several, and `base_testbed` to take the base from another one.
+    """
     limits.count(project.id, "comparisons")
     return await limits.in_turn(
         request,
@@ -109,6 +122,7 @@ async def compare_commits(
 
 
 def report(comparison: Comparison, form: str) -> Response:
+    """A comparison as a response in `csv` or `markdown`. Any other `form` gives JSON."""
     if form == "csv":
         return api.csv_response(csv_text(rows.rows(comparison), rows.COLUMNS))
     if form == "markdown":

@@ -42,6 +42,7 @@ def list_steps(
 
 @router.get("/steps/{step_id}")
 def get_step(project: ReadableProject, db: Database, step_id: Id) -> StepOnMain:
+    """One step of the baseline branch. It is 404 once later commits have shown that it was none."""
     return triage.get(db, project, step_id)
 
 
@@ -49,7 +50,10 @@ def get_step(project: ReadableProject, db: Database, step_id: Id) -> StepOnMain:
 def decide_step(
     project: AdministeredProject, holder: TokenHolder, db: Database, step_id: Id, decision: Decision
 ) -> StepOnMain:
-    """The decision covers the step's origins at their present size, and no more."""
+    """Set a step's state, with a reason, and return the step. Needs the scope `admin`.
+
+    The decision covers the step's origins at about their present size. If it grows, it reopens.
+    """
     return decisions.decide(db, project, step_id, decision, holder.name)
 
 
@@ -57,5 +61,8 @@ def decide_step(
 def narrow_step(
     project: MeasuredProject, db: Database, step_id: Id, bisection: Bisection
 ) -> StepOnMain:
-    """What `phasewatch bisect --step` found."""
+    """Narrow a step's suspects to those that `phasewatch bisect --step` found.
+
+    Needs the scope `upload`. A suspect on the branch outside the step's range gets 422.
+    """
     return decisions.narrow(db, project, step_id, bisection)

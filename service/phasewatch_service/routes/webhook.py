@@ -24,7 +24,10 @@ async def webhook(
     x_github_event: Annotated[str, Header()] = "",
     x_hub_signature_256: Annotated[str, Header()] = "",
 ) -> None:
-    """For GitHub, which signs each delivery with PHASEWATCH_GITHUB_WEBHOOK_SECRET."""
+    """Take GitHub's events for accept commands and merged pull requests, and ignore others.
+
+    A delivery that is not signed with PHASEWATCH_GITHUB_WEBHOOK_SECRET gets 401.
+    """
     unsigned = HTTPException(
         401,
         "The signature is wrong. The webhook's secret must be PHASEWATCH_GITHUB_WEBHOOK_SECRET.",

@@ -9,6 +9,8 @@ from phasewatch.model.bisection import Bisection
 
 
 class StepFigures(Model):
+    """What changed at a step and by how much. It is worked out again as results arrive."""
+
     shape: Literal["step", "creep"]
     origins: list[Origin]  # slowdowns before gains, and the largest first
     total_before_ns: float | None
@@ -20,5 +22,7 @@ class StepFigures(Model):
 
 
 class Bisected(Bisection):
+    """What a bisection left of a step's suspect commits, and when it was reported (`at`)."""
+
     good: str  # the commit before the suspects
     at: datetime

@@ -17,6 +17,10 @@ from phasewatch_service.steps.tables import StoredStep
 
 
 def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
+    """The input of `find_steps` for a trend, with its verdicts' findings and known slowdowns.
+
+    `flat` says that the case's source does not tell which phase lies in which.
+    """
     paths, records = trend.everything()
     changed = (old.setting != new.setting for old, new in pairwise(trend.points))
     total, overlapped, margins = (

@@ -28,7 +28,11 @@ def settle(
     found: Sequence[Step],
     read_at: datetime,
 ) -> None:
-    """`found` is the last word on the positions in `trusted`, as they were at `read_at`."""
+    """Make the case's stored steps at the `trusted` positions match `found`. Locks and commits.
+
+    A step that was not found again is deleted, unless someone has decided on it or it was stored
+    after `read_at`, when the trend was read.
+    """
     own = select(StoredStep).filter_by(case_id=trend.case.id)
     if not found and not db.scalar(own.limit(1)):
         return

@@ -12,6 +12,12 @@ from phasewatch_service.storage.ids import never_reused
 
 
 class State(StrEnum):
+    """Where a step stands.
+
+    `new`: it waits for a decision. `accepted`: it is intended. `dismissed`: it is not real, or not
+    worth the time. `fixed`: it has been undone.
+    """
+
     NEW = "new"
     ACCEPTED = "accepted"
     DISMISSED = "dismissed"
@@ -20,6 +26,8 @@ class State(StrEnum):
 
 @never_reused
 class StoredStep(Base):
+    """A step or creep of one case on the baseline branch, with any decision and bisection."""
+
     __tablename__ = "steps"
     __table_args__ = (Index("ix_steps_case", "case_id"),)
 

@@ -29,12 +29,17 @@ _DELAY_S = 1  # uploads come in bursts
 
 
 def look_again_near(db: Session, project: Project, row: StoredResult) -> None:
+    """Queue a search for steps around a result's commit, on its testbed.
+
+    Does nothing for a pull request's result, or a commit that is not on the baseline branch.
+    """
     placed = branches.positions(db, project.id, project.baseline_branch, [row.commit_sha])
     if placed and row.pr is None:
         _enqueue(db, project, row.testbed_key, placed[row.commit_sha] // _BLOCK)
 
 
 def look_again_at(db: Session, project: Project, positions: range) -> None:
+    """Queue a search for steps around these positions of the baseline branch, on every testbed."""
     if positions:
         testbeds = select(TrackedCase.testbed_key).filter_by(project_id=project.id).distinct()
         for testbed in db.scalars(testbeds).all():
@@ -43,13 +48,13 @@ def look_again_at(db: Session, project: Project, positions: range) -> None:
 
 
 def follow(db: Session, project: Project, branch: str) -> None:
-    """Make it the baseline branch."""
+    """Make `branch` the baseline branch, and queue a search for steps along all of it."""
     project.baseline_branch = branch
     look_again(db, project)
 
 
 def look_again(db: Session, project: Project) -> None:
-    """At the whole of the baseline branch."""
+    """Queue a search for steps along the whole baseline branch, on every testbed."""
     branch = project.baseline_branch
     length = select(func.count()).where(branches.on(project.id, branch))
     look_again_at(db, project, range(db.scalar(length) or 0))
@@ -60,14 +65,17 @@ def _enqueue(db: Session, project: Project, testbed: str, block: int) -> None:
 
 
 def examine(db: Session, project: Project, key: str) -> None:
-    """One block on one testbed, as the key of a queued task names them."""
+    """Find and store the steps of one block on one testbed. `key` is a task's: "TESTBED BLOCK"."""
     testbed, block = key.split()
     cases = select(TrackedCase).filter_by(project_id=project.id, testbed_key=testbed)
     _examine(db, project, db.scalars(cases).all(), int(block))
 
 
 def examine_now(db: Session, project: Project, row: StoredResult, names: Collection[str]) -> None:
-    """These cases of an upload, so that its answer and the project's health never disagree."""
+    """Find and store steps near an upload at once, for up to 20 of the cases in `names`.
+
+    The upload's answer and the project's health then agree. The queue does the other cases.
+    """
     placed = branches.positions(db, project.id, project.baseline_branch, [row.commit_sha])
     if placed and names:
         cases = select(TrackedCase).filter_by(project_id=project.id, testbed_key=row.testbed_key)

@@ -29,6 +29,12 @@ class Suspects(Model):
 
 
 class StepOnMain(StepFigures):
+    """A lasting change of one case on the baseline branch: what, where, and what was decided.
+
+    `origins` are the phases or metrics where it began, and `suspects` the commits that may be to
+    blame.
+    """
+
     id: int
     case: str
     ranks: int
@@ -52,7 +58,7 @@ class StepOnMain(StepFigures):
     version: str  # changes with the decision, and with what it would cover
 
     def rows(self) -> list[dict[str, Any]]:
-        """One for each origin, with nothing nested."""
+        """The step as flat rows for CSV, one for each origin."""
         nested = {"origins", "suspects", "measured", "bisection", "phase", "version"}
         shared = self.model_dump(mode="json", exclude=nested)
         shared |= {of: "; ".join(shared[of]) for of in ("environment", "fingerprint")}
@@ -77,7 +83,10 @@ def listed(
     limit: int | None = None,
     offset: int = 0,
 ) -> list[StepOnMain]:
-    """The newest first, and those of one commit together."""
+    """The baseline branch's steps, the newest first and those of one commit together.
+
+    A filter that is None matches all, and so does an empty `states`.
+    """
     shas = StoredStep.good_sha, StoredStep.commit_sha, StoredStep.bad_sha
     good, at, bad = (_position(project, sha) for sha in shas)
     known = (KnownCommit.project_id == TrackedCase.project_id) & (
@@ -105,6 +114,7 @@ def listed(
 
 
 def get(db: Session, project: Project, step_id: int) -> StepOnMain:
+    """The step with this id. Raises a 404 unless it lies on the project's baseline branch."""
     if found := listed(db, project, step_id=step_id):
         return found[0]
     raise not_found()
@@ -161,7 +171,7 @@ def _position(project: Project, sha: Mapped[str]) -> ScalarSelect[int]:
 
 
 def counts(db: Session, project: Project) -> Counter[tuple[State, bool]]:
-    """Of the steps that `listed` gives, by their state and whether they are slower."""
+    """How many steps the baseline branch has, by their state and whether they are slower."""
     placed = _position(project, StoredStep.commit_sha).is_not(None)
     rows = select(StoredStep.state, StoredStep.slower).join(TrackedCase)
     rows = rows.where(TrackedCase.project_id == project.id, placed)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
 def now() -> datetime:
+    """The current time in UTC, with its time zone."""
     return datetime.now(UTC)
 
 
@@ -25,9 +26,11 @@ class _Utc(TypeDecorator[datetime]):
 
 
 class Base(DeclarativeBase):
+    """The base of all tables. A `datetime` column is stored in UTC and read back with its zone."""
+
     type_annotation_map = {datetime: _Utc, float: Double, dict[str, Any]: JSON}
 
 
 def owner(table: str, primary_key: bool = False) -> Mapped[int]:
-    """The row that this one is deleted with."""
+    """A foreign key to `table`'s id. Deleting the row there deletes this one too."""
     return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), primary_key=primary_key)

@@ -22,21 +22,28 @@ _COMMON: dict[str, Any] = {"pool_size": 10, "max_overflow": 40, "hide_parameters
 
 
 def new_session(engine: Engine) -> Session:
+    """A session whose loaded rows stay readable after a commit, without being read again."""
     return Session(engine, expire_on_commit=False)
 
 
 def insert(db: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
-    """One that can say what to do on a conflict."""
+    """An INSERT in the session's own dialect, which has the `on_conflict_*` methods."""
     return (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 
 
 def is_disk_full(error: Exception) -> bool:
+    """Whether a SQLAlchemy error wraps SQLite's or PostgreSQL's report of a full disk."""
     cause = getattr(error, "orig", None)
     in_sqlite = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     return in_sqlite or getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL
 
 
 def open_database(address: str | URL) -> Engine:
+    """An engine for a SQLite file or PostgreSQL, after migrating it to this release's schema.
+
+    Raises `PhasewatchError` if the address or the database is unusable, or a newer release wrote
+    it.
+    """
     engine = _engine(address)
     shown = engine.url.set(query={}).render_as_string(hide_password=True)
     try:

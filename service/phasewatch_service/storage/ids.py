@@ -16,6 +16,8 @@ Table = TypeVar("Table", bound=type[Base])
 
 
 class LastId(Base):
+    """The last id given out for each `never_reused` table. Only SQLite needs it."""
+
     __tablename__ = "last_ids"
 
     name: Mapped[str] = mapped_column(primary_key=True)  # of a table
@@ -23,6 +25,7 @@ class LastId(Base):
 
 
 def never_reused(table: Table) -> Table:
+    """A class decorator: rows added through the ORM never get the id of a deleted row."""
     event.listen(table, "before_insert", _take_id)
     return table
 

@@ -11,6 +11,8 @@ from phasewatch_service.storage.ids import never_reused
 
 
 class Project(Base):
+    """A repository that uploads results. Deleting it deletes all that is stored for it."""
+
     __tablename__ = "projects"
     __table_args__ = (UniqueConstraint("name", name="uq_projects_name"),)
 
@@ -21,6 +23,8 @@ class Project(Base):
 
 
 class Token(Base):
+    """An access token of one project. Only the SHA-256 of its secret is stored, in `digest`."""
+
     __tablename__ = "tokens"
     __table_args__ = (UniqueConstraint("digest", name="uq_tokens_digest"),)
 
@@ -96,6 +100,8 @@ class Unindexed(Base):
 
 
 class StoredComparison(Base):
+    """A result's current comparison, packed in `content`. It is replaced when judged again."""
+
     __tablename__ = "comparisons"
 
     result_id: Mapped[int] = owner("results", primary_key=True)
@@ -106,7 +112,7 @@ class StoredComparison(Base):
 
 
 class Awaited(Base):
-    """News of this commit would change the result's baseline."""
+    """A commit whose results or ancestry, once they arrive, could change a result's baseline."""
 
     __tablename__ = "awaited"
     __table_args__ = (Index("ix_awaited_sha", "sha"),)

@@ -21,6 +21,8 @@ news: defaultdict[str, threading.Event] = defaultdict(threading.Event)
 
 
 class Task(Base):
+    """Queued work, one row for each project, kind and key. It is deleted once it is done."""
+
     __tablename__ = "tasks"
     __table_args__ = (
         UniqueConstraint("project_id", "kind", "key", name="uq_tasks_key"),
@@ -51,7 +53,10 @@ class Failed(Exception):
 
 
 def enqueue(db: Session, project_id: int, kind: str, key: str, delay_s: float = 0) -> None:
-    """Part of the caller's transaction. A task that waits already is not doubled."""
+    """Queue a task, due in `delay_s` seconds, as part of the caller's transaction.
+
+    One that exists already is not doubled: it gets the new due time, and its attempts start anew.
+    """
     fresh = {"attempts": 0, "due_at": now() + timedelta(seconds=delay_s)}
     db.execute(
         insert(db, Task)
@@ -65,6 +70,10 @@ def enqueue(db: Session, project_id: int, kind: str, key: str, delay_s: float = 
 
 
 def claim(db: Session, kind: str, holder: str) -> Task | None:
+    """Lease the free task of this kind that has been due longest to `holder`, or return None.
+
+    The lease is committed and lasts for `LEASE`. The task is detached from the session.
+    """
     while True:
         free = (Task.due_at <= now()) & (Task.held_until <= now())
         first = db.scalar(
@@ -82,11 +91,16 @@ def claim(db: Session, kind: str, holder: str) -> Task | None:
 
 
 def renew(db: Session, holders: Collection[str]) -> None:
+    """Extend the leases of these holders to `LEASE` from now, and commit."""
     db.execute(update(Task).where(Task.holder.in_(holders)).values(held_until=now() + LEASE))
     db.commit()
 
 
 def finish(db: Session, task: Task, failed: Failed | None) -> None:
+    """Delete a task that succeeded, or schedule a failed one's retry or give it up. Commits.
+
+    One that was queued again meanwhile stays due. Does nothing if another holder has taken it.
+    """
     mine = (Task.id == task.id) & (Task.holder == task.holder)
     unchanged = mine & (Task.revision == task.revision)
     if not failed:
@@ -111,10 +125,11 @@ def finish(db: Session, task: Task, failed: Failed | None) -> None:
 
 
 def failures(db: Session, project_id: int) -> list[Task]:
-    """Those that will be tried again, and those that were given up. The newest first."""
+    """Up to 100 tasks whose last attempt failed, given up or not, the newest failure first."""
     failing = select(Task).where(Task.project_id == project_id, Task.failure.is_not(None))
     return list(db.scalars(failing.order_by(Task.failed_at.desc()).limit(100)))
 
 
 def drop(db: Session, task: Task) -> None:
+    """Delete a task, even one that a worker holds. Does not commit."""
     db.execute(delete(Task).filter_by(id=task.id))

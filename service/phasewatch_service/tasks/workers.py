@@ -26,6 +26,11 @@ _log = logging.getLogger(__name__)
 
 
 class Workers:
+    """Threads that run inside a `with` block: one for each kind of task, and one to renew leases.
+
+    Another runs `hourly`, at the start and then every hour.
+    """
+
     def __init__(self, engine: Engine, handlers: Mapping[str, Handler], hourly: Chore) -> None:
         self._engine, self._stopping = engine, threading.Event()
         self._holders: set[str] = set()
