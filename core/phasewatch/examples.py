@@ -2,7 +2,7 @@
 
 
 def epilog(*lines: str) -> str:
-    """`\\b` keeps Click from joining the lines."""
+    """The commands under an "Examples:" heading. Its `\\b` keeps Click from joining the lines."""
     return "\n".join(
         ["\b", "Examples:" if lines[1:] else "Example:", *(f"  {line}" for line in lines)]
     )

@@ -7,6 +7,10 @@ from phasewatch.errors import about
 
 
 def write_whole(file: Path, text: str) -> None:
+    """Replace the file with `text` atomically, as UTF-8, creating its folders if needed.
+
+    A device or pipe is written to directly. Raises `PhasewatchError` if the write fails.
+    """
     with about(f"cannot write {file}"):
         if file.exists() and not file.is_file():  # /dev/stdout, or a pipe
             file.write_text(text, encoding="utf-8")

@@ -6,5 +6,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def collect_rarely() -> None:
-    """For a program's `main`. By default, the search takes most of the time of reading a result."""
+    """Raise the garbage collector's threshold for the whole process. For a program's `main`.
+
+    At the default, collections take most of the time of reading a result.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

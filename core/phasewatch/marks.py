@@ -17,14 +17,18 @@ PAIR_FOLDER = "PHASEWATCH_PAIR_FOLDER"
 
 
 def round_of(case: str) -> str:
-    """Around any round. In lockstep, the case's name lets one side follow the other to it."""
+    """The name of the range around every round of a case, timed or not.
+
+    In lockstep, the case's name lets one side follow the other to it.
+    """
     return f"{ROUND} {words.clip_uniquely(case, _LONGEST_CASE)}"
 
 
 def timed(case: str, iterations: int) -> str:
-    """Follows a round that counts."""
+    """The name of the mark that follows a round that counts, and gives its iterations."""
     return f"{iterations} {words.clip_uniquely(case, _LONGEST_CASE)}"
 
 
 def failed(case: str) -> str:
+    """The name of the mark that makes a case a failure, whatever rounds it has."""
     return f"{FAILED} {words.clip_uniquely(case, _LONGEST_CASE)}"

@@ -33,7 +33,10 @@ def compare(
 
 
 def with_own_base(head: Result) -> Comparison:
-    """For a result that was measured in turn with its base; for any other, `no_baseline`."""
+    """Compare a result with the runs of its base that the same job measured and stored in it.
+
+    Without such runs, each case that did not fail is `no_baseline`.
+    """
     if not (own := head.against):
         return compare(None, head)
     base = Result(commit=own.commit, testbed=head.testbed, policy=own.policy, cases=own.cases)

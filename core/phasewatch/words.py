@@ -33,36 +33,42 @@ def difference(ns: float) -> str:
 
 
 def size(*byte_counts: float) -> str:
+    """`1.50 MB`, or for two values `1.50 → 3.00 MB`. Units are powers of 1,000."""
     return _scaled(byte_counts, _SIZE_UNITS)
 
 
 def amount(unit: str, *values: float) -> str:
+    """Values in any unit, such as `12 → 15 img/s`. The unit `B` is scaled as by `size`."""
     return size(*values) if unit == "B" else f"{count(*values)} {unit}".strip()
 
 
 def count(*counts: float) -> str:
+    """`1,200`, or for two values `1,200 → 1,500`. A fraction is written as by `number`."""
     return " → ".join(f"{n:,.0f}" if n == round(n) else number(n) for n in counts)
 
 
 def percent(change: float) -> str:
-    """Signed: plus means slower."""
+    """A share as a signed percentage: 0.12 is `+12.0%`. For a time, plus means slower."""
     return f"{change:+,.1%}".replace("-", "−")
 
 
 def interval(ci: Sequence[float]) -> str:
+    """Two shares in percent, without the % sign: (-0.01, 0.05) is `−1.0 to +5.0`."""
     return f"{percent(ci[0])[:-1]} to {percent(ci[1])[:-1]}"
 
 
 def plural(n: int, noun: str) -> str:
+    """`1 run`, `1,200 launches`. Regular nouns only."""
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith(("ch", "s")) else "s")
 
 
 def path(names: Sequence[str]) -> str:
+    """`step › rhs`. The empty path is `the whole case`."""
     return " › ".join(names) or "the whole case"
 
 
 def at_ranks(case: str, ranks: int) -> str:
-    """A case with its rank count, which is part of what it is."""
+    """`euler (4 ranks)`, or only the name for one rank. The count is part of a case's identity."""
     return f"{case} ({ranks:,} ranks)" if ranks > 1 else case
 
 
@@ -72,7 +78,7 @@ def printable(text: str) -> str:
 
 
 def clip(text: str, width: int) -> str:
-    """Cut out the middle: both ends of a name tend to matter."""
+    """At most `width` characters, with `…` for the middle: both ends of a name tend to matter."""
     if len(text) <= width:
         return text
     tail = (width - 1) // 2
@@ -80,6 +86,7 @@ def clip(text: str, width: int) -> str:
 
 
 def checksum(text: str) -> str:
+    """The text's CRC-32, as eight hexadecimal digits."""
     return f"{zlib.crc32(text.encode()):08x}"
 
 
@@ -101,4 +108,5 @@ def shape(dimensions: Sequence[int]) -> str:
 
 
 def commit(sha: str) -> str:
+    """The first seven characters of a full SHA. Any shorter name is returned whole."""
     return sha[:7] if len(sha) >= 40 else sha

@@ -21,7 +21,10 @@ from phasewatch.stats import tuning
 def traced_back(
     ledger: Ledger, symptoms: Sequence[LedgerOrigin], known: Sequence[LedgerOrigin]
 ) -> list[LedgerOrigin]:
-    """`symptoms` are waits or a total that no work explains. Those stay that no exposure does."""
+    """The symptoms, with those that lost or won overlap explains replaced by origins at that work.
+
+    `symptoms` are waits or a total that the `known` origins do not explain.
+    """
     if not (exposure := ledger.exposure):
         return list(symptoms)
     found, changes = list(symptoms), [origin for origin in known if origin.kind != "shift"]

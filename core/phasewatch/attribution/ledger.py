@@ -43,7 +43,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Exposure:
-    """Each array is 2 × rows: before and after."""
+    """Each row's work, and how much of it is hidden. Arrays are 2 × rows: before and after."""
 
     own: Mapping[Part, Floats]
     hidden: Mapping[Part, Floats]  # of the own time: beside the critical path
@@ -91,7 +91,7 @@ class Ledger:
         )
 
     def matters(self, effect: Effect) -> bool:
-        """By the stricter of the policy's general thresholds and those of its phase."""
+        """Whether it is large enough, by the stricter of the general thresholds and its phase's."""
         limits = self.limits.followed(effect.row, effect.part)
         return limits.passed_by(effect.delta, effect.before, self.size / effect.among)
 

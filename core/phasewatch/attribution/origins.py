@@ -15,7 +15,10 @@ from phasewatch.stats import tuning
 
 @dataclass(frozen=True)
 class Books:
-    """The total's change is the changes among `origins`, less `overlap_ns`, and a remainder."""
+    """A case's origins, and how they add up to the change of its total.
+
+    That change is the changes among `origins`, less `overlap_ns`, and a remainder.
+    """
 
     origins: list[LedgerOrigin]  # certain, and not silenced by the policy; the largest first
     near_misses: list[LedgerOrigin]

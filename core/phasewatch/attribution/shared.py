@@ -24,7 +24,10 @@ def nearly_all_went(change: float, changes: Floats, weights: Floats, flat: bool)
 
 
 def with_shared(ledger: Ledger, origins: Sequence[LedgerOrigin]) -> list[LedgerOrigin]:
-    """A phase that stands out gets its whole change, and the shared origin that of the rest."""
+    """The origins, and one at the root for each change that all phases of a part share.
+
+    A phase that stands out gets its whole change, and the shared origin that of the rest.
+    """
     found = list(origins)
     for shared in ledger.shared:
         if shared.support < Support.CERTAIN:  # a near miss, which nothing was adjusted for

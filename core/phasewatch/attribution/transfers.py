@@ -30,7 +30,10 @@ class _Entry:
 
 
 class Transfers:
-    """Of one part. `origins` are the shifts, and the changes that nothing pays for."""
+    """Nets out the time of one part that only moved between phases.
+
+    `origins` are the shifts, and the changes that no opposite change makes up for.
+    """
 
     def __init__(self, ledger: Ledger, part: Part) -> None:
         self._ledger, self._part, self._tree = ledger, part, ledger.tree

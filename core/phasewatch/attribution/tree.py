@@ -14,7 +14,7 @@ ROOT = 0  # the row of the case itself, which holds the time of no phase
 
 @dataclass(frozen=True)
 class Tree:
-    """A parent's row is before its children's."""
+    """The phases of both sides as one tree, by row. A parent's row is before its children's."""
 
     parent: Sequence[int]
     sides: tuple[Sequence[int], Sequence[int]]  # the rows before and after, as they first run

@@ -21,7 +21,10 @@ Weights = list[tuple[PhasePath, float]]  # () is the median phase
 
 
 class Adjuster:
-    """Each series' `typical` call and `whole` time, apart from the `shared` changes."""
+    """Estimates each series' change with the machine's noise taken out, by control variates.
+
+    `typical` is of its typical call, `whole` of its whole time. Both leave out `shared` changes.
+    """
 
     def __init__(self, series: Series, shared: Sequence[Effect]) -> None:
         self._series, self._design, self._shared = series, series.table.design, shared

@@ -26,7 +26,10 @@ from phasewatch.stats.estimates import ratio
 
 
 def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseComparison, list[Finding]]:
-    """`alpha` is the chance of a false alarm that this case may spend."""
+    """The case's verdict with its figures, and its findings, none of them put into words yet.
+
+    `alpha` is the chance of a false alarm that this case may spend.
+    """
     design, ranks = table.design, table.head.ranks
     of_figures = alpha * tuning.BUDGET_OF_FIGURES if figures.measured_throughout(table) else 0
     limits = Limits(policy, table.head.name, table.paths)

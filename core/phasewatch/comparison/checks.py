@@ -20,6 +20,11 @@ _SIDES = ("baseline", "head")
 
 
 def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
+    """Warnings of the whole comparison: an edited policy, and cases that a suite no longer has.
+
+    The first only with `own_policy`, which says that the results' policy judges, not a caller's.
+    """
+
     def entries(policy: Policy) -> dict[str, str]:
         values = policy.model_dump(
             mode="json", exclude={"aliases", "case_aliases"}, exclude_defaults=True
@@ -35,11 +40,12 @@ def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
 
 
 def of_baseline(origin: Baseline | None) -> list[Fact]:
+    """A warning if another commit stands in for the true base; otherwise none."""
     return [Fact.of(WarningCode.STAND_IN)] if origin and origin.stands_in else []
 
 
 def of_sides(base: Case, head: Case, unlike: list[str]) -> Iterator[Fact]:
-    """The sides differ in more than the change."""
+    """Warnings that the sides differ in their reader or environment, or in what `unlike` lists."""
     if unlike:
         yield Fact.of(WarningCode.OVERRIDDEN, names=unlike)
     if base.source != head.source:
@@ -49,6 +55,11 @@ def of_sides(base: Case, head: Case, unlike: list[str]) -> Iterator[Fact]:
 
 
 def of_runs(series: Series) -> Iterator[Fact]:
+    """The warnings that one case's runs call for.
+
+    They cover changed start-up, jobs that disagree, an outlying run, phases that only some runs
+    have, and noise that is unknown.
+    """
     table = series.table
     yield from _startup(table)
     yield from _jobs_disagree(series)

@@ -18,7 +18,10 @@ _LEAVE_OUT_CHILDREN = (*figures.GPU_COLUMNS, "launches", "wait_ns")
 
 
 def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Case]:
-    """The baseline, the head, and history, which was measured like the baseline."""
+    """`[base, head, *history]`, with names folded alike and only what both sides measured.
+
+    History must have been measured like the baseline.
+    """
     cases = list(map(with_setup_as_startup, folded_alike([base, head, *history])))
     cases = with_common_inferences(cases)
     if (base.source, bool(base.flat)) != (head.source, bool(head.flat)):
@@ -37,7 +40,10 @@ def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Ca
 
 
 def without_helpers(base: Case, head: Case) -> Case:
-    """An older release counted a baseline's helper processes as ranks."""
+    """The baseline, with the head's rank count if an older release counted its helpers as ranks.
+
+    Its figures about ranks are then dropped. Any other baseline is returned as it is.
+    """
     helpers = head.runs[0].helpers or 0
     if (
         base.runs[0].columns.hidden_host_ns is not None

@@ -223,7 +223,10 @@ def _stands(effect: Effect) -> bool:
 
 
 def of_total(table: AlignedRuns, total: Floats, alpha: float) -> Effect | None:
-    """As measured: nothing is left to tell the machine's part from the program's."""
+    """The effect of a total, given for each run; None unless it is positive in all of both sides.
+
+    It is not adjusted: nothing is left to tell the machine's part from the program's.
+    """
     if not (total[: table.design.runs] > 0).all():
         return None
     ns = total * table.head.ranks

@@ -148,11 +148,15 @@ class Sampled:
 
     @property
     def are_enough(self) -> bool:
-        """A side that spends no time here needs no samples."""
+        """Whether each side has enough samples. One that spends no time here needs none."""
         return bool(((self._counts >= tuning.FEWEST_SAMPLES) | (self.times <= 0)).all())
 
     def functions(self, delta: float) -> list[FunctionChange]:
-        """By their own time, in which that of the libraries that they call counts."""
+        """The functions that account for a slowdown of `delta` ns, by the growth of their own time.
+
+        That includes the libraries that they call. If none has most of it, an edited caller may
+        lead.
+        """
         own, found = self._own, self._within_the_change(self._beyond_noise(self._own, delta), delta)
         changes = [self._change(own, k, own_time=True) for k in found[:_MOST_FUNCTIONS]]
         if found and own.delta[found[0]] >= tuning.MOST * delta:

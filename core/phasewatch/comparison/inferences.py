@@ -14,7 +14,10 @@ _UNDONE = {"inferred_wait_ns": ("wait_ns", -1), "lent_ns": ("self_ns", 1)}
 
 
 def with_common_inferences(cases: Sequence[Case]) -> list[Case]:
-    """The first two are the sides. Where they disagree, the time is host time in all cases."""
+    """The cases, with a phase's inferred time counted as host time where the sides disagree on it.
+
+    The first two cases are the sides. They disagree if only some of their runs inferred it.
+    """
     found = list(cases)
     for name in _UNDONE:
         inferred, lacking = set[PhasePath](), set[PhasePath]()

@@ -13,7 +13,10 @@ _LEEWAY = 1.25  # a long phase adds its own noise to what it inherits
 
 
 def noting_inheritance(table: AlignedRuns, findings: Sequence[Finding]) -> list[Finding]:
-    """A phase can hold only shorter ones, and inherits only a change that goes its own way."""
+    """The findings, with a warning on each that may only reflect a phase inside its own.
+
+    A phase can hold only shorter ones, and inherits only a change that goes its own way.
+    """
     with_children = without_self_time([table.base, table.head])
     flat = table.head.flat and not table.head.runs[0].columns.self_ns  # own times hold no others
     if not flat and not with_children:
@@ -46,7 +49,10 @@ def _may_inherit(finding: Finding) -> bool:
 
 
 def precedence(finding: Finding) -> tuple[int, bool, bool, float]:
-    """The order of findings in every report. What costs time stands before what is hidden."""
+    """The sort key of findings in every report: by kind, then the largest change first.
+
+    Within a kind, those that may be inherited or are hidden behind other work come last.
+    """
     return (
         list(Kind).index(finding.kind),
         _may_inherit(finding),

@@ -27,7 +27,7 @@ _MOST_COUNTERS = 3
 
 
 def kernel_changes(table: AlignedRuns, rows: Sequence[int]) -> list[KernelChange]:
-    """Summed over these phases. The largest change of time first."""
+    """Each kernel's change, summed over the phases in `rows`. The largest change of time first."""
     uses = [table.kernel_uses(rows, run) for run in range(table.design.runs)]
     sides = uses[: table.design.base_runs], uses[table.design.base_runs :]
     names = list(dict.fromkeys(name for of_run in uses for name in of_run))

@@ -34,7 +34,10 @@ class LayerSum:
 
 
 def stacks_of(table: AlignedRuns, limits: Limits) -> list[LayerSum]:
-    """The heaviest of those that are large enough to matter."""
+    """For each phase that layers repeat, each part's sum over them. The heaviest first.
+
+    Sums that are too small to matter are left out, and all beyond `MOST_STACKS`.
+    """
     found = []
     for part in (part for part in WORK if part in table.times and not table.tree.flat):
         ns = table.times[part]

@@ -27,7 +27,7 @@ Method = Literal[
 
 
 class Verdict(StrEnum):
-    """In order of precedence."""
+    """The answer for a case or a whole comparison. Of several, the one listed first here wins."""
 
     FAILED = "failed"
     REGRESSION = "regression"
@@ -47,6 +47,11 @@ class Verdict(StrEnum):
 
 
 class Kind(StrEnum):
+    """What a finding says of its phase, in the order in which reports list them.
+
+    A `shift` is time that only moved here from another phase.
+    """
+
     REGRESSION = "regression"
     IMPROVEMENT = "improvement"
     SHIFT = "shift"
@@ -56,6 +61,12 @@ class Kind(StrEnum):
 
 
 class Cause(StrEnum):
+    """Why a phase's time changed, in either direction.
+
+    `tail` is its slowest calls, `unmarked` host time in no range, `sync` waiting for the GPU, and
+    `overlap` work that began or ceased to run beside other work.
+    """
+
     KERNEL = "kernel"
     LAUNCHES = "launches"
     MEMCPY = "memcpy"
@@ -101,7 +112,10 @@ class Evidence(Model):
 
 
 class Change(Model):
-    """Plus means slower. `ci` is a 95% interval, or the noise bound where noise is unknown."""
+    """A time in the baseline and the head, and its relative change. Plus means slower.
+
+    `ci` is a 95% interval, or the noise bound where noise is unknown.
+    """
 
     base_ns: float | None = None
     head_ns: float | None = None
@@ -120,7 +134,10 @@ class Place(Model):
 
 
 class FunctionChange(Place):
-    """Its own time with that of the libraries that it calls. `line` is where that grew most."""
+    """A function's own time on each side, with that of the libraries that it calls.
+
+    `line` is where that grew most.
+    """
 
     base_ns: float
     head_ns: float
@@ -138,6 +155,8 @@ class Flame(Model):
 
 
 class KernelChange(Model):
+    """One kernel's launches and summed time in a run: the median of each side, 0 if it has none."""
+
     name: str
     base_launches: float
     head_launches: float
@@ -158,6 +177,11 @@ class RankSpread(Model):
 
 
 class Finding(Change):
+    """One statement about one phase or figure, such as that its kernel time is 12% longer.
+
+    The empty path is all phases together if `is_shared`, and otherwise the time of no phase.
+    """
+
     # Factories, as pydantic would copy a plain default for each of thousands of findings.
     case: str
     path: PhasePath
@@ -222,7 +246,7 @@ class Finding(Change):
 
     @property
     def cause_is_unknown(self) -> bool:
-        """Wall time alone may as well be spent waiting, or in a child."""
+        """Whether only wall time is known, which may as well be spent waiting, or in a child."""
         return any(fact.kind == "wall time" for fact in self.facts)
 
 
@@ -253,6 +277,11 @@ class Baseline(Model):
 
 
 class CaseComparison(Model):
+    """The verdict on one case, with its total, its phases and how small a change it could see.
+
+    Its findings are in `Comparison.findings`, under its name.
+    """
+
     name: str
     suite: str | None = None
     verdict: Verdict
@@ -298,6 +327,11 @@ class CaseComparison(Model):
 
 
 class Comparison(Model):
+    """A head against its baseline: the worst verdict of its cases, each case, and all findings.
+
+    Cases are in the head's order. Findings are by kind, regressions first, and then mostly by size.
+    """
+
     verdict: Verdict
     base: Commit | None = None
     head: Commit | None = None
@@ -318,7 +352,10 @@ class Comparison(Model):
         return self.model_copy(update=rest)
 
     def at(self, sha: str) -> Self:
-        """Reviewers know the pull request's commit, and have never seen the test merge."""
+        """A copy whose head is named `sha`.
+
+        Reviewers know the pull request's commit, and have never seen the test merge.
+        """
         head = (self.head or Commit(sha=sha)).model_copy(update={"sha": sha})
         return self.model_copy(update={"head": head})
 

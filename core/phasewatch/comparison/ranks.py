@@ -54,7 +54,10 @@ def more_uneven(series: Series, alpha: Floats) -> tuple[dict[int, Effect], Float
 
 
 def looks_more_uneven(table: AlignedRuns, row: int) -> bool:
-    """For a phase that is known to be slower. That only explains a finding, so it needs less."""
+    """Whether the busiest rank's time and share grew, in a phase that is known to be slower.
+
+    This only explains a finding, so it needs less evidence than `more_uneven`.
+    """
     busiest = table.column("busiest_ns")[row]
     if table.head.ranks == 1 or not (busiest[: table.design.runs] > 0).all():
         return False
@@ -79,6 +82,10 @@ def _mean_rank(table: AlignedRuns, rows: Ints) -> Floats:
 
 
 def rank_spread(table: AlignedRuns, row: int) -> RankSpread | None:
+    """The spread of the phase's wall time over ranks, on both sides.
+
+    None if either side lacks figures of ranks for it, or neither ran it on more than one.
+    """
     counts = table.both("rank_count", row)
     if min(counts) < 1 or max(counts) < 2 or not min(table.both("rank_max_ns", row)):
         return None

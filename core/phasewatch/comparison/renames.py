@@ -79,7 +79,7 @@ def new_paths(old: Case, new: Case, aliases: Sequence[Alias]) -> dict[PhasePath,
 
 
 def is_renamed(path: PhasePath, mapped: dict[PhasePath, PhasePath]) -> bool:
-    """A phase that only follows its parent is not renamed itself."""
+    """Whether `mapped` gives the phase a new name or parent, beyond following its parent."""
     return mapped[path] not in (path, (*mapped[path[:-1]], path[-1]))
 
 

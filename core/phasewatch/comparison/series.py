@@ -119,7 +119,7 @@ class Series:
 
 
 def series_of(table: AlignedRuns, limits: Limits) -> Series:
-    """Those of lasting phases that both sides measured, and that are large enough to matter."""
+    """The series of the phases that both sides have, if every run measured them and they matter."""
     parts, count = list(table.times), len(table.paths)
     ns = np.concatenate([np.zeros((0, len(table.runs))), *table.times.values()])
     base, head = table.medians(ns)

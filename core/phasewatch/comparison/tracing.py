@@ -16,7 +16,11 @@ from phasewatch.model.warnings import WarningCode
 
 
 def with_functions(table: AlignedRuns, finding: Finding, rows: Sequence[int] | None) -> Finding:
-    """`rows` are the phases whose own time the finding is of; None stands for all."""
+    """A host slowdown with the functions behind it, or a warning if the samples name none.
+
+    Other findings, and those without a profile on both sides, are returned as they are. `rows` are
+    the phases whose own time the finding is of; None stands for all.
+    """
     base, head = table.base.profile, table.head.profile
     if not finding.is_on_the_host or not base or not head:
         return finding

@@ -34,6 +34,11 @@ def _scale(design: Design, ns: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Trial:
+    """One statistical test of one series: its method, its estimate, and its level `alpha`.
+
+    It has nothing to do with an upload that is a trial.
+    """
+
     name: Method
     estimate: Estimates  # of one series
     alpha: float
@@ -66,7 +71,7 @@ class Trial:
     def effect(
         self, table: AlignedRuns, row: int, part: Part | None, ns: Floats, mean: bool = False
     ) -> Effect:
-        """`ns` are the runs whose values `on_one_scale` were tested.
+        """The estimate in nanoseconds, with how sure it is. `ns` are the runs that were tested.
 
         The size is taken of the baseline's median, or with `mean`, of its geometric mean.
         """

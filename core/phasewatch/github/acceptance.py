@@ -19,6 +19,11 @@ _LEEWAY = 1.1
 
 
 class AcceptedSlowdown(Model):
+    """A regression as it was when it was accepted: its place, and its size as a share.
+
+    `least` and `most` are the ends of its interval. Plus is worse, whatever the figure.
+    """
+
     testbed: str
     case: str
     path: PhasePath
@@ -49,17 +54,19 @@ class AcceptedSlowdown(Model):
 
 
 class Slowdowns(RootModel[list[AcceptedSlowdown]]):
-    pass
+    """The regressions that a comment showed or a command accepted, as a list that can be stored."""
 
 
 class Acceptance(Model):
+    """One `/phasewatch accept` command: who gave it, why, and the regressions that it covers."""
+
     login: str
     reason: str
     slowdowns: list[AcceptedSlowdown]
 
 
 def reason_in(comment: str) -> str | None:
-    """None if the comment holds no command, and empty if that is mistyped or has no reason.
+    """The reason after the command. None if there is no command; empty if it is mistyped or bare.
 
     The command must open a line outside any code block, so that a quotation of it does nothing.
     """

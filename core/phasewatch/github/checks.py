@@ -18,6 +18,8 @@ MOST_ANNOTATIONS = 50  # in one request
 
 
 class Annotation(NamedTuple):
+    """A note on lines of a file, with the field names of GitHub's check run API."""
+
     path: str
     start_line: int
     end_line: int
@@ -28,6 +30,8 @@ class Annotation(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
+    """What to show on a commit. `summary` is Markdown; a commit status shows only the title."""
+
     conclusion: Conclusion
     title: str
     summary: str
@@ -38,6 +42,10 @@ class Check:
 
 
 def put(github: GitHub, sha: str, check: Check) -> None:
+    """Show the check as a check run, or as a commit status if the token may make no runs.
+
+    There is no such fallback for a known App. Any other failure raises `GitHubError`.
+    """
     try:
         put_run(github, sha, check)
     except GitHubError as error:
@@ -49,9 +57,10 @@ def put(github: GitHub, sha: str, check: Check) -> None:
 def put_run(
     github: GitHub, sha: str, check: Check, name: str = NAME, text: str = ""
 ) -> dict[str, Any]:
-    """Safe to call again after any error. Of runs with one name, GitHub shows the latest.
+    """Create or update the commit's check run, and return it. Safe to call again after any error.
 
-    Ours are known by their `external_id`: a job of the same name has a run that we may not change.
+    Of runs with one name, GitHub shows the latest. Ours are known by their `external_id`: a job of
+    the same name has a run that we may not change.
     """
     body, known = _body(check, text), runs(github, sha, name)
     latest = max(known, key=lambda run: run["id"], default=None)
@@ -97,6 +106,7 @@ def _is_ours_and_open(run: dict[str, Any], app_id: int) -> bool:
 
 
 def runs(github: GitHub, sha: str, name: str | None = None) -> list[dict[str, Any]]:
+    """The commit's check runs, superseded ones too; only of `name` and of our App, where known."""
     filters = {"check_name": name, "app_id": github.app_id}
     query = urlencode({key: value for key, value in filters.items() if value} | {"filter": "all"})
     return list(github.pages(f"commits/{sha}/check-runs?{query}", "check_runs"))

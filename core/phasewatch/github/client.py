@@ -30,6 +30,8 @@ def site_of(api_url: str) -> str:
 
 
 class GitHubError(PhasewatchError):
+    """A request that failed. `status` is None if there was no answer, or one that is not JSON."""
+
     def __init__(self, message: str, status: int | None = None, pause_s: float | None = None):
         super().__init__(message)
         self.status = status
@@ -43,7 +45,10 @@ class GitHubError(PhasewatchError):
 
 @dataclass(frozen=True)
 class GitHub:
-    """A path with no `/` in front is under `/repos/OWNER/NAME/`."""
+    """A client for one repository, whose requests raise `GitHubError` when they fail.
+
+    A path with no `/` in front is under `/repos/OWNER/NAME/`.
+    """
 
     http: Client
     api_url: str

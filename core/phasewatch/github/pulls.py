@@ -16,7 +16,10 @@ def head_of(github: GitHub, pr: int) -> str | None:
 
 
 def may_write(github: GitHub, login: str) -> bool:
-    """GitHub gives the role maintain as write, and triage as read."""
+    """Whether the user has write or admin access; False if there is no such user.
+
+    GitHub gives the role maintain as write, and triage as read.
+    """
     try:
         answer = github.get(f"collaborators/{quote(login, safe='')}/permission")
     except GitHubError as error:

@@ -20,6 +20,11 @@ _MOST_NAMES = 20
 
 
 class Review:
+    """The comment and the check for one commit, from its comparisons, jobs and acceptances.
+
+    It sends nothing. With `takes_commands`, it says how to accept a regression.
+    """
+
     def __init__(
         self,
         head: str,
@@ -61,7 +66,10 @@ class Review:
         return [AcceptedSlowdown.of(entry.finding, entry.comparison) for entry in self._slower]
 
     def starts_comment(self, quiet: bool) -> bool:
-        """An edited policy is always told, so that it cannot be loosened unnoticed."""
+        """Whether to post a comment where there is none. With `quiet`, good news alone starts none.
+
+        An edited policy is always told, so that it cannot be loosened unnoticed.
+        """
         news = self._failed or self._slower or any(each.warnings for each in self._comparisons)
         return bool(news or (self._sections and not quiet))
 

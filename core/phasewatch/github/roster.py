@@ -34,6 +34,8 @@ class Absent:
 
 @dataclass(frozen=True)
 class Roster:
+    """The CI jobs of one commit that gave no result: failed, skipped, awaited or given up on."""
+
     failed: tuple[JobReport, ...] = ()
     skipped: tuple[str, ...] = ()
     awaited: Absent = Absent()
@@ -41,7 +43,7 @@ class Roster:
 
     @classmethod
     def of(cls, reports: Sequence[JobReport], overdue: bool = False) -> "Roster":
-        """`reports` has one for each job, oldest first. `overdue` ends the wait."""
+        """From each job's last report, oldest first. With `overdue`, awaited jobs are lost."""
         jobs = {report.job: report for report in reports if report.state not in _CLOSING}
         # A job that starts after the closing step is a re-run, which that step will follow again.
         turns = [report for report in reports if report.state in (*_CLOSING, "started")]

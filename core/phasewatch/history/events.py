@@ -13,6 +13,11 @@ from phasewatch.stats.tuning import LASTING
 
 @dataclass(eq=False)
 class JointMove:
+    """An event: the moves of several series at about the same commits, all steps or all creep.
+
+    A step lies somewhere in `first`…`last`; a creep runs from one to the other.
+    """
+
     creep: bool
     first: int
     last: int
@@ -35,7 +40,10 @@ class JointMove:
         return before, after
 
     def may_echo(self, move: Move) -> bool:
-        """A noisy series misplaces a step a little, and takes creep for a step of vague place."""
+        """Whether this event lies near enough to `move` to be the same change.
+
+        A noisy series misplaces a step a little, and takes creep for a step of vague place.
+        """
         change = move.change
         if change.creep and not self.creep and self.last - self.first < tuning.VAGUE:
             return False
@@ -43,7 +51,10 @@ class JointMove:
 
 
 def with_stairs_joined(moves: Sequence[Move], large: Callable[[Move], bool]) -> Iterator[Move]:
-    """Changes of a series that go one way, and of which no step matters alone, are one creep."""
+    """The moves, with a series' small steps in one direction joined into one creep.
+
+    A step that is `large` stays by itself. `moves` must be in order of series, then of commit.
+    """
 
     def kind(move: Move) -> tuple[object, ...]:
         return move.part, move.row, move.delta > 0
@@ -80,7 +91,10 @@ def _flights(stairs: Sequence[Move]) -> list[list[Move]]:
 
 
 def events_of(moves: Sequence[Move], commits: int) -> list[JointMove]:
-    """The sharpest steps found the events, and vaguer ones join the nearest that they overlap."""
+    """The moves grouped into events, in order of their last commit.
+
+    The sharpest moves start the events, and vaguer ones join the nearest that they overlap.
+    """
     events: list[JointMove] = []
     for move in sorted(moves, key=lambda move: move.change.last - move.change.first):
         change = move.change

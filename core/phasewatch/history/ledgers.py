@@ -46,7 +46,10 @@ class Scale:
 
 
 def shared_moves(event: JointMove, panels: dict[Part, Panel], scale: Scale) -> Iterator[Move]:
-    """The median phase moved, and nearly all went along. Sized as all of the part's time."""
+    """The event's moves of a part's median phase that nearly all phases went along with.
+
+    Each is sized as all of the part's time.
+    """
     for move in event.moves:
         if move.part in WORK and move.row is None and move.change.before:
             share, panel = move.delta / move.change.before, panels[move.part]
@@ -60,7 +63,7 @@ def shared_moves(event: JointMove, panels: dict[Part, Panel], scale: Scale) -> I
 
 
 class Bookkeeper:
-    """An effect's `test` is the move that showed it, if any did."""
+    """Makes a ledger for each event. An effect's `test` is the move that showed it, if any did."""
 
     def __init__(self, history: CaseHistory, panels: dict[Part, Panel], scale: Scale) -> None:
         self._history, self._panels, self._scale = history, panels, scale

@@ -32,9 +32,10 @@ class CaseHistory:
 
 
 class Origin(Model):
-    """The path is () and the part None where everything moved together.
+    """The phase and part in which a step began, with its level before and after.
 
-    With the path (), the part is time of no phase: its host time is the unmarked time.
+    The path is () and the part None where everything moved together. With the path (), a part is
+    time of no phase: its host time is the unmarked time.
     """
 
     path: PhasePath
@@ -59,6 +60,8 @@ class Origin(Model):
 
 
 class Step(Model):
+    """A lasting change of a case along a branch, sudden or gradual, and where it began."""
+
     shape: Literal["step", "creep"]
     at: int  # the first commit at the new level; for creep, its last
     first: int  # `first`…`last` may be the first at the new level; for creep, its extent
@@ -70,5 +73,5 @@ class Step(Model):
 
     @property
     def is_slower(self) -> bool:
-        """A gain in one phase does not excuse a slowdown in another."""
+        """Whether any origin got worse. A gain in one phase excuses no slowdown in another."""
         return any(origin.change > 0 for origin in self.origins)

@@ -29,6 +29,8 @@ class Move:
 
 @dataclass(frozen=True)
 class Panel:
+    """One part's time in every phase, less the noise that they share, and its lasting changes."""
+
     part: Part
     times: Floats  # paths × commits: 0 where a phase is absent, NaN where the part was not measured
     members: Ints  # the rows that the middle phase is taken from
@@ -36,7 +38,10 @@ class Panel:
 
 
 def panel_of(part: Part, times: Floats, least_ns: Floats, alpha: float) -> Panel | None:
-    """`times` are commits × paths. A path that never moves by its `least_ns` is not tested."""
+    """The part's panel, or None if too few commits measured it or it took no time.
+
+    `times` are commits × paths. A path that never moves by its `least_ns` is not tested.
+    """
     measured = np.flatnonzero(~np.isnan(times).all(axis=1))
     ns = np.nan_to_num(times.T[:, measured])
     if len(measured) < FEWEST_COMMITS or not ns.any():
@@ -74,6 +79,10 @@ def panel_of(part: Part, times: Floats, least_ns: Floats, alpha: float) -> Panel
 
 
 def moves_of_total(total: Floats, alpha: float) -> list[Move]:
+    """The lasting changes of the total, at a false-alarm chance of `alpha`.
+
+    Commits without a positive total are skipped. Empty if fewer than `FEWEST_COMMITS` are left.
+    """
     measured = np.flatnonzero(total > 0)
     if len(measured) < FEWEST_COMMITS:
         return []

@@ -22,7 +22,10 @@ __all__ = ["CaseHistory", "Origin", "Step", "change_points", "find_steps"]
 
 
 def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
-    """In order of `first`. The policy's `false_alarms` is the budget for the whole case."""
+    """The history's steps and creep, joined with its alarms, in order of `first`.
+
+    The policy's `false_alarms` is the budget for the whole case.
+    """
     if len(history.total) < FEWEST_COMMITS:
         return with_alarms(history, [], {})
     scale = Scale(history, policy)

@@ -15,6 +15,8 @@ PhasePath = tuple[str, ...]
 
 
 class Model(BaseModel):
+    """The base of all pydantic models: frozen, and refusing NaN and infinity."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 

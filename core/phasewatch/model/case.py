@@ -23,7 +23,7 @@ from phasewatch.model.warnings import CodedWarning, one_of_each
 
 
 class PhaseTable(Model):
-    """A parent stands before its children; a top phase has the parent -1."""
+    """A case's phases, by row. A parent stands before its children; a top phase's is -1."""
 
     name: Annotated[list[Name], Field(max_length=MAX_PHASES)] = []
     parent: list[int] = []
@@ -59,12 +59,19 @@ class PhaseTable(Model):
 
 
 class Failure(Model):
+    """Why a case has no runs. `output` is what was kept of the failed command's output."""
+
     kind: Literal["exit", "timeout", "no_ranges", "trace", "build", "interrupted"]
     message: Message
     output: Message = ""
 
 
 class Case(Model):
+    """One named benchmark, with either its runs or a failure, never both.
+
+    The runs refer to `phases` and `kernels` by row.
+    """
+
     name: Label
     suite: Label | None = None  # the case of phasewatch.toml that yielded this one among others
     source: Label = "nsys"  # the reader

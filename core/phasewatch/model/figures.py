@@ -20,6 +20,7 @@ _AS_STORED = ("calls", "wall_ns", "self_ns", "first_ns", "median_ns", "p95_ns")
 
 
 def column(case: Case, name: str) -> Floats:
+    """The field `name` of each run's `Columns`, as runs × phases. NaN was not measured."""
     values = np.full((len(case.runs), len(case.phases.name)), np.nan)
     for row, run in enumerate(case.runs):
         if (stored := vars(run.columns).get(name)) is not None:
@@ -61,7 +62,7 @@ def total_of(case: Case) -> float | None:
 
 
 def metrics_of(case: Case) -> dict[str, Metric]:
-    """Each with its median over the runs that have it."""
+    """The case's metrics by name, each with its median over the runs that have it."""
     latest = {name: metric for run in case.runs for name, metric in run.metrics.items()}
     return {
         name: metric.model_copy(
@@ -94,7 +95,7 @@ def plain(value: float) -> float | None:
 
 
 def stretched(windows: Sequence[float]) -> Sequence[float]:
-    """A phase with few calls has fewer windows: repeat them, so that all phases line up."""
+    """Exactly `WINDOWS` values. A phase with few calls has fewer, which are repeated to line up."""
     if len(windows) == WINDOWS:
         return windows
     return [windows[place * len(windows) // WINDOWS] for place in range(WINDOWS)]

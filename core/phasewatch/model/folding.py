@@ -30,6 +30,7 @@ _NO_SUM = {*OF_ONE_CALL, "rank_count", "slowest_rank", "busiest_rank"}
 
 
 def without_ids(name: str) -> str:
+    """The name with `#` for each UUID, address and digest, and for an XLA stage's arguments."""
     for pattern in IDS:
         name = pattern.sub(ANY, name)
     return XLA_STAGE.sub(rf"\1{ANY}", name)
@@ -59,6 +60,10 @@ def folded_paths(table: PhaseTable, like: Iterable[str]) -> list[PhasePath] | No
 
 
 def folded_alike(cases: Sequence[Case]) -> list[Case]:
+    """The cases in order, with each name folded as far as any of them has it.
+
+    Phases that come to share a path become one, and their times and counts are summed.
+    """
     templates = {name for case in cases for name in case.phases.name if ANY in name}
     return [_refolded(case, folded_paths(case.phases, templates)) for case in cases]
 

@@ -11,6 +11,7 @@ from phasewatch.model.case import Case
 
 
 def to_frame(cases: Sequence[Case]) -> pd.DataFrame:
+    """A row for each case, run and phase, with the columns of `figures.shown`. `run` is from 0."""
     return pd.concat([_case_frame(case) for case in cases], ignore_index=True)
 
 

@@ -7,7 +7,10 @@ _UNDIVIDED = {*OF_ONE_CALL, "unclosed"}
 
 
 def per_iteration(case: Case, iterations: int, total_ns: int) -> Case:
-    """`case` has one run; `total_ns` is the time of all its rounds."""
+    """A case of one run, with its sums divided by `iterations`. Figures of one call are kept.
+
+    `total_ns` is the time of all its rounds, and replaces the run's own total.
+    """
 
     def each(total: float) -> float:
         return rounded(total / iterations)

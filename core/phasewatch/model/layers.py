@@ -12,6 +12,7 @@ _INDEX = re.compile(r"(\d+)")
 
 
 def family_of(path: PhasePath) -> PhasePath:
+    """The path with `*` for each run of digits, which is the same for all its layers."""
     return tuple(_INDEX.sub("*", name) for name in path)
 
 

@@ -33,6 +33,10 @@ def merge(results: Iterable[Result]) -> Result:
 
 
 def common_testbed(testbeds: Sequence[Testbed]) -> Testbed:
+    """One testbed with every field that any of these knows. There must be at least one.
+
+    Raises `PhasewatchError` if two disagree on a field that both know.
+    """
     common = testbeds[0]
     for testbed in testbeds[1:]:
         if unlike := common.differences(testbed):
@@ -45,6 +49,7 @@ def common_testbed(testbeds: Sequence[Testbed]) -> Testbed:
 
 
 def changed_entries(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """`key old → new` for each key that differs, sorted by key. A missing value is `(none)`."""
     return [
         f"{key} {old.get(key, '(none)')} → {new.get(key, '(none)')}"
         for key in sorted(old.keys() | new.keys())
@@ -66,7 +71,10 @@ def unlike_runs(first: Case, other: Case) -> list[str]:
 
 
 def merge_cases(cases: Sequence[Case]) -> Case:
-    """A failure stands only where no attempt gave runs."""
+    """One case with the runs of all, each once. If none has runs, the last one's failure.
+
+    Raises `PhasewatchError` if they were measured differently, or exceed a limit together.
+    """
     measured = [case for case in cases if case.runs]
     if len(measured) < 2:
         return measured[0] if measured else cases[-1]

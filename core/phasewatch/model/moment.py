@@ -11,11 +11,13 @@ MAX_BARS, MAX_LANES = 90, 12
 
 
 def short_name(name: str) -> str:
-    """Of at most 60 bytes, so that a step has a bounded size."""
+    """The name clipped to 60 bytes or fewer, to bound a step's size. `(unnamed)` if it is empty."""
     return words.clip(name, 40 if name.isascii() else 15) or "(unnamed)"
 
 
 class Bar(NamedTuple):
+    """A range or a piece of GPU work, cut to the step. Stored as `[start_ns, ns, name]`."""
+
     start_ns: Count  # from the step's start
     ns: Count
     name: Annotated[
@@ -32,6 +34,8 @@ class Lane(Model):
 
 
 class Moment(Model):
+    """The timeline of one iteration of the program's main loop: the one of median length."""
+
     step: Label  # the phase or kernel from one call of which to the next it lasts
     at_ns: Count  # its start on the trace's own clock, which Nsight shows
     ns: Annotated[Count, Field(gt=0)]

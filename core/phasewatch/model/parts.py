@@ -72,7 +72,7 @@ def judged_totals(runs: Sequence[Run]) -> Floats:
 def margins(case: Case) -> Floats:
     """Each run's lifetime before its first event and after its last; NaN where it is not known.
 
-    The total of a table or of a harness does not depend on what is marked, so these have none.
+    It is 0 for a table or a harness, whose total does not depend on what is marked.
     """
     if case.source not in _TRACES or all(run.iterations for run in case.runs):
         return np.zeros(len(case.runs))

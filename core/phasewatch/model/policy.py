@@ -33,13 +33,16 @@ Share = Annotated[float, Field(ge=0, strict=True), AfterValidator(_no_percentage
 
 
 class Settings(Model):
-    """Typed by people, so an unknown key is a mistake and not an extension."""
+    """The base of models that people type: an unknown key is an error, not an extension."""
 
     model_config = ConfigDict(extra="forbid")
 
 
 def matches(pattern: str, text: str) -> bool:
-    """`*` stands for any text. Brackets and question marks are too common in names to be magic."""
+    """Whether the pattern matches all of `text`. `*` stands for any text.
+
+    Brackets and question marks are too common in names to be special.
+    """
     first, *rest = pattern.split("*")
     if not rest:
         return text == pattern
@@ -54,16 +57,24 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def parse_path(text: str) -> PhasePath:
-    """`>` with a space on each side is accepted for `›`, which few keyboards have."""
+    """The names in `a › b`. As few keyboards have `›`, `>` with a space on each side works too."""
     return tuple(name.strip() for name in re.split(" [>›] ", text))
 
 
 class Fold(Settings):
+    """Replaces each match of `pattern` in a range's name with `into`, as `re.sub` does."""
+
     pattern: Regex
     into: Name = ""
 
 
 class NameRules(Settings):
+    """How the names of ranges are folded into stable ones, and which ranges are left out.
+
+    `fold` applies before the built-in rules, and neither to a name in `keep`. The filters see the
+    folded name. In all lists but `fold`, `*` stands for any text.
+    """
+
     builtin: bool = True
     fold: list[Fold] = []
     keep: list[Name] = []
@@ -83,7 +94,7 @@ class Rule(Settings):
     mute: bool | None = None
 
     def covers(self, case: str, path: PhasePath) -> bool:
-        """A pattern names a phase by its path or by any ending of it."""
+        """Whether the rule applies. Its `phase` may match the whole path or any ending of it."""
         if not matches(self.case, case):
             return False
         pattern, whole = self._pattern, words.path(path) if path else ""
@@ -95,12 +106,19 @@ class Rule(Settings):
 
 
 class Alias(Settings):
+    """Declares a phase's rename, in the cases that match `case`.
+
+    `old` and `new` are each a name, or the end of a path such as `step › rhs`.
+    """
+
     case: Name = "*"
     old: Name
     new: Name
 
 
 class CaseAlias(Settings):
+    """Declares a case's rename, so that results under `old` serve as its baseline and history."""
+
     old: Label
     new: Label
 
@@ -115,7 +133,7 @@ def case_renames(aliases: Sequence[CaseAlias]) -> dict[str, str]:
 
 
 def newest_names(names: Sequence[str], aliases: Sequence[CaseAlias]) -> dict[str, str]:
-    """For the cases of one result. A case keeps its name where the new one is taken."""
+    """The newest name for each case of one result. A case keeps its own where that is taken."""
     renames, taken, found = case_renames(aliases), set(names), {}
     for name in names:
         new = renames.get(name, name)
@@ -125,6 +143,11 @@ def newest_names(names: Sequence[str], aliases: Sequence[CaseAlias]) -> dict[str
 
 
 class Thresholds(Model):
+    """The least change that matters for one phase, after the policy's rules are applied.
+
+    `min_change` is a share of the phase's earlier time, and `min_share` a share of the case's.
+    """
+
     min_change: float
     min_share: float
     mute: bool = False
@@ -135,6 +158,12 @@ class Thresholds(Model):
 
 
 class Policy(Settings):
+    """The thresholds and rules that decide what counts as a change: `[policy]` in phasewatch.toml.
+
+    `false_alarms` is the chance of any false regression in a whole comparison. A change must reach
+    both `min_change` of its phase and `min_share` of its case.
+    """
+
     false_alarms: Annotated[float, Field(gt=0, le=0.5)] = 0.01
     min_change: Share = 0.02
     min_share: Share = 0.002
@@ -171,7 +200,10 @@ class Limits:
         return self._known[paths]
 
     def followed(self, row: int, part: Part | None = None) -> Thresholds:
-        """A muted or lenient phase is still followed, as it may explain a wait or the total."""
+        """The stricter of the row's thresholds and the general ones, never muted.
+
+        A muted or lenient phase is still followed, as it may explain a wait or the total.
+        """
         if (own := self.of(row, part)) is (general := self.general):
             return own
         least = min(own.min_change, general.min_change), min(own.min_share, general.min_share)

@@ -23,6 +23,8 @@ File = Annotated[Name, AfterValidator(_inside)]
 
 
 class Function(Model):
+    """A function or kernel of the project, and where the repository defines it."""
+
     name: Label
     file: File | None = None  # None where the binary has no debug information
     lines: tuple[Count, Count] = (0, 0)  # its first and its last
@@ -39,6 +41,11 @@ class Hunk(NamedTuple):
 
 
 class Stack(Model):
+    """The sampled time of one call stack in one phase.
+
+    Each frame is an index into `Profile.functions`, and a line.
+    """
+
     phase: Count  # into `Profile.phases`
     # The project's own functions and their lines, outermost first; none for time in other code.
     frames: Annotated[list[tuple[Count, Count]], Field(max_length=MAX_FRAMES)]
@@ -46,6 +53,11 @@ class Stack(Model):
 
 
 class Profile(Model):
+    """A case's stack samples, its kernels' definitions, and the lines that the change replaced.
+
+    It leads from a finding to the code, and never affects a verdict.
+    """
+
     code: Label  # the commit that ran, or another name for that code
     since: Label | None = None  # the `code` that `changes` are against
     changes: Annotated[dict[File, list[Hunk]], Field(max_length=MAX_FUNCTIONS)] = {}

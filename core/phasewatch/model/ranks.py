@@ -28,7 +28,11 @@ from phasewatch.model.warnings import one_of_each
 
 
 def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) -> Case:
-    """Each case holds one run of one process. Ranks count from 0 unless `numbers` says."""
+    """One case with one run, from a case for each rank. Ranks count from 0 unless `numbers` says.
+
+    Phases' times are summed, and the total is the slowest rank's. Raises `PhasewatchError` if there
+    are several cases and any is not exactly one run of one process.
+    """
     if len(processes) == 1:
         return processes[0]
     if any(len(case.runs) != 1 for case in processes):

@@ -26,6 +26,8 @@ PullNumber = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class Commit(Model):
+    """The commit that was measured. `dirty` means that the tree had uncommitted changes."""
+
     sha: Sha
     parent: Sha | None = None
     branch: Label | None = None

@@ -130,7 +130,7 @@ class KernelUse(Model):
 
 
 def summed_kernels(lists: Sequence[list[KernelUse]]) -> list[KernelUse]:
-    """The heaviest first, and no more than the longest list has."""
+    """Each kernel's uses, summed: the heaviest first, and no more than the longest list has."""
     joined: dict[int, KernelUse] = {}
     for use in (use for uses in lists for use in uses):
         joined[use.kernel] = joined[use.kernel].plus(use) if use.kernel in joined else use
@@ -189,6 +189,8 @@ class Metric(Model):
 
 
 class MetricChange(Model):
+    """A figure that is not a time, such as peak memory, in the baseline and in the head."""
+
     name: str
     unit: str
     better: Literal["lower", "higher"]
@@ -197,11 +199,16 @@ class MetricChange(Model):
 
     @property
     def sign(self) -> int:
-        """Times the figure, more is worse."""
+        """1 if lower is better, else -1. So more of the figure times this is always worse."""
         return 1 if self.better == "lower" else -1
 
 
 class Run(Model):
+    """One execution of a case, with all its ranks. Times are nanoseconds.
+
+    `total_ns` includes start-up, and is the slowest rank's; `columns` are summed over ranks.
+    """
+
     id: Label  # a hash of its content, which keeps it from being counted twice
     job: Label | None = None  # the job that made it, and in which of its rounds
     round: Count | None = None
@@ -228,4 +235,5 @@ class Run(Model):
 
 
 def run_id(*content: object) -> str:
+    """16 hexadecimal digits that hash the `repr` of the content, so equal runs get equal ids."""
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

@@ -13,7 +13,10 @@ _ON_THE_CLOCK = (Part.HOST, Part.WAIT)
 
 
 def with_setup_as_startup(case: Case) -> Case:
-    """Applying it twice changes nothing, so it also mends what an older release stored."""
+    """The case with all time in NCCL's set-up and tear-down ranges counted as start-up.
+
+    Applying it twice changes nothing, so it also mends what an older release stored.
+    """
     if not any(map(_SETUP.match, case.phases.name)) or case.flat:
         return case
     setup = np.array([any(map(_SETUP.match, path)) for path in case.phases.paths])

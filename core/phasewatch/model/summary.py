@@ -29,20 +29,23 @@ Records = NDArray[Any]
 
 
 def paths_of(case: Case) -> list[PhasePath]:
-    """In the order of the records. The empty path is the case as a whole."""
+    """The path of each record of `summarise`, in order. The first, (), is the case as a whole."""
     return [(), *case.phases.paths]
 
 
 def key_of(path: Sequence[str]) -> int:
+    """A signed 64-bit hash of a phase's path. It is stored, so a change needs a migration."""
     digest = hashlib.blake2b(json.dumps(path).encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
 def unmeasured(*shape: int) -> Records:
+    """An array of records of this shape, with NaN in every field."""
     return np.full(shape, np.nan, RECORD)
 
 
 def summarise(case: Case) -> Records:
+    """One `RECORD` for each of `paths_of(case)`, over all its runs. NaN was not measured."""
     records, shown = unmeasured(len(case.phases.name) + 1), figures.shown(case)
     whole = {
         "wall_ns": [run.total_ns for run in case.runs],

@@ -91,7 +91,10 @@ class UploadContext(Model):
 
     @property
     def checked(self) -> str:
-        """The commit that gets the check. On a test merge it would hide the pull request's own."""
+        """The commit that gets the check: the pull request's own, else `commit`.
+
+        A check on a test merge would hide those of the pull request's own commit.
+        """
         return self.head or self.commit
 
 
@@ -106,6 +109,8 @@ class JobNote(Model):
 
 
 class CommentStatus(Model):
+    """What became of the pull request's comment. `message` is empty unless there was trouble."""
+
     status: Literal["posted", "queued", "skipped", "failed"]
     message: str = ""
 

@@ -7,6 +7,8 @@ from phasewatch.model.base import Label, Message, Model
 
 
 class WarningCode(StrEnum):
+    """The stable name of each kind of warning that this release can give."""
+
     UNCLOSED_RANGE = "unclosed_range"
     BACKWARD_RANGE = "backward_range"
     UNDECODABLE_NAME = "undecodable_name"
@@ -55,6 +57,8 @@ CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCod
 
 
 class CodedWarning(Model):
+    """A warning as it is stored and shown: a stable code for programs, and a message for people."""
+
     code: Label  # not a `WarningCode`: a result from a later release may bring new ones
     message: Message
 

@@ -62,8 +62,9 @@ def read(
     reader: str | None = None,
     every_table: bool = False,
 ) -> Result:
-    """`case` names the case in a file that holds one, and picks it from a file that holds more.
+    """The result in a file of any supported format, compressed or not; else `PhasewatchError`.
 
+    `case` names the case in a file that holds one, and picks it from a file that holds more.
     `reader` names the only one to try. With `every_table`, each report in a log is a run.
     """
     with about(file), TemporaryDirectory(prefix="phasewatch-") as scratch:
@@ -104,6 +105,10 @@ def _named_readers() -> Iterator[tuple[str, Reader]]:
 
 
 def reader_named(name: str) -> Reader:
+    """Our reader with this module name, or else another package's with this entry point name.
+
+    Raises `PhasewatchError`, listing all names, if there is none.
+    """
     if found := next((reader for own, reader in _named_readers() if own == name), None):
         return found
     names = ", ".join(own for own, _ in _named_readers())

@@ -33,6 +33,8 @@ class _Tally:
 
 
 class Activity:
+    """Sums a table's kernels, copies and API calls by name, if they have a time and a count."""
+
     def __init__(self) -> None:
         self.given: tuple[str, ...] = ()  # the columns that the table accounts for in full
         self.counters: dict[str, dict[str, float]] = defaultdict(dict)  # by kernel
@@ -56,7 +58,7 @@ class Activity:
         return joined
 
     def on_gpu(self, name: str, time: Time | None, calls: int | None, **shape: object) -> None:
-        """`shape` has fields of `KernelUse`."""
+        """Add a kernel, or a copy if its name says so. `shape` has fields of `KernelUse`."""
         self._add("copy" if _MEMORY_OPERATION.match(name) else "kernel", name, time, calls, shape)
 
     def moved(self, name: str, time: Time | None, calls: int | None) -> None:
@@ -85,7 +87,7 @@ class Activity:
 
     @property
     def time(self) -> Time:
-        """On the GPU."""
+        """The summed time of its kernels, copies and memsets."""
         return sum((t.time for (kind, _), t in self._tallies.items() if kind != "api"), Time(0))
 
     @property
@@ -103,7 +105,7 @@ class Activity:
         return figures
 
     def kernel_uses(self, rows: dict[str, int]) -> list[KernelUse]:
-        """`rows` is the case's table of kernel names, and gains those that it lacks."""
+        """The heaviest first. `rows` is the case's table of kernel names, and gains new ones."""
         return [
             KernelUse(
                 kernel=rows.setdefault(_stored(name), len(rows)),

@@ -162,11 +162,13 @@ class RunBuilder:
 
 
 def warnings_of_names(names: Iterable[str]) -> Iterator[CodedWarning]:
+    """One warning if any name ends in `...` or holds an ellipsis character; otherwise none."""
     if shortened := list(filter(_SHORTENED.search, names)):
         yield shortened_names(shortened)
 
 
 def shortened_names(names: list[str]) -> CodedWarning:
+    """The warning that the timer cut these names short."""
     return CodedWarning(
         code=WarningCode.SHORTENED_NAME,
         message=f"The timer seems to have shortened {words.some(names)}. Such a name is kept as "

@@ -11,6 +11,8 @@ from phasewatch.readers.text.row import Row
 
 @dataclass
 class Node:
+    """One timer's row, and its place in the tree. `wall` includes its children."""
+
     row: Row
     indent: int
     name: str
@@ -24,6 +26,8 @@ class Node:
 
 
 class Outline:
+    """Builds a tree from rows in printed order: each lies in the last one that is indented less."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._open: list[Node] = []
@@ -47,7 +51,10 @@ class Outline:
         return [node for node in self.nodes if not node.parent]
 
     def fill(self, builder: RunBuilder) -> Time | None:
-        """Returns the time in which any timer ran, if every row could be read."""
+        """Add each timer to `builder`, and return the time in which any ran.
+
+        That is None for a flat list, or unless every row could be read.
+        """
         table = self.nodes[0].row.table
         for node in self._open if table.is_cut_off else ():
             node.own_is_known = False  # more children may have followed
@@ -77,6 +84,7 @@ def _own_time(node: Node) -> Time | None:
 
 
 def lost_nesting(evidence: str) -> CodedWarning:
+    """The warning that a tree was read as flat. `evidence` is a clause that follows "although"."""
     return CodedWarning(
         code=WarningCode.LOST_NESTING,
         message=f"No row is indented, although {evidence}, so the table is read as a flat list. "

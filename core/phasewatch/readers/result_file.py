@@ -27,6 +27,10 @@ def read(source: Source) -> Result:
 
 
 def parse(content: bytes) -> Result:
+    """The result in JSON of UTF-8, -16 or -32.
+
+    Raises `PhasewatchError` if it is no result, is not valid, or has a newer schema version.
+    """
     # This takes half the time, but only plain UTF-8, and says less of what is wrong.
     with suppress(ValidationError):
         if "format" in (result := Result.model_validate_json(content)).model_fields_set:

@@ -18,7 +18,7 @@ Report = list[Table]  # what a timer prints at one time
 
 
 def reports(printed: Iterable[Table], kind: Callable[[Table], Hashable]) -> list[Report]:
-    """Tables belong together until a kind comes again."""
+    """The tables in order, grouped into reports. A new one begins where a `kind` comes again."""
     found: list[dict[Hashable, Table]] = []
     for table in printed:
         if not found or kind(table) in found[-1]:
@@ -30,7 +30,11 @@ def reports(printed: Iterable[Table], kind: Callable[[Table], Hashable]) -> list
 def result_of(
     source: Source, found: Sequence[Report], read: Callable[[Report], RunBuilder | Case]
 ) -> Result:
-    """The last report, as a timer's later tables often include its earlier ones; or else all."""
+    """A result of one case, from the last report with rows, or with `every_table` a run for each.
+
+    A timer's later tables often include its earlier ones. Raises `PhasewatchError` if none has
+    rows.
+    """
     if source.every_table and len(found) > MAX_RUNS:
         raise PhasewatchError(f"its {len(found):,} tables are over the limit of {MAX_RUNS:,} runs.")
     filled = (report for report in reversed(found) if any(table.rows for table in report))
@@ -49,12 +53,13 @@ def result_of(
 
 
 def result_of_tables(source: Source, layout: Layout, read: Callable[[Table], RunBuilder]) -> Result:
-    """For a timer whose report is one table."""
+    """`result_of` for a timer whose report is one table of this layout."""
     found = [[table] for table in tables(source.log, layout)]
     return result_of(source, found, lambda report: read(report[0]))
 
 
 def no_rows(table: Table) -> PhasewatchError:
+    """The error to raise for a table with a header and no row that can be read."""
     return PhasewatchError(
         f"no line below the header at line {table.line.number:,} splits into its "
         f"{len(table.header.titles)} columns in one way only. The table is empty, or was cut, "
@@ -71,12 +76,16 @@ def _case(source: Source, report: Report, read: RunBuilder | Case, number: int) 
 
 
 def numbered(case: Case, label: object) -> Case:
-    """Rounded tables of two runs may be the same to the last digit, and are still two runs."""
+    """The case with `label` hashed into its runs' ids, so that merging keeps them apart.
+
+    Rounded tables of two runs may be the same to the last digit, and are still two runs.
+    """
     runs = [run.model_copy(update={"id": run_id(run.id, label)}) for run in case.runs]
     return case.model_copy(update={"runs": runs})
 
 
 def warned(case: Case, warnings: Sequence[CodedWarning]) -> Case:
+    """A copy with the warnings added to each run. Of each code, a run keeps only the first."""
     runs = [
         run.model_copy(update={"warnings": one_of_each([*run.warnings, *warnings])})
         for run in case.runs

@@ -14,6 +14,8 @@ DEFAULT_CASE = "default"
 
 @dataclass(frozen=True)
 class Source:
+    """One input file as a reader gets it, with the options that it is read under."""
+
     file: Path  # already decompressed; never to be changed
     head: bytes  # its first bytes
     case: str | None
@@ -29,7 +31,11 @@ class Source:
 
 
 class Reader(Protocol):
-    """A module with these three names is a reader."""
+    """A module with these three names is a reader. `FORMAT` names its format for users.
+
+    `recognises` says whether the content is of that format. Only then is `read` called, which
+    returns the result or raises `PhasewatchError`.
+    """
 
     FORMAT: str
 

@@ -16,12 +16,14 @@ _SHORT_KERNEL_NS = 20_000  # a launch costs a framework about as much
 
 
 class Point(NamedTuple):
+    """One sentence of advice. Those with the largest `share` are shown."""
+
     share: float  # of the run's time that it is about
     text: str
 
 
 def advice(case: Data) -> list[str]:
-    """The weightiest first."""
+    """Up to three remarks on where a case of `overview` spends its time, the weightiest first."""
     topics = _idle_gpu, _kernel, _own_time, _copies, _migrations, _communication, _startup
     points = [point for topic in topics for point in topic(case)]
     points.sort(key=lambda point: -point.share)

@@ -41,7 +41,10 @@ def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
 
 
 def looks_slower(case: CaseComparison, name: phrases.Quote = str) -> str:
-    """An all-clear has no suspects worth a reader's time."""
+    """A sentence that names the near misses that look slower, or "" if there are none.
+
+    Only for a regression or an inconclusive case: an all-clear has none worth a reader's time.
+    """
     found, named = phrases.suspects(case), []
     if not found or case.verdict not in (Verdict.REGRESSION, Verdict.INCONCLUSIVE):
         return ""
@@ -87,5 +90,9 @@ def _noisiest(case: CaseComparison) -> str:
 
 
 def detectable(case: CaseComparison) -> list[str]:
+    """The least change that would likely be found, as `2.0% of the total` and `… of a main phase`.
+
+    They come in that order, and one that is not known is left out.
+    """
     limits = {"the total": case.detectable, "a main phase": case.detectable_in_phase}
     return [f"{limit:.1%} of {of}" for of, limit in limits.items() if limit is not None]

@@ -47,6 +47,10 @@ _DIRECTIONS = {
 
 
 def detail(finding: Finding) -> str:
+    """The finding's facts as clauses joined by semicolons, or a renamed phase's old path.
+
+    It is plain text with no full stop, and may be empty.
+    """
     if finding.old_path:
         return f"was {words.some([words.path(finding.old_path)])}"
     opening = "".join(f"{_OPENINGS[f.kind]}: " for f in finding.facts if f.kind in _OPENINGS)
@@ -59,6 +63,7 @@ def detail(finding: Finding) -> str:
 
 
 def launch(kernel: KernelChange) -> str:
+    """What changed in the kernel's shape and counters, as `grid 64 → 128; …`. Empty if nothing."""
     return "; ".join(f"{what} {old} → {new}" for what, (old, new) in kernel.shape.items())
 
 

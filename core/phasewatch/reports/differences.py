@@ -13,6 +13,8 @@ _MOST_ROWS = 30
 
 @dataclass(frozen=True)
 class Difference:
+    """One phase's row in the table, as text. `gpu` is two empty texts if it has no GPU time."""
+
     path: PhasePath
     wall: tuple[str, str]  # the times, and their change
     gpu: tuple[str, str]

@@ -25,6 +25,8 @@ _TESTS = {
 
 
 class Explanation(NamedTuple):
+    """One statistical test as plain text. The field names are the labels that reports show."""
+
     subject: str
     outcome: str
     test: str
@@ -36,7 +38,10 @@ class Explanation(NamedTuple):
 
 
 def explanations(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Explanation]:
-    """Comparisons that an older release stored have none."""
+    """The test of the total, then those of the findings and near misses that have evidence.
+
+    Comparisons that an older release stored have none.
+    """
     if case.evidence:
         yield _explanation("the total", "", case.evidence, case)
     told = [(finding, finding.kind.value) for finding in findings if finding.evidence]

@@ -11,11 +11,12 @@ Link = Callable[[Place, int], str]  # how a line of a place is written
 
 
 def position(place: Place, line: int) -> str:
+    """`file:line` as plain text, with a long path clipped."""
     return f"{words.clip(place.file or '', 80)}:{line}"
 
 
 def address(blob: str, place: Place, line: int) -> str:
-    """`blob` is where the files of the measured commit are shown."""
+    """The URL of a line. `blob` is where the files of the measured commit are shown."""
     return f"{blob}/{quote(place.file or '', errors='replace')}#L{line}"
 
 
@@ -46,6 +47,10 @@ def sentences(finding: Finding, name: Quote = str, link: Link = position) -> Ite
 
 
 def sentence(place: Place, name: Quote = str, link: Link = position) -> str:
+    """Where a function or kernel is, a function's time on both sides, and any edit to it.
+
+    `name` quotes its name for the medium, and `link` writes a line's position.
+    """
     said = _at(place, name, link)
     if not isinstance(place, FunctionChange):
         return f"The kernel {said}{_touch(place, link)}."

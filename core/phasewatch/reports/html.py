@@ -88,4 +88,5 @@ def _report() -> Template:
 
 
 def render(comparison: Comparison) -> str:
+    """The whole report as one HTML document, with its styles and pictures inline."""
     return _report().render(comparison=comparison, is_local=True)

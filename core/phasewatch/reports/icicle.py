@@ -12,6 +12,8 @@ _MOST_ROWS = 8
 
 
 class Cell(NamedTuple):
+    """One bar of an icicle chart. `row` is its depth, from 0 at the top."""
+
     path: PhasePath  # for a cell that stands for several phases, their parent's
     ns: float
     row: int

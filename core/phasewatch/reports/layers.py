@@ -30,7 +30,7 @@ def group_key(f: Finding) -> Hashable:
 
 
 def summed(group: Sequence[Finding]) -> Finding:
-    """The largest stands for all, with their summed figures."""
+    """One finding for a group: a copy of the largest, with the summed figures of all."""
     lead = max(group, key=lambda finding: abs(finding.delta_ns))
     if not lead.group:
         return lead

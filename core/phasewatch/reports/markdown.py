@@ -66,11 +66,15 @@ _ROOMS = (
 
 
 def icon(verdict: Verdict) -> str:
+    """The verdict's emoji. Inconclusive, not comparable and no baseline share a white circle."""
     return _ICONS.get(verdict, "⚪")
 
 
 def entries(sections: Sequence[Section], kind: Kind) -> list[ListedFinding]:
-    """Those that call for action first, and of these the largest."""
+    """The findings of this kind in all sections, each with its case and comparison.
+
+    Those that call for action come first, and of these the largest.
+    """
     found = []
     for section in sections:
         whole, holders = section.comparison, inherited(section.comparison.findings)
@@ -100,7 +104,10 @@ def rows(sections: Sequence[Section], kind: Kind) -> list[ListedFinding]:
 
 
 def render(sections: Sequence[Section], notes: Sequence[str] = (), title: str = "") -> str:
-    """`notes` are paragraphs of Markdown that follow the totals. `title` replaces the verdict."""
+    """The comment for one or more sections, with less detail until it fits `MAX_BYTES`.
+
+    `notes` are paragraphs of Markdown that follow the totals. `title` replaces the verdict.
+    """
     sections = sorted(sections, key=lambda s: list(Verdict).index(s.comparison.verdict))
     comparisons = [section.comparison for section in sections]
     title = title or f"{icon(comparisons[0].verdict)} {phrases.headline(comparisons, code)}"
@@ -123,7 +130,7 @@ def explained(comparison: Comparison) -> str:
 
 
 def brief(sections: Sequence[Section], notes: Sequence[str], title: str) -> str:
-    """For when there is nothing to look into: a line or two."""
+    """The comment in a line or two, for when there is nothing to look into."""
     comparisons = [section.comparison for section in sections]
     said = _totals(comparisons, 1)
     if len(sections) > 1:
@@ -282,6 +289,10 @@ def _reproduce(found: Sequence[ListedFinding]) -> str:
 
 
 def reproduce_command(case: CaseComparison, base: str) -> str:
+    """The `phasewatch run` line, quoted for a shell, that measures the case against `base`.
+
+    It names the case's suite if it has one, and asks for lockstep if the case ran so.
+    """
     line = ["phasewatch", "run", "--case", case.suite or case.name, "--against", base]
     return shlex.join([*line, "--lockstep"] if case.noise == "lockstep" else line)
 

@@ -15,7 +15,7 @@ _ANSWERED = (Verdict.REGRESSION, Verdict.IMPROVEMENT, Verdict.UNCHANGED)
 def blocks(
     case: CaseComparison, findings: Sequence[Finding], heading: bool, told: Sequence[CodedWarning]
 ) -> Iterator[str]:
-    """`told` are warnings that stand elsewhere."""
+    """The case's paragraphs of Markdown, some perhaps empty. Warnings in `told` are left out."""
     if heading:
         said = phrases.total(case) if case.verdict in _ANSWERED else prose(case.reason)
         yield f"**{code(case.name)}**: {case.verdict.replace('_', ' ')}. {said}"
@@ -51,5 +51,6 @@ def _about(finding: Finding) -> str:
 
 
 def listed(notes: Sequence[str], warnings: Sequence[CodedWarning]) -> str:
+    """A Markdown list of the notes, which are not escaped, and then the first ten warnings."""
     said = [f"{code(warning.code)}: {prose(warning.message)}" for warning in warnings[:10]]
     return "\n".join(f"- {note}" for note in (*notes, *said))

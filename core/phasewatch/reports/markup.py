@@ -33,10 +33,12 @@ def _word(word: str) -> str:
 
 
 def strong(text: str) -> str:
+    """Bold. The text is not escaped, so pass users' text through `code` or `prose` first."""
     return f"**{text}**"
 
 
 def row(*cells: str) -> str:
+    """One line of a table. Pipes in the cells are escaped, and nothing else is."""
     # A table is split at pipes before code spans are read.
     return (
         "| "

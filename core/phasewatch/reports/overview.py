@@ -21,6 +21,7 @@ Data = dict[str, Any]
 
 
 def overview(result: Result) -> Data:
+    """The result's commit, its testbed, and `case_overview` of each case, ready for JSON."""
     return {
         "commit": result.commit and result.commit.model_dump(mode="json"),
         "testbed": result.testbed.model_dump(),
@@ -29,6 +30,10 @@ def overview(result: Result) -> Data:
 
 
 def case_overview(case: Case) -> Data:
+    """The case's figures as medians over its runs, with its warnings and advice, ready for JSON.
+
+    Phases are in depth-first order. None was not measured.
+    """
     gpus = [run.gpu for run in case.runs if run.gpu]
     names = short_names(case.kernels)
     shown = {
@@ -145,6 +150,7 @@ def _median(values: Iterable[float | None]) -> float | None:
 
 
 def to_csv(result: Result) -> str:
+    """A row for each phase of each case, with its medians. Totals and kernels are left out."""
     rows = [
         {"case": case["name"], "phase": words.path(phase["path"])}
         | {k: v for k, v in phase.items() if k not in ("path", "ranks", "kernels")}
@@ -156,6 +162,10 @@ def to_csv(result: Result) -> str:
 
 
 def csv_text(rows: Sequence[Data], first_columns: Sequence[str]) -> str:
+    """CSV with a header: `first_columns`, then the rows' other keys as they first appear.
+
+    Missing cells are empty. Text that a spreadsheet would run as a formula gets a leading `'`.
+    """
     out = io.StringIO()
     columns = dict.fromkeys([*first_columns, *(key for row in rows for key in row)])
     writer = csv.DictWriter(out, columns, lineterminator="\n")

@@ -92,10 +92,12 @@ def phase_table_caption(case: CaseComparison) -> str:
 
 
 def of_kind(comparisons: Sequence[Comparison], *kinds: Kind) -> list[Finding]:
+    """The findings of these kinds, comparison by comparison, with one for each group of layers."""
     return [f for each in comparisons for f in collapsed(each.findings) if f.kind in kinds]
 
 
 def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
+    """The worst verdict and its main reason, in one line: `Regression: rhs is 12% slower`."""
     verdict = Verdict.worst([comparison.verdict for comparison in comparisons])
     cases = [c for comparison in comparisons for c in comparison.cases if c.verdict == verdict]
     if verdict == Verdict.UNCHANGED:
@@ -154,11 +156,15 @@ def _looks_slower(case: CaseComparison) -> bool:
 
 
 def gravity(case: CaseComparison) -> tuple[int, bool]:
-    """The case that a reader should see first is the least."""
+    """A sort key for cases: the worst verdict first, and within it those that look slower."""
     return list(Verdict).index(case.verdict), not _looks_slower(case)
 
 
 def gist(findings: Sequence[Finding], name: Quote = str) -> str:
+    """The first finding and a count of the rest: `rhs is 12% slower, and 1 more finding`.
+
+    There must be at least one.
+    """
     first, *others = findings
     # A new kernel is the reason only if it takes most of the new time.
     facts = [
@@ -177,6 +183,7 @@ def among(finding: Finding) -> str:
 
 
 def and_more(count: int, noun: str) -> str:
+    """`, and 3 more cases`, to end a list with; empty for 0."""
     return f", and {words.plural(count, f'more {noun}')}" if count else ""
 
 
@@ -231,6 +238,7 @@ def _predicate(finding: Finding) -> str:
 
 
 def times(change: Change) -> str:
+    """`549 → 615 ms`, or a metric's two values. A side that is not known is left out."""
     if isinstance(change, Finding) and (metric := change.metric):
         return words.amount(metric.unit, metric.base, metric.head)
     known = [ns for ns in (change.base_ns, change.head_ns) if ns is not None]
@@ -238,7 +246,10 @@ def times(change: Change) -> str:
 
 
 def change_and_interval(change: Change, case: CaseComparison) -> tuple[str, str]:
-    """No interval is shown where it would be only the noise bound."""
+    """`("+12.0%", "+9.0 to +15.0")`. Either is empty if it is not known.
+
+    No interval is shown where it would be only the noise bound.
+    """
     if change.change is None:
         return "", ""
     if isinstance(change, Finding) and change.is_gone:
@@ -252,16 +263,22 @@ def change_and_interval(change: Change, case: CaseComparison) -> tuple[str, str]
 
 
 def times_of_part(finding: Finding) -> str:
+    """`549 → 615 ms of kernel time`, or only the times where `part` is empty."""
     return " of ".join(filter(None, [times(finding), part(finding)]))
 
 
 def adjustment(finding: Finding) -> str:
+    """`adjusted; +3.0% as measured`, or empty if the finding's change is about as measured."""
     if finding.measured is None:
         return ""
     return f"adjusted; {words.percent(finding.measured)} as measured"
 
 
 def total(case: CaseComparison, strong: Quote = str) -> str:
+    """The case's total on both sides with its change and interval, and any start-up and ranks.
+
+    `strong` marks up the change. A case with no total is `not measured`.
+    """
     change, interval = change_and_interval(case.total, case)
     said = times(case.total) or "not measured"
     said += f", {strong(change)}" if change else ""
@@ -271,10 +288,12 @@ def total(case: CaseComparison, strong: Quote = str) -> str:
 
 
 def metrics(case: CaseComparison) -> str:
+    """Each figure that is not a time, as `name 1.50 → 3.00 GB`, joined by semicolons."""
     return "; ".join(f"{m.name} {words.amount(m.unit, m.base, m.head)}" for m in case.metrics)
 
 
 def why(finding: Finding) -> str:
+    """A short label for the finding's cause, such as `Slower kernel`; failing that, its kind."""
     if finding.metric:
         return "Memory" if finding.metric.unit == "B" else "Reported figure"
     if named := next((_NAMED[fact.kind] for fact in finding.facts if fact.kind in _NAMED), None):
@@ -287,6 +306,7 @@ def why(finding: Finding) -> str:
 
 
 def runs(cases: Sequence[CaseComparison]) -> str:
+    """How the cases were measured: `5 runs a side, in lockstep`. Empty if none was judged."""
     judged = [case for case in cases if case.noise]
     if not judged:
         return ""
@@ -298,6 +318,8 @@ def runs(cases: Sequence[CaseComparison]) -> str:
 
 
 def commits(comparison: Comparison, name: Quote = str) -> str:
+    """`HEAD against BASE` in short SHAs, noting uncommitted changes. Empty with no head."""
+
     def short(commit: Commit) -> str:
         return name(commit.short) + (" with uncommitted changes" if commit.dirty else "")
 
@@ -308,6 +330,7 @@ def commits(comparison: Comparison, name: Quote = str) -> str:
 
 
 def tally(cases: Sequence[CaseComparison]) -> str:
+    """`3 cases: 1 regression, 2 unchanged`, with the worst verdict first."""
     counts = Counter(case.verdict for case in cases)
     said = [f"{counts[v]:,} {v.replace('_', ' ')}" for v in Verdict if counts[v]]
     return f"{words.plural(len(cases), 'case')}: {', '.join(said)}"

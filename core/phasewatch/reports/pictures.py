@@ -14,6 +14,8 @@ _MARGIN = 3
 
 
 class Icicle(NamedTuple):
+    """One chart of a case's phases: its bars, their times on both sides, and its findings."""
+
     title: str
     cells: list[Cell]
     times: dict[PhasePath, tuple[float | None, float | None]]
@@ -21,7 +23,10 @@ class Icicle(NamedTuple):
 
 
 def icicles(case: CaseComparison, findings: Sequence[Finding]) -> list[Icicle]:
-    """Of wall time and GPU time, each with its own findings. The one with the gravest is first."""
+    """The charts of wall time and GPU time, each with its own findings, unless it is empty.
+
+    The one with the gravest finding is first.
+    """
     wall = {row.path: (row.base_ns, row.head_ns) for row in case.phases}
     gpu = {row.path: (row.base_gpu_ns, row.head_gpu_ns) for row in case.phases}
     evidence = [
@@ -44,7 +49,10 @@ def icicles(case: CaseComparison, findings: Sequence[Finding]) -> list[Icicle]:
 
 
 def flames(finding: Finding) -> tuple[list[Cell], dict[PhasePath, Flame]]:
-    """No cells for a single function, of which a sentence says all."""
+    """The bars of a finding's flame graph, and the flame at each path.
+
+    There are no bars for a single function, of which a sentence says all.
+    """
     found = {flame.path: flame for flame in finding.flames}
     found = {
         path: f for path, f in found.items() if all(path[:k] in found for k in range(1, len(path)))
@@ -68,6 +76,7 @@ def blamed(findings: Sequence[Finding]) -> dict[str, Kind]:
 
 
 def percent(ns: float, whole: float) -> float:
+    """`ns` as a percentage of `whole`, rounded to two decimals."""
     return round(100 * ns / whole, 2)
 
 

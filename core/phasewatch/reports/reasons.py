@@ -24,10 +24,15 @@ _PLAIN = {
 
 
 def reason(case: CaseComparison) -> str:
+    """Sentences on why the case has no answer and what would give one. Empty if it has one."""
     return " ".join(_sentence(fact, case) for fact in case.reasons)
 
 
 def warning(fact: Fact, case: CaseComparison | None = None) -> CodedWarning:
+    """The warning for a fact whose kind is a warning's code; `ValueError` if it has no words.
+
+    `case` supplies the baseline that some messages name, and a stand-in's needs it.
+    """
     return CodedWarning(code=fact.kind, message=_message(fact, case.baseline if case else None))
 
 

@@ -15,10 +15,12 @@ Row = tuple[Sequence[str], str]  # cells, style
 
 
 def line(text: str = "", style: str = "") -> Text:
+    """One line that is not wrapped, with a space for each control character."""
     return Text(words.printable(text), style)
 
 
 def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
+    """The text wrapped to `WIDTH` cells. Lines after the first are indented by two more."""
     current = " " * indent
     room = WIDTH - indent - 2
     for word in (piece for w in words.printable(text).split() for piece in chop_cells(w, room)):
@@ -30,7 +32,7 @@ def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
 
 
 def warnings(warnings: Iterable[CodedWarning]) -> Iterator[Text]:
-    """Each once, after an empty line."""
+    """An empty line, then each distinct warning as a paragraph. Nothing if there is none."""
     for number, warning in enumerate(dict.fromkeys(warnings)):
         if not number:
             yield line()
@@ -38,7 +40,10 @@ def warnings(warnings: Iterable[CodedWarning]) -> Iterator[Text]:
 
 
 def table(header: Sequence[str], rows: Sequence[Row]) -> Iterator[Text]:
-    """The first column is aligned left and gives way; columns with no content are dropped."""
+    """The lines of a table under a bold header. Columns with no content are dropped.
+
+    The first is aligned left, and is clipped to make room; the others are aligned right.
+    """
     kept = [0] + [i for i in range(1, len(header)) if any(cells[i] for cells, _ in rows)]
     cells = [[words.printable(row[i]) for i in kept] for row in (header, *(r for r, _ in rows))]
     widths = [max(cell_len(row[i]) for row in cells) for i in range(len(kept))]

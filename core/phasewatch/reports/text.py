@@ -17,6 +17,7 @@ _MOST_FINDINGS = 30
 
 
 def render(comparison: Comparison, explain: bool = False) -> Iterator[Text]:
+    """The report's lines: each case, the warnings, then the verdict. `explain` adds the tests."""
     facts = (phrases.commits(comparison), str(comparison.testbed), phrases.runs(comparison.cases))
     yield from paragraph(" · ".join(filter(None, facts)), "dim")
     warnings = list(comparison.warnings)

@@ -18,7 +18,10 @@ _RANKED_ROWS = 20
 
 
 def render(result: Result, everything: bool = False, sort: str | None = None) -> Iterator[Text]:
-    """With `sort`, the name of a figure, the phases are listed by it, and not as a tree."""
+    """The lines of `phasewatch show`. Small phases are left out or folded, unless `everything`.
+
+    With `sort`, the name of a figure, the phases are listed by it, and not as a tree.
+    """
     commit = (
         result.commit
         and f"{result.commit.short}{' with uncommitted changes' * result.commit.dirty} on "

@@ -6,6 +6,7 @@ from phasewatch.reports.reasons import reason, warning
 
 
 def worded(comparison: Comparison) -> Comparison:
+    """A copy with each `detail`, `reason` and `launch` filled in, and its warnings worded."""
     return comparison.model_copy(
         update={
             "cases": list(map(_case, comparison.cases)),

@@ -29,6 +29,8 @@ class ChangePoint:
 
 @dataclass(frozen=True)
 class Fit:
+    """The lasting changes of a series, and its fitted level at each commit."""
+
     changes: list[ChangePoint]
     levels: Floats
 
@@ -44,6 +46,10 @@ def change_points(values: Floats, false_alarms: float = 0.01) -> list[int]:
 
 
 def fit_one(values: Floats, alpha: float) -> Fit:
+    """Despike and fit a single series, which must have a value at every commit.
+
+    `alpha` is the chance of any change in a series that has none.
+    """
     return fit(despiked(values[None], np.ones((1, len(values)), bool))[0], alpha)
 
 
@@ -56,7 +62,10 @@ def restless(series: Despiked, alpha: float) -> Flags:
 
 
 def fit(series: Despiked, alpha: float) -> Fit:
-    """`alpha` is the chance of any change in a series that has none."""
+    """The lasting changes of one despiked series, and the levels between them.
+
+    `alpha` is the chance of any change in a series that has none.
+    """
     values, noise, commits = series.values, float(series.long_run), len(series.values)
     least_gain = _least_gain(alpha, commits)
     ramps = proposed(values, noise, least_gain)

@@ -12,6 +12,8 @@ from phasewatch.stats.estimates import Estimates
 
 @dataclass(frozen=True)
 class CommonMode:
+    """The shift of logarithms that all series share, head minus base, and each one's own."""
+
     estimate: Estimates  # of one series
     shifts: Floats  # of each series, the machine's part left out
     machine: float = 0.0  # the shift that is put down to the machine, and left out of `estimate`
@@ -23,7 +25,10 @@ def middle(design: Design, levels: Floats) -> Floats:
 
 
 def common_mode(design: Design, levels: Floats, bound: float) -> CommonMode:
-    """`levels` are series × runs, of logarithms."""
+    """Estimate the shift of the median series. `levels` are series × runs, of logarithms.
+
+    Between jobs, a shift with the pattern of a busier machine is put down to the machine.
+    """
     base, head = design.sides(levels)
     shifts = head.mean(axis=1) - base.mean(axis=1)
     found = CommonMode(design.difference(middle(design, levels)[None], bound)[0], shifts)

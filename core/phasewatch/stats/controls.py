@@ -19,6 +19,8 @@ _TINY = 1e-10  # keeps a system solvable where a series does not vary at all
 
 @dataclass(frozen=True)
 class Adjusted:
+    """Each series' estimate after control variates, and the weight that each control got."""
+
     estimates: Estimates
     weights: Floats  # series × controls
 
@@ -30,9 +32,10 @@ class Adjusted:
 
 
 class Controls:
-    """The weights are fitted to how runs differ within a side, or within a job of history.
+    """Adjusts series by the noise that they share with `controls` (control variates).
 
-    So neither the difference that is then tested nor a step in history has any part in them.
+    The weights are fitted to how runs differ within a side, or within a job of history. So neither
+    the difference that is then tested nor a step in history has any part in them.
     """
 
     def __init__(self, design: Design, controls: Floats) -> None:
@@ -172,4 +175,5 @@ def unmoved(
 
 
 def moved(estimates: Estimates, alpha: float = tuning.CONTROL_MOVED) -> Flags:
+    """Which series shifted, either way, with p below `alpha` and by more than `SMALLEST_MOVE`."""
     return (estimates.p < alpha) & (np.abs(estimates.shift) > tuning.SMALLEST_MOVE)

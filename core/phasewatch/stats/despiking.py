@@ -27,7 +27,10 @@ class Despiked:
 
 
 def despiked(raw: Floats, present: Flags) -> Despiked:
-    """Series × commits. Where a phase is not `present`, its stillness says nothing of noise."""
+    """The series with spikes replaced by the running median, and the variance of their noise.
+
+    Series × commits. Where a phase is not `present`, its stillness says nothing of noise.
+    """
     trend = running_median(raw)
     near, squares = _half_squares(raw, present, 1)
     far, _ = _half_squares(raw, present, min(LASTING, raw.shape[1] // 10))
@@ -43,7 +46,10 @@ def despiked(raw: Floats, present: Flags) -> Despiked:
 
 
 def running_median(series: Floats) -> Floats:
-    """Padded with the median of each end, so that a spike there is a spike too."""
+    """Of series × commits, the median of the commits around each. The shape stays the same.
+
+    It is padded with the median of each end, so that a spike there is a spike too.
+    """
     ends = (series[:, :_WINDOW], series[:, -_WINDOW:])
     head, tail = (np.median(end, axis=1, keepdims=True).repeat(LASTING, axis=1) for end in ends)
     padded = np.hstack([head, series, tail])

@@ -25,12 +25,15 @@ def ratio(shift: Values) -> Floats:
 
 
 def scattered(values: NDArray[Any], places: Ints, count: int, blank: float = 0) -> NDArray[Any]:
+    """An array of `count` rows, with `values` at the rows `places` and `blank` in the others."""
     found = np.full((count, *values.shape[1:]), blank, values.dtype)
     found[places] = values
     return found
 
 
 class Variance(NamedTuple):
+    """An estimated variance with its degrees of freedom, for each series or for all."""
+
     value: Values
     df: Values
 

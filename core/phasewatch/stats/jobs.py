@@ -27,7 +27,7 @@ class Jobs:
         self._thinning = ((sizes > 0) / np.maximum(sizes, 1)).sum(axis=1) / self.count.clip(1)
 
     def between(self, spread: Variance, run_variance: Values) -> Floats:
-        """What the runs' own noise leaves of the spread of job means."""
+        """The variance of job means, less what the noise of their runs explains; at least 0."""
         of_runs = np.where(self.run_variance.df, self.run_variance.value, run_variance)
         return np.asarray(np.maximum(spread.value - of_runs * self._thinning, 0))
 
@@ -57,16 +57,20 @@ class History(Jobs):
         self.spread = Variance(squares / np.maximum(df, 1), df)  # of job means, steps set aside
 
     def job_variance(self, run_variance: Values, prior: Values) -> Variance:
-        """A few quiet jobs do not prove a quiet machine; one wild one does prove the opposite."""
+        """The variance between jobs, drawn up towards `prior` where there are few, but never down.
+
+        A few quiet jobs do not prove a quiet machine; one wild one does prove the opposite.
+        """
         seen = self.between(self.spread, run_variance)
         trust = self.spread.df / (self.spread.df + tuning.PRIOR_JOBS)
         value = np.maximum(seen, trust * seen + (1 - trust) * prior)
         return Variance(value, np.maximum(self.spread.df, tuning.PRIOR_DF))
 
     def shrunk_baseline(self, margin: Floats) -> Floats:
-        """Most commits leave most series alone, so within `margin` history's level counts too.
+        """The baseline's mean, drawn towards history's level, as most commits change few series.
 
-        Its weight fades to nothing at twice the margin (Hampel), where the baseline is a step.
+        That level counts fully within `margin`. Its weight fades to nothing at twice the margin
+        (Hampel), where the baseline is a step.
         """
         gap = np.where(self.count >= tuning.FEWEST_JOBS, np.nan_to_num(self.level - self._base), 0)
         luck = np.minimum(np.abs(gap), 2 * margin - np.abs(gap)).clip(0)

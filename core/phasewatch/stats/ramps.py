@@ -61,7 +61,7 @@ def proposed(values: Floats, noise: float, least_gain: float) -> list[Ramp]:
 
 
 def refined(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: float) -> list[Ramp]:
-    """Each ramp is placed anew, given the others, or dropped. Then two may become one."""
+    """The ramps, each placed anew given the others, or dropped. Then two may become one."""
     ramps = list(ramps)
     for ramp in list(ramps):
         ramps.remove(ramp)

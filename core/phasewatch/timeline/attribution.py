@@ -43,7 +43,10 @@ def launching_calls(timeline: Timeline) -> Ints:
 
 
 def launch_times(timeline: Timeline, launcher: Ints) -> Ints:
-    """Work whose launch was not recorded is taken to have been queued, if it began right away."""
+    """For each piece of work, when its launching call began.
+
+    Without such a call, a time at which it counts as queued if it began right after other work.
+    """
     unknown = timeline.work.start - 2 * LAUNCH_LATENCY_NS
     return np.where(launcher >= 0, np.append(timeline.calls.start, 0)[launcher], unknown)
 
@@ -73,7 +76,10 @@ def faulting_kernels(timeline: Timeline) -> tuple[Ints, Ints]:
 
 
 def owners_of_work(timeline: Timeline, tree: PhaseTree, launcher: Ints) -> Ints:
-    """A page migration has no launch. It goes with the kernel that faulted, or with the host."""
+    """For each piece of work, the range that launched it, or -1.
+
+    A page migration has no launch. It goes with the kernel that faulted, or with the host.
+    """
     work, owner = timeline.work, np.full(len(launcher), -1)
     known = launcher >= 0
     call = launcher[known]
@@ -86,6 +92,11 @@ def owners_of_work(timeline: Timeline, tree: PhaseTree, launcher: Ints) -> Ints:
 
 
 def blocked_time(timeline: Timeline, tree: PhaseTree, launcher: Ints, launched: Ints) -> Blocked:
+    """Each range's time in waits for the GPU, in allocation and in MPI.
+
+    Waits include copies that blocked, calls stalled by a busy GPU, and those that `idling` infers.
+    `launcher` and `launched` are from `launching_calls` and `launch_times`.
+    """
     calls = timeline.calls
     waits: Flags = (calls.kind == CallKind.WAIT) | (calls.kind == CallKind.POLL)
     waits |= _copies_that_blocked(timeline, launcher)
@@ -142,7 +153,7 @@ def _copies_that_blocked(timeline: Timeline, launcher: Ints) -> Flags:
 
 
 def launches_without_work(timeline: Timeline) -> int:
-    """Launches that are captured into a graph rightly have none."""
+    """How many launches have no GPU work in the trace, leaving out those captured into a graph."""
     calls = timeline.calls
     launches = np.flatnonzero(calls.kind == CallKind.LAUNCH)
     lost = launches[~np.isin(calls.correlation[launches], timeline.work.correlation)]

@@ -20,6 +20,10 @@ _MANY_CALLS = 100
 def warnings_of(
     timeline: Timeline, tree: PhaseTree, owner: Ints, columns: dict[str, Ints], lost: int
 ) -> Iterator[CodedWarning]:
+    """Warnings of unclosed ranges, very short ones, ambiguous names and missing GPU work.
+
+    `owner` is the range of each piece of work, and `lost` counts the launches that have no work.
+    """
     calls, unclosed = columns["calls"], columns["unclosed"]
     if unclosed.any():
         yield CodedWarning(

@@ -10,6 +10,10 @@ from phasewatch.timeline.tree import PhaseTree
 
 
 def of_ranges(tree: PhaseTree, order: CallOrder) -> dict[str, Ints]:
+    """By column name, each phase's counts of calls, its wall and self time, and a call's times.
+
+    `timed` is no stored column: it counts the calls that have a duration, for `stored`.
+    """
     duration = tree.ranges.duration
     # Time in a recursive call is already part of the call around it, if that one has a time.
     counted = tree.timed & ~(tree.recursive & tree.timed[tree.parent])
@@ -30,6 +34,10 @@ def of_ranges(tree: PhaseTree, order: CallOrder) -> dict[str, Ints]:
 def of_blocked_time(
     timeline: Timeline, tree: PhaseTree, blocked: attribution.Blocked
 ) -> dict[str, Ints]:
+    """By column name, each phase's time in waits, allocation and MPI, and its calls that waited.
+
+    A column is absent if the trace has no calls of its kind, or nothing was inferred for it.
+    """
     is_mpi = timeline.calls.kind == CallKind.MPI
     traced: dict[str, Ints] = {}
     if not is_mpi.all():
@@ -42,6 +50,10 @@ def of_blocked_time(
 
 
 def of_work(work: GpuWork, phase: Ints, nccl: Flags, phases: int) -> dict[str, Ints]:
+    """By column name, each phase's GPU times, launches and bytes, without its children's.
+
+    `phase` and `nccl` have an element for each piece of work. Work of the phase -1 is left out.
+    """
     slot, slots = np.where(phase < 0, -1, phase * len(WorkKind) + work.kind), phases * len(WorkKind)
     time, count, size = (
         groups.sums(slot, values, slots).reshape(phases, len(WorkKind)).T
@@ -61,6 +73,7 @@ def of_work(work: GpuWork, phase: Ints, nccl: Flags, phases: int) -> dict[str, I
 
 
 def of_memory(work: GpuWork, phase: Ints, phases: int) -> dict[str, Ints]:
+    """By column name, each phase's bytes copied to or from pageable memory, and its migrations."""
     pageable, moved = work.memory == Memory.PAGEABLE, work.memory >= Memory.MIGRATION
     return {
         "pageable_bytes": groups.sums(phase[pageable], work.extra[pageable], phases),
@@ -70,7 +83,7 @@ def of_memory(work: GpuWork, phase: Ints, phases: int) -> dict[str, Ints]:
 
 
 def stored(columns: dict[str, Ints]) -> dict[str, list[int | None]]:
-    """A phase of which no call ended has no duration, rather than one of 0."""
+    """The columns as lists for `Columns`. A phase with no timed call has None for its durations."""
     found = {name: values.tolist() for name, values in columns.items() if name != "timed"}
     for phase in np.flatnonzero(columns["timed"] == 0).tolist():
         for name in ("wall_ns", "self_ns", "first_ns", "median_ns", "p95_ns"):

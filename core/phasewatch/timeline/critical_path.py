@@ -17,6 +17,11 @@ LAUNCH_LATENCY_NS = 10_000  # an idle GPU starts work about this long after its 
 
 
 class CriticalPath:
+    """Tells the work that one process's time depends on from the work that runs beside it.
+
+    `hidden_work_ns` is the time of each piece of GPU work that lies off the path.
+    """
+
     def __init__(self, work: GpuWork, launched: Ints, waits: Intervals, host_end: int) -> None:
         """`launched` says when each piece of work was, and `host_end` when the host last acted."""
         order = np.argsort(work.end, kind="stable")

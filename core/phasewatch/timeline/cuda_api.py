@@ -19,6 +19,7 @@ _KINDS = (
 
 
 def kind_of_call(name: str) -> CallKind:
+    """The kind of a `cuda…` or `cu…` function; `OTHER` if unknown. A blocking copy is a `WAIT`."""
     for pattern, kind in _KINDS:
         if re.match(f"cu(da)?({pattern})", name):
             return kind

@@ -12,17 +12,23 @@ from phasewatch.timeline import groups
 
 
 class RangeName(NamedTuple):
+    """A range's text and its NVTX domain, which is None for the default one."""
+
     name: str
     domain: str | None = None
 
 
 class Ending(IntEnum):
+    """Whether a range was closed, and so how far its end can be trusted."""
+
     CLOSED = 0
     CUT = 1  # still open when the capture stopped, and recorded up to there
     UNKNOWN = 2  # never closed, with no end that can be believed
 
 
 class CallKind(IntEnum):
+    """What a host call into CUDA or MPI does, as far as attribution cares."""
+
     OTHER = 0
     LAUNCH = 1
     WAIT = 2
@@ -36,6 +42,11 @@ class CallKind(IntEnum):
 
 
 class WorkKind(IntEnum):
+    """What a piece of GPU work is. `IN` is to the device, and `WITHIN` is device to device.
+
+    The order matters: code selects kinds by comparing them, and all copies come last.
+    """
+
     KERNEL = 0
     GRAPH = 1
     MEMSET = 2
@@ -56,6 +67,8 @@ class Memory(IntEnum):
 
 @dataclass(frozen=True)
 class Intervals:
+    """Events as parallel arrays, in any order. A subclass's fields are selected along with them."""
+
     start: Ints
     end: Ints
 
@@ -96,6 +109,8 @@ class Intervals:
 
 @dataclass(frozen=True)
 class Ranges(Intervals):
+    """The intervals that the program marked, each with its thread, its name and an `Ending`."""
+
     thread: Ints
     name: Ints  # into `Timeline.range_names`
     ending: Ints
@@ -112,6 +127,11 @@ class ApiCalls(Intervals):
 
 @dataclass(frozen=True)
 class GpuWork(Intervals):
+    """Kernels, graphs, memsets and copies as they ran on the GPU.
+
+    `kind` is a `WorkKind`, `memory` a `Memory`, and `correlation` that of the launching call.
+    """
+
     kind: Ints
     correlation: Ints
     device: Ints
@@ -123,6 +143,8 @@ class GpuWork(Intervals):
 
 @dataclass(frozen=True)
 class Timeline:
+    """All that a trace holds of one process: its ranges, API calls and GPU work, on one clock."""
+
     process: int
     ranges: Ranges
     range_names: list[RangeName]

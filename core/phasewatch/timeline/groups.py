@@ -10,6 +10,7 @@ _VALUE_BITS = 44  # nearly five hours in nanoseconds, and half a million groups 
 
 
 def sums(group: Ints, values: Ints | Flags | None, groups: int) -> Ints:
+    """The sum of the values in each of `groups` groups, as integers. With None, their count."""
     return np.bincount(group + 1, values, minlength=groups + 1)[1:].astype(np.int64)
 
 

@@ -22,7 +22,10 @@ _IDLE_CALLS = (CallKind.OTHER, CallKind.POLL, CallKind.CALLBACK)
 
 
 def inferred_waits(timeline: Timeline, tree: PhaseTree, launched: Ints, real: ApiCalls) -> ApiCalls:
-    """As calls that the thread might have made. `real` are the waits inside CUDA."""
+    """The main thread's waits for the GPU outside any CUDA call, as calls of the kind `WAIT`.
+
+    `real` are the waits inside CUDA.
+    """
     calls, main = timeline.calls, tree.main_thread
     busy = Coverage(Intervals(np.minimum(launched, timeline.work.start), timeline.work.end))
     busy_periods = busy.stretches()

@@ -20,7 +20,7 @@ class EndIndex:
             self._levels.append(np.maximum(level[0:-1:2], level[1::2]))
 
     def last_reaching(self, position: Ints, time: Ints) -> Ints:
-        """-1 where there is none."""
+        """For each position, the last interval up to it that ends at `time` or later, or -1."""
         found = np.full(len(position), -1)
         for first in range(0, len(position), _CHUNK):
             at = first + np.flatnonzero(position[first : first + _CHUNK] >= 0)

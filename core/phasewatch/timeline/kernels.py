@@ -18,6 +18,7 @@ _STORED_NAME = 400
 
 
 def is_nccl(timeline: Timeline) -> Flags:
+    """For each piece of work, whether it is a kernel whose function's name begins with `nccl`."""
     named = [family(name).startswith("nccl") for name in timeline.kernel_names]
     work = timeline.work
     nccl: Flags = np.array([*named, False])[work.kernel] & (work.kind == WorkKind.KERNEL)

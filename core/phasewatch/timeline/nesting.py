@@ -24,7 +24,10 @@ class Axis:
             raise PhasewatchError("its time stamps lie years apart. Export the trace again.")
 
     def place(self, thread: Ints, time: Ints) -> Ints:
-        """Threads that the axis lacks share its last stretch, where no range lies."""
+        """Each time of a thread as a point on the shared line.
+
+        Threads that the axis lacks share its last stretch, where no range lies.
+        """
         lane = np.searchsorted(self.threads, thread)
         lane[np.append(self.threads, -1)[lane] != thread] = len(self.threads)
         lane *= self._length
@@ -91,7 +94,7 @@ class Nesting:
         return follow(np.where(self.parent < 0, np.arange(len(self.parent)), self.parent))
 
     def time_in_children(self) -> Ints:
-        """Where siblings overlap, the shared time counts once."""
+        """For each range, the time that its children cover. Where they overlap, it counts once."""
         ranges, parent = self.ranges, self.parent
         if self.concurrent.any():
             return self._time_in_concurrent_children()
@@ -119,9 +122,10 @@ def follow(pointer: Ints) -> Ints:
 
 
 def nest(ranges: Ranges, span: tuple[int, int]) -> Nesting:
-    """A range with no end holds all that follows, unless a closed range was open at its start.
+    """The ranges' nesting, in which one with no end holds all that follows, up to `span`'s end.
 
-    There it holds nothing: it cannot have been meant to outlast that range and take its children.
+    If a closed range was open at its start, it holds nothing: it cannot have been meant to outlast
+    that range and take its children.
     """
     endless = np.flatnonzero(ranges.ending == Ending.UNKNOWN)
     if len(endless):
@@ -134,6 +138,7 @@ def nest(ranges: Ranges, span: tuple[int, int]) -> Nesting:
 
 
 def span_of(*events: Intervals) -> tuple[int, int]:
+    """The earliest start and the latest end of all the events; (0, 0) if there are none."""
     filled = [e for e in events if len(e)]
     return (
         min((int(e.start.min()) for e in filled), default=0),

@@ -32,7 +32,11 @@ from phasewatch.timeline.tree import PhaseTree
 
 
 def summarise(timeline: Timeline, name: str) -> Case:
-    """NumPy lets go of the interpreter, so what is independent is worked out side by side."""
+    """The process as a case called `name`, with one run. Names must already be folded.
+
+    It uses a second thread, as NumPy releases the GIL. Raises `PhasewatchError` if there are too
+    many phases, or they nest too deep.
+    """
     tree, work = PhaseTree(timeline), timeline.work
     with ThreadPoolExecutor(1) as pool:
         of_ranges = pool.submit(_of_ranges, timeline, tree)

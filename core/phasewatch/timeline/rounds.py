@@ -33,6 +33,7 @@ def _marks(timeline: Timeline) -> dict[int, tuple[str, str]]:
 
 
 def has_rounds(timeline: Timeline) -> bool:
+    """Whether the process recorded any of the marks of a benchmark harness (see `marks`)."""
     own = list(_marks(timeline))
     return bool(own) and bool(np.isin(timeline.ranges.name, own).any())
 
@@ -63,7 +64,10 @@ class Rounds:
         self.totals = groups.sums(self._owner, self._rounds.duration, len(self.cases))
 
     def case_at(self, events: Intervals) -> Ints:
-        """The GPU is idle at both ends of a round, so its work lies inside like all else."""
+        """For each event, the index in `cases` of the timed round that holds it whole, or -1.
+
+        The GPU is idle at both ends of a round, so its work lies inside like all else.
+        """
         at = np.searchsorted(self._rounds.start, events.start, side="right") - 1
         inside = (at >= 0) & (events.end <= np.append(self._rounds.end, 0)[at])
         return np.where(inside, np.append(self._owner, -1)[at], -1)
@@ -86,6 +90,10 @@ class Rounds:
 
 
 def cases_of_rounds(timeline: Timeline, rules: NameRules) -> Iterator[Case]:
+    """A case for each benchmark in order of first mark, with one run of figures per iteration.
+
+    One that was marked as failed is a failure. Any other with no timed round is left out.
+    """
     rounds = Rounds(timeline)
     timelines = rounds.timelines()
     for number, case in enumerate(rounds.cases):

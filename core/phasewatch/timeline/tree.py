@@ -19,6 +19,12 @@ _RECURSION_LEVELS = 16  # a power of two
 
 
 class PhaseTree:
+    """One process's ranges, joined across threads into a tree of phases.
+
+    Arrays have an element for each of `ranges`; `phase` indexes the paths in `domains`. Raises
+    `PhasewatchError` if there are too many phases, or they nest too deep.
+    """
+
     def __init__(self, timeline: Timeline) -> None:
         self._names = timeline.range_names
         self._nesting = nest(timeline.ranges, span_of(timeline.ranges, timeline.calls))

@@ -29,7 +29,7 @@ class Waits:
         self.total_ns = self._coverage.total
 
     def uncut(self, time: int) -> int:
-        """A time of this clock, on the trace's own."""
+        """A time of this clock, converted back to the trace's own."""
         waits = self._coverage.stretches()
         return time + int(
             waits.duration[waits.start - self._coverage.before(waits.start) <= time].sum()

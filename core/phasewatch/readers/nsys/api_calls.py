@@ -26,6 +26,7 @@ _TIMES = {
 
 
 def read_calls(database: Database, strings: Strings) -> dict[int, ApiCalls]:
+    """The CUDA and MPI calls by process id, in no particular order."""
     parts = [ApiCalls.none()]
     processes: list[Ints] = [np.zeros(0, np.int32)]
     for table in filter(database.has, TABLES):

@@ -25,6 +25,11 @@ _SEPARATOR, _NO_TEXT = "\x1f\x1e\x1f", "\x1d"
 
 
 class Database:
+    """An SQLite file, opened read-only until `close`. Text comes back as bytes.
+
+    Raises `PhasewatchError` if the file is truncated.
+    """
+
     def __init__(self, file: Path) -> None:
         _require_whole(file)
         # Immutable: SQLite then takes no lock and leaves no journal beside the input.
@@ -46,7 +51,10 @@ class Database:
         return connection
 
     def has(self, table: str, *columns: str) -> bool:
-        """Tables without rows are absent, and columns come and go between releases."""
+        """Whether the export has this table, with all these columns.
+
+        Tables without rows are absent, and columns come and go between releases.
+        """
         if table not in self._tables:
             return False
         if table not in self._columns:

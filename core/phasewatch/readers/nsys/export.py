@@ -50,6 +50,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
+    """A case of one run, with a rank for each process but helpers; or one for each benchmark.
+
+    The latter is for a trace with a harness's marks. Raises `EmptyTrace` if there is nothing to
+    measure.
+    """
     try:
         with closing(Database(source.file)) as database:
             if not any(map(database.has, ("StringIds", nvtx.TABLE, *gpu_work.TABLES))):

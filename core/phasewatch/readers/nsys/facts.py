@@ -29,11 +29,13 @@ def _system(database: Database, strings: Strings, name: str) -> str | None:
 
 
 def testbed(database: Database, strings: Strings) -> Testbed:
+    """The GPUs and the CPU model that the export names. What it does not name is None."""
     gpus = (strings.decode(name) for (name,) in database.select("TARGET_INFO_GPU", "name"))
     return Testbed.of(gpus, _system(database, strings, "CpuDescription"))
 
 
 def environment(database: Database, strings: Strings) -> dict[str, str]:
+    """`{"driver": version}`, or empty if the export does not name the NVIDIA driver."""
     driver = _system(database, strings, "NvDriverVersion")
     return {"driver": driver} if driver else {}
 
@@ -45,6 +47,7 @@ def lifetime_ns(database: Database) -> int | None:
 
 
 def rank_numbers(database: Database) -> dict[int, int]:
+    """The MPI rank of each process id; empty if nsys recorded none."""
     if not database.has("MPI_RANKS", "globalTid", "rank"):
         return {}
     return dict(
@@ -55,7 +58,10 @@ def rank_numbers(database: Database) -> dict[int, int]:
 def diagnostics(
     database: Database, strings: Strings, processes: Collection[int], has_gpu_work: bool
 ) -> Iterator[CodedWarning]:
-    """nsys also complains of every helper process; only those that were measured matter."""
+    """Warnings from nsys's own messages: that it lost events, or saw no CUDA work.
+
+    nsys also complains of every helper process, so only those in `processes` count.
+    """
     if not database.has("DIAGNOSTIC_EVENT", "text"):
         return
     process = process_sql(database.optional("DIAGNOSTIC_EVENT", "globalPid"))

@@ -34,6 +34,7 @@ _DEVICE_BITS, _STREAM_BITS = 8, 16
 
 
 def read_work(database: Database, strings: Strings) -> tuple[dict[int, GpuWork], list[str]]:
+    """The GPU work by process id, and the kernel names that all of it indexes."""
     parts, processes, names = [GpuWork.none()], [np.zeros(0, np.int32)], []
     for table in filter(database.has, TABLES):
         found, _ = database.arrays(table, _columns(database, table))
@@ -100,7 +101,10 @@ def _memory(database: Database) -> str:
 
 
 def launch_shape(database: Database, row: int) -> dict[str, Any]:
-    """Nine more columns for every kernel would double the time to read a trace."""
+    """The `KernelUse` fields for grid, block, registers and shared memory of one launch, or {}.
+
+    `row` is its rowid. Nine more columns for every kernel would double the time to read a trace.
+    """
     for values in database.select(_KERNELS, *_SHAPE, where=f"rowid = {row}"):
         if all(isinstance(value, int) and value >= 0 for value in values):
             shared = values[7] + values[8]

@@ -16,6 +16,10 @@ _NO_END = -(2**62)
 
 
 def read_ranges(database: Database, strings: Strings) -> tuple[dict[int, Ranges], list[RangeName]]:
+    """The push/pop and start/end ranges by process id, and the names that all of them index.
+
+    Names are not folded yet. A range with an unknown end has no duration.
+    """
     if not database.has(TABLE):
         return {}, []
     text_id, domain_id = (database.optional(TABLE, name) for name in ("textId", "domainId"))

@@ -20,6 +20,10 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
+    """Have the installed nsys export it into the scratch folder, and read that export.
+
+    Raises `PhasewatchError` if there is no nsys, or it cannot convert the file.
+    """
     nsys = Nsys.find()
     # nsys goes by the file's ending and may write beside it, so it only sees the scratch folder.
     ending = "qdrep" if source.file.suffix == ".qdrep" else "nsys-rep"

@@ -32,6 +32,8 @@ _LONGEST_GAP = 20  # periods; after a longer one, the sampler itself has stood s
 
 
 class Native(NamedTuple):
+    """A stack frame in compiled code, not yet resolved to a file and line."""
+
     module: str
     symbol: str  # empty where the module has none
     address: int  # in the memory of this process
@@ -39,6 +41,8 @@ class Native(NamedTuple):
 
 
 class Interpreted(NamedTuple):
+    """A stack frame in Python code."""
+
     file: str
     line: int
 
@@ -48,6 +52,8 @@ Frames = tuple[Native | Interpreted, ...]  # outermost first
 
 @dataclass
 class Samples:
+    """The time that one trace's samples stand for, by stack, and the usual time between two."""
+
     period_ns: int = 0
     # By the case of a harness (else ""), the phase and the stack.
     ns: Counter[tuple[str, PhasePath, Frames]] = field(default_factory=Counter)
@@ -63,7 +69,10 @@ class _Seen(Intervals):
 
 
 def read_samples(file: Path, rules: NameRules, may_be_own: Callable[[str], bool]) -> Samples:
-    """Only frames of the files and modules that `may_be_own` are kept."""
+    """The native and Python stack samples of an export, summed by case, phase and stack.
+
+    Only frames of the files and modules that `may_be_own` are kept.
+    """
     found, stacks = Samples(), list[Frames]()
     with closing(Database(file)) as database:
         strings = Strings(database)

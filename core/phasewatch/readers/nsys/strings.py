@@ -8,12 +8,14 @@ _BATCH = 10_000
 
 
 class Strings:
+    """Decodes an export's texts and looks up its string ids. `undecodable` gathers bad UTF-8."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.undecodable: set[str] = set()
 
     def decode(self, raw: object) -> str:
-        """Bytes that are not UTF-8 are written as escapes, so that names stay distinct."""
+        """The text, or "" for NULL. Bytes that are not UTF-8 are escaped, to stay distinct."""
         if not isinstance(raw, bytes):
             return "" if raw is None else str(raw)
         try:
@@ -24,7 +26,10 @@ class Strings:
             return text
 
     def lookup(self, ids: Iterable[int]) -> list[str]:
-        """Only what is asked for: the table also holds the program's output and environment."""
+        """The text of each id, in order; "" for an unknown one.
+
+        Only these are read: the table also holds the program's output and environment.
+        """
         ids = list(ids)
         found: dict[int, object] = {}
         if self._database.has("StringIds", "id", "value"):

@@ -29,11 +29,17 @@ class BadStream(PhasewatchError):
 
 
 def cache_folder() -> Path:
+    """`phasewatch` in `$XDG_CACHE_HOME`, or else in `~/.cache`. It may not exist yet."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "phasewatch"
 
 
 @dataclass(frozen=True)
 class Nsys:
+    """An installed nsys. `find` tries `$PHASEWATCH_NSYS`, then PATH, then the usual places.
+
+    Its methods raise `PhasewatchError` if it is missing, or cannot convert a file.
+    """
+
     program: Path
 
     @classmethod
@@ -78,7 +84,7 @@ class Nsys:
         tables: Sequence[str] = (),
         with_json: bool = False,
     ) -> None:
-        """With `tables`, only these are written, if this release of nsys can do that."""
+        """Write the report as SQLite; with `tables`, only those, if this nsys can do that."""
         flags = ["-t", "sqlite", "-q", "true"] + ["--include-json=true"] * with_json
         if tables and _can_choose_tables(self.program):
             flags.append("--tables=" + ",".join(f"^{table}$" for table in tables))

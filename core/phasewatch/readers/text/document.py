@@ -16,7 +16,11 @@ _MOST_LINES_BEFORE = 5_000
 
 
 def document(log: Log, key: str, mend: Callable[[str], str] | None = None) -> Any:
-    """The one that has this key at its top. `mend` is given its text if that is no valid JSON."""
+    """The parsed JSON: the whole file, or the object in a log that has `key` at its top.
+
+    `mend` is given the text if that is no valid JSON. Raises `PhasewatchError` if it is damaged, or
+    if another document with `key` follows.
+    """
     whole = _STARTS_AS_JSON.match(log.content[:1000])
     text = log.content[:].decode().strip() if whole else _printed(log, key)
     if text.startswith("[") and not text.endswith("]"):
@@ -53,7 +57,7 @@ def _printed(log: Log, key: str) -> str:
 
 @contextmanager
 def as_written_by(tool: str) -> Iterator[None]:
-    """Around code that takes a document's shape for granted."""
+    """Turn the errors of code that takes a document's shape for granted into `PhasewatchError`."""
     try:
         yield
     except ValidationError:

@@ -24,7 +24,10 @@ _UNIT = r" ?\((%|[A-Za-zµμ/]{1,5})\)"
 
 @dataclass(frozen=True)
 class Layout:
-    """Titles are in lower case, and without their unit; `Time (%)` is `time%`."""
+    """How to recognise one kind of table in a log, and how to split its rows.
+
+    Titles are in lower case, and without their unit; `Time (%)` is `time%`.
+    """
 
     marks: tuple[str, ...]  # the header holds all the words of one of these
     needs: Callable[[Collection[str]], object]  # whether these titles are a header
@@ -64,6 +67,11 @@ class Layout:
 
 
 class Header:
+    """A table's column titles and units, which split the lines below into cells.
+
+    `delimiter` is None where only spaces divide the columns.
+    """
+
     def __init__(self, layout: Layout, cells: list[str], delimiter: str | None) -> None:
         self.layout, self.delimiter = layout, delimiter
         self.titles: list[str] = []
@@ -101,7 +109,7 @@ class Header:
         return re.compile("".join(cells))
 
     def cells(self, line: str) -> list[str] | None:
-        """None if this is no row of the table."""
+        """One cell for each title, or None if the line is no row of the table."""
         if len(line) > _LONGEST_ROW:
             return None
         if self.delimiter:
@@ -126,7 +134,7 @@ class Header:
         )
 
     def pieces(self, line: str) -> list[str]:
-        """Of a line that may be no row."""
+        """Any line, split at the delimiter or at spaces, whether or not it fits the columns."""
         line = line[:_LONGEST_ROW]
         return _delimited(line, self.delimiter) if self.delimiter else line.split()
 

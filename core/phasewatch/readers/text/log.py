@@ -24,6 +24,8 @@ codecs.register_error("phasewatch.windows", _as_windows)
 
 
 class Line(NamedTuple):
+    """One line of a log. `number` counts from 1; `start` and `end` are offsets in `Log.content`."""
+
     number: int
     text: str  # without its prefix
     prefix: Prefix
@@ -33,6 +35,11 @@ class Line(NamedTuple):
 
 
 class Log:
+    """A text file that can be searched by line, whatever its encoding.
+
+    `content` maps a UTF-8 copy in `scratch`, without terminal escapes, NULs and byte order marks.
+    """
+
     def __init__(self, file: Path, head: bytes, scratch: Path) -> None:
         encoding = json.detect_encoding(head)
         with (

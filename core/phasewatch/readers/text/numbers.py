@@ -35,6 +35,11 @@ _WELL_FORMED = {
 @final
 @dataclass(frozen=True)
 class Time:
+    """A printed time with its rounding error, which sums and multiples carry along.
+
+    It is true even when it is 0, so `if time` only tests for None.
+    """
+
     ns: float
     rounding: float = 0  # how far the true time may lie from `ns`
 
@@ -46,6 +51,8 @@ class Time:
 
 
 class Printed(NamedTuple):
+    """A number's text in its parts, before it is known which mark is the decimal one."""
+
     sign: str
     digits: str
     exponent: str | None
@@ -58,12 +65,12 @@ class Printed(NamedTuple):
 
     @property
     def reads_either_way(self) -> bool:
-        """As 1,234 does."""
+        """Whether its one mark may be a decimal mark or a thousands separator, as in 1,234."""
         return not self.exponent and bool(_EITHER_WAY.fullmatch(self.digits))
 
     @property
     def decimal_mark(self) -> str | None:
-        """If this number alone shows it."""
+        """`.` or `,` if this number alone shows which it is; otherwise None."""
         if self.reads_either_way or {".", ","}.isdisjoint(self.digits):
             return None
         return next((m for m, form in _WELL_FORMED.items() if form.fullmatch(self.digits)), None)
@@ -93,10 +100,12 @@ class Notation:
 
 
 def is_nothing(text: str) -> bool:
+    """Whether a cell says that it has no value: empty, `-`, `∅`, N/A, NaN or a row of asterisks."""
     return bool(_NOTHING.fullmatch(text))
 
 
 def plain(value: Decimal) -> float:
+    """An `int` if the value is whole, and otherwise a `float`."""
     return int(value) if value == int(value) else float(value)
 
 
@@ -106,4 +115,5 @@ def last_digit(value: Decimal) -> Decimal:
 
 
 def time_of(value: Decimal, unit_ns: int) -> Time:
+    """The time of `value` units of `unit_ns` each. Its rounding is half of its last digit."""
     return Time(plain(value * unit_ns), float(last_digit(value) * unit_ns) / 2)

@@ -26,7 +26,10 @@ _MOST_PARTS = 8
 
 @dataclass(frozen=True)
 class Prefix:
-    """That of a table's header. Its rows lose only the same kinds, so no name is taken for one."""
+    """What stands before a table's header, such as a time stamp or a rank's label.
+
+    Its rows lose only the same kinds of prefix, so that no name is taken for one.
+    """
 
     kinds: tuple[re.Pattern[str], ...]
     stream: tuple[str, ...]
@@ -42,7 +45,7 @@ class Prefix:
         return cls(tuple(kinds), stream), line
 
     def removed(self, line: str) -> str | None:
-        """None for a line of another stream."""
+        """The line without these kinds of prefix; None for a line of another stream."""
         stream: tuple[str, ...] = ()
         for kind in self.kinds:
             if found := kind.match(line):

@@ -16,7 +16,10 @@ _THOUSANDS = {"": 1, "k": 10**3, "M": 10**6, "B": 10**9}
 
 
 class Row:
-    """Each method takes the titles that a column may have. What the table lacks is None."""
+    """One row's cells, by title. Each method takes the titles that a column may have.
+
+    A number that the table lacks is None, and one that cannot be read raises `PhasewatchError`.
+    """
 
     __slots__ = ("cells", "line", "table")
 
@@ -80,7 +83,7 @@ class Row:
         return int(value)
 
     def time(self, *titles: str, unit: str = "") -> Time | None:
-        """`unit` holds where neither the cell nor the header has one."""
+        """The cell as a time. `unit` holds where neither the cell nor the header has one."""
         if not (parsed := self._parsed(title := self._title(titles))):
             return None
         unit = parsed[1] or self.table.header.units.get(title) or unit

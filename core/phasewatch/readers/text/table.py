@@ -21,13 +21,14 @@ _MOST_STRAYS = 50  # lines of other output between two rows
 
 
 def tables(log: Log, layout: Layout) -> Iterator["Table"]:
+    """Each table whose header fits the layout, in the order of the log. It may have no rows."""
     for line in log.find(*layout.marks, unless=NO_HEADER):
         if header := layout.header(line.text):
             yield Table(log, line, header)
 
 
 class Table:
-    """Its rows are read when they are first asked for."""
+    """A header in a log, and the rows below it, which are read when they are first asked for."""
 
     def __init__(self, log: Log, line: Line, header: Header) -> None:
         self.log, self.line, self.header = log, line, header
@@ -47,7 +48,7 @@ class Table:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Other output may come between them, so only a sure sign ends the table."""
+        """The rows in order. Other output may come between them, so only a sure sign ends them."""
         layout, rows, adjacent = self.header.layout, list[Row](), True
         strays: list[Line] = []
         is_unit = re.compile(layout.units).fullmatch
@@ -102,7 +103,10 @@ class Table:
         return 2 * found >= min(len(pieces), len(self.header.titles)) > 0
 
     def cut_off(self, evidence: str) -> None:
-        """For a reader that knows more, such as that the shares of a whole table add up."""
+        """Mark the table as cut off, unless it has no rows or is marked already.
+
+        For a reader that knows more, such as that the shares of a whole table add up.
+        """
         if self.rows and not self._cut:
             self._cut = evidence
 
@@ -115,18 +119,21 @@ class Table:
             self.cut_off(f"its rows add up to {sum(shares):.1f}%")
 
     def check_last_cell(self) -> None:
-        """A file that was cut inside a name leaves no other sign."""
+        """Warn if the last row has no line break: a file cut inside a name leaves no other sign."""
         for row in self.rows[-1:]:
             is_padded = not self.header.delimiter and row.line.text.endswith("  ")
             self._unended = "" if row.line.ended or is_padded else row.cells[-1]
 
     def check_followed(self) -> None:
-        """For a table below which its timer always prints something."""
+        """Mark the table as cut off if no line follows. For a timer that always prints more."""
         if self.rows and not any(self.log.below(self.rows[-1].line)):
             self.cut_off("the file ends with its last row, where the timer prints more")
 
     def check_no_next(self, start: str) -> None:
-        """For a report's last table. `start` is the pattern of a line that begins another."""
+        """Mark a report's last table as cut off if the file ends just after another one begins.
+
+        `start` is the pattern of a line that begins one.
+        """
         rest = list(islice(self.log.below(self.rows[-1].line), _LAST_LINES)) if self.rows else []
         if len(rest) < _LAST_LINES and any(re.match(start, line.text) for line in rest):
             self.cut_off("the file ends where a further table begins")
@@ -137,7 +144,7 @@ class Table:
         return bool(self._cut)
 
     def warnings(self) -> Iterator[CodedWarning]:
-        """Ask after its cells were read."""
+        """Warnings of a cut, of lines left out and of overflows. Ask after its cells were read."""
         if self.is_cut_off:
             yield CodedWarning(
                 code=WarningCode.CUT_OFF,
@@ -164,7 +171,7 @@ class Table:
             )
 
     def time(self, text: str) -> Time | None:
-        """One that stands near the table; in seconds, unless it has a unit."""
+        """A time printed near the table, in seconds unless it has a unit; None for other text."""
         printed = Printed.parse(text.strip())
         if not printed or not (unit := NANOSECONDS.get(printed.unit or "s")):
             return None

@@ -24,7 +24,10 @@ def benchmark(
     extras: Mapping[str, object],
     **figures: float | None,
 ) -> Case:
-    """`names` are the case's and that of its one phase; `mean` is that of an iteration."""
+    """A case with one run and one phase, whose time is `mean`, that of an iteration.
+
+    `names` are the case's and the phase's. `figures` are more columns; `extras` keeps only numbers.
+    """
     builder = RunBuilder(source, flat=False, total=mean, iterations=max(iterations, 1))
     entry = builder.add(names[1], builder.total, 1, **figures)
     entry.extras = {
@@ -38,11 +41,16 @@ def benchmark(
 
 
 def failed(source: str, name: str, message: object) -> Case:
+    """A case with no runs, for a benchmark that reported this error. `source` names the reader."""
     failure = Failure(kind="exit", message=f"The benchmark failed: {str(message)[:2000]}")
     return Case(name=words.clip_uniquely(name, MAX_LABEL), source=source, failure=failure)
 
 
 def result_of(source: Source, cases: list[Case], testbed: Testbed) -> Result:
+    """A result of these cases. A name that comes again gets a number and a warning.
+
+    Raises `PhasewatchError` if there are none, or more than `MAX_CASES`.
+    """
     if not 0 < len(cases) <= MAX_CASES:
         raise PhasewatchError(
             f"it holds {len(cases):,} benchmarks that ran, and a result takes 1 to {MAX_CASES:,}. "

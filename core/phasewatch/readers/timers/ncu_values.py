@@ -14,7 +14,7 @@ _IN_LAKHS = re.compile(r"\d{1,2}(,\d\d)+,\d{3}(\.\d+)?")
 
 
 class Value(NamedTuple):
-    """In a unit that is the same for every launch: ns, byte, byte/s."""
+    """A metric's value, in a unit that is the same for every launch: ns, byte, byte/s."""
 
     amount: Decimal
     step: Decimal  # what its last digit is worth
@@ -22,12 +22,14 @@ class Value(NamedTuple):
 
 
 class Values:
+    """Parses the metric values of one table, with the decimal mark that they show together."""
+
     def __init__(self, texts: Iterable[str]) -> None:
         """`texts` are all values of a table. Its other columns do not follow the locale."""
         self._mark = Notation([[text] for text in set(texts)] or [[""]]).decimal_mark()
 
     def of(self, text: str, unit: str) -> Value | None:
-        """None for what is no number, such as `n/a` or a setting's name."""
+        """The value in its base unit. None for no number, such as `n/a` or a setting's name."""
         printed = Printed.parse(text.replace(",", "") if _IN_LAKHS.fullmatch(text) else text)
         if not printed or printed.unit not in ("", "%"):
             return None

@@ -23,7 +23,10 @@ _ONE_WORD_DOMAIN = re.compile(r"([\w.+-]+):(?![:\s])(.+)")
 
 
 def named(table: Table, title: str) -> Iterator[tuple[Row, RangeName]]:
-    """nsys prints `domain:name`. Only recent releases print the colon of the default domain."""
+    """Each row, with the range's name in its column `title` split into name and domain.
+
+    nsys prints `domain:name`. Only recent releases print the colon of the default domain.
+    """
     texts = {row.text(title) for row in table.rows} - {""}
     if any(text.startswith(":") for text in texts) and all(":" in text for text in texts):
         pattern = _ANY_DOMAIN
@@ -36,6 +39,10 @@ def named(table: Table, title: str) -> Iterator[tuple[Row, RangeName]]:
 
 
 def traced(source: Source, table: Table) -> Case:
+    """One run from a report that lists every range, nested by time, with a rank for each process.
+
+    Raises `PhasewatchError` if times are missing or too coarse, or the policy leaves no range.
+    """
     numbers: dict[RangeName, int] = {}
     events = [
         (*_interval(row), row.count("tid") or 0, numbers.setdefault(name, len(numbers)), 0, pid)

@@ -24,7 +24,10 @@ LAYOUT = Layout(
 
 
 def add(activity: Activity, table: Table) -> None:
-    """In text, a line between the rows names their kernel; in CSV, a column does."""
+    """Put each kernel's mean counters from the table into `activity.counters`.
+
+    In text, a line between the rows names their kernel; in CSV, a column does.
+    """
     rows, headings = table.rows, table.headings[::-1]
     kernel = "(unnamed)"
     for row in rows:

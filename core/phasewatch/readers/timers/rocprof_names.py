@@ -11,9 +11,10 @@ _MEMORY_OPERATION = re.compile(
 
 
 def is_memory_operation(name: str) -> bool:
+    """Whether this is rocprof's name for a copy or a fill, which it may list as a kernel."""
     return bool(_MEMORY_OPERATION.fullmatch(name))
 
 
 def kernel(name: str) -> str:
-    """Without the suffix of its descriptor, which only some options and releases print."""
+    """The name without its descriptor's `.kd`, which only some options and releases print."""
     return name.removesuffix(" [clone .kd]").removesuffix(" (.kd)").removesuffix(".kd")
