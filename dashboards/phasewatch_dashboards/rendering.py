@@ -42,7 +42,3 @@ def render(root: str, page: str, **data: object) -> str:
     """
     name = page if "." in page else f"{page}.html"
     return _templates.get_template(name).render(root=root, **data)
-
-
-def stylesheet() -> str:
-    return assets.content("css")

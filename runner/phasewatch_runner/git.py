@@ -41,7 +41,8 @@ def run(folder: Path, *arguments: str | Path) -> str:
             )
         said = answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"]
         cause = next((line for line in said if line.startswith("fatal:")), said[-1])
-        raise PhasewatchError(f"git {arguments[0]} failed: {cause}")
+        command = next(word for word in map(str, arguments) if word != "-c" and "=" not in word)
+        raise PhasewatchError(f"git {command} failed: {cause}")
     return answer.stdout.rstrip("\n")
 
 

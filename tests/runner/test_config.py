@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -111,6 +113,21 @@ def test_any_edit_gives_cases_or_a_clear_error(tmp_path_factory, at, cut, text):
 )
 def test_selection(read, patterns, tags, changed, expected):
     assert len(cases.select(cases.of_config(read(SETTINGS)), patterns, tags, changed)) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "pattern", "selected"),
+    [
+        *product(["paths", "inputs"], [".", "./", "./mesh/a.msh", "mesh/", "mesh/**/*.msh"], [1]),
+        *product(["paths", "inputs"], ["mes", "mesh/a", "other/*.msh"], [0]),
+        *product(["inputs"], ["mesh/?.msh", "mesh/[ab].msh"], [1]),
+        *product(["paths"], ["mesh/?.msh", "mesh/[ab].msh"], [0]),
+    ],
+)
+def test_a_change_selects_a_case_however_its_files_are_written(read, key, pattern, selected):
+    others = "paths = ['src']" if key == "inputs" else ""
+    specs = cases.of_config(read(f"[cases.a]\ncommand = 'a'\n{key} = ['{pattern}']\n{others}"))
+    assert len(cases.select(specs, [], [], ["mesh/a.msh"])) == selected
 
 
 def test_a_mistyped_parameter_is_not_passed_on(read):

@@ -8,7 +8,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -27,8 +27,10 @@ def worktree(head: Path, sha: str, parent: Path | None) -> Iterator[Path]:
     """
     scratch = Path(mkdtemp(prefix=_PREFIX + owners.prefix(), dir=parent)).resolve()
     root, lease = scratch / head.name, git.common_folder(head) / f"{scratch.name}.lease"
-    with about("cannot add a worktree to this repository"):
+    with about("cannot add a worktree to this repository"), ExitStack() as on_failure:
+        on_failure.callback(scratch.rmdir)
         held = lease.open("wb", buffering=0)
+        on_failure.pop_all()
     with held:
         try:
             with suppress(OSError):  # with no locks it stays empty, and nobody else removes it

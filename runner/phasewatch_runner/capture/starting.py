@@ -43,12 +43,17 @@ def remove_abandoned_traces(project: Path, chosen: str | None) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
+def find_program(program: str, settings: CaseSettings, checkout: Checkout) -> str | None:
+    """The file that the case would start, from its own folder and `PATH`. None if there is none."""
+    folder, path = checkout.folder(settings.folder), _environment(settings, checkout).get("PATH")
+    return shutil.which(str(folder / program) if "/" in program else program, path=path)
+
+
 def missing_program(program: str, settings: CaseSettings, checkout: Checkout) -> str | None:
     """Why the case could not start `program`, if it could not."""
-    folder, path = checkout.folder(settings.folder), _environment(settings, checkout).get("PATH")
-    if not folder.is_dir():
+    if not (folder := checkout.folder(settings.folder)).is_dir():
         return f"Its folder {folder} does not exist."
-    if shutil.which(folder / program if "/" in program else program, path=path):
+    if find_program(program, settings, checkout):
         return None
     where = f"in {folder}" if "/" in program else "on PATH"
     return f"There is no program {program} {where}. Check its name, or give the case a `build`."

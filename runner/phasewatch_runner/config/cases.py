@@ -1,13 +1,16 @@
 """From settings to the cases to run: defaults, the matrix, and selection."""
 
+import glob
 import hashlib
 import math
+import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import ValidationError
@@ -167,9 +170,13 @@ def select(
 
 def _touched(spec: Spec, changed: Collection[str]) -> bool:
     """A case that names no paths may depend on any."""
-    patterns = [p.removeprefix("./").replace("**/", "*").rstrip("/") for p in spec.settings.paths]
-    return not patterns or any(
-        matches(pattern, path) or matches(f"{pattern}/*", path)
-        for pattern in (*patterns, *spec.settings.inputs)
-        for path in changed
-    )
+    settings = spec.settings
+    # Only `*` is special in `paths`, while `inputs` are globs.
+    globs = [glob.escape(path).replace("[*]", "*") for path in settings.paths] + settings.inputs
+    return not settings.paths or any(_covers(each, path) for each in globs for path in changed)
+
+
+def _covers(pattern: str, path: str) -> bool:
+    """Whether the glob matches `path` or a folder above it. Its `*` also matches a slash."""
+    pattern = posixpath.normpath(pattern).replace("**/", "*")
+    return any(fnmatchcase(str(each), pattern) for each in (path, *PurePosixPath(path).parents))

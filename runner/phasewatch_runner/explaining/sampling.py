@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +12,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.readers.nsys import export, samples
 from phasewatch.readers.nsys.samples import Samples
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch_runner.capture import commands
+from phasewatch_runner.capture import commands, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler, run_to_its_end
 from phasewatch_runner.config.cases import Spec
@@ -49,7 +48,7 @@ def python_obstacle(nsys: Nsys) -> str | None:
 def is_python(settings: CaseSettings, checkout: Checkout) -> bool:
     """Whether the case's program is Python, by its name or its `#!` line."""
     program = settings.command[0]
-    found = shutil.which(checkout.folder(settings.folder) / program if "/" in program else program)
+    found = starting.find_program(program, settings, checkout)
     with Path(found or os.devnull).open("rb") as stream:
         return bool(
             _PYTHON.fullmatch(Path(program).name) or re.match(rb"#!.*python", stream.read(200))

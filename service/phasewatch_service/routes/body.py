@@ -13,11 +13,10 @@ MAX_UNPACKED_BYTES = 64 * 10**6
 
 
 def _too_large(limit: int, state: str) -> HTTPException:
-    return HTTPException(
-        413,
-        f"The result is larger than the limit of {words.size(limit)} {state}. Upload fewer cases "
-        "at a time.",
-    )
+    message = f"larger than the limit of {words.size(limit)} {state}."
+    if limit in (MAX_SENT_BYTES, MAX_UNPACKED_BYTES):
+        return HTTPException(413, f"The result is {message} Upload fewer cases at a time.")
+    return HTTPException(413, f"The request is {message}")
 
 
 async def limited(request: Request, limit: int) -> bytes:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ScalarSelect, desc, select
-from sqlalchemy.orm import Mapped, Session
+from sqlalchemy.orm import Session
 
 from phasewatch import words
 from phasewatch.model.base import Model
@@ -87,8 +87,7 @@ def listed(
 
     A filter that is None matches all, and so does an empty `states`.
     """
-    shas = StoredStep.good_sha, StoredStep.commit_sha, StoredStep.bad_sha
-    good, at, bad = (_position(project, sha) for sha in shas)
+    good, at, bad = _positions(project)
     known = (KnownCommit.project_id == TrackedCase.project_id) & (
         KnownCommit.sha == StoredStep.commit_sha
     )
@@ -159,20 +158,18 @@ def _described(
     )
 
 
-def _position(project: Project, sha: Mapped[str]) -> ScalarSelect[int]:
-    """One look-up for each step. Given a join, a database may read the whole branch."""
+def _positions(project: Project) -> list[ScalarSelect[int]]:
+    """Of a step's good, own and bad commits. Given a join, a database may read the whole branch."""
     on_branch = branches.on(project.id, project.baseline_branch)
-    return (
-        select(BranchPosition.position)
-        .where(on_branch, BranchPosition.sha == sha)
-        .limit(1)
-        .scalar_subquery()
-    )
+    positions = select(BranchPosition.position).where(on_branch).limit(1)
+    shas = StoredStep.good_sha, StoredStep.commit_sha, StoredStep.bad_sha
+    return [positions.where(BranchPosition.sha == sha).scalar_subquery() for sha in shas]
 
 
 def counts(db: Session, project: Project) -> Counter[tuple[State, bool]]:
     """How many steps the baseline branch has, by their state and whether they are slower."""
-    placed = _position(project, StoredStep.commit_sha).is_not(None)
+    good, at, bad = _positions(project)
+    placed = (good + at + bad).is_not(None)
     rows = select(StoredStep.state, StoredStep.slower).join(TrackedCase)
     rows = rows.where(TrackedCase.project_id == project.id, placed)
     return Counter((State(state), slower) for state, slower in db.execute(rows))
