@@ -9,7 +9,7 @@ from phasewatch.arrays import Floats, median_of_known
 from phasewatch.attribution.ledger import Effect
 from phasewatch.attribution.shared import factor_of
 from phasewatch.comparison.series import SHARING, Series, bound_of
-from phasewatch.comparison.trial import on_one_scale
+from phasewatch.comparison.significance import on_one_scale
 from phasewatch.model.base import PhasePath
 from phasewatch.model.run import WORK, Part
 from phasewatch.stats import tuning

@@ -16,7 +16,7 @@ from phasewatch.comparison.effects import Effects, of_total
 from phasewatch.comparison.inheritance import noting_inheritance
 from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow
 from phasewatch.comparison.series import series_of
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.figures import GPU_COLUMNS, added, depth_first, plain, with_children
 from phasewatch.model.moment import Moment
 from phasewatch.model.policy import Limits, Policy
@@ -41,8 +41,11 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
     marked = sum(effect.delta for effect in books.newly_marked) / ranks
     totals = table.total + np.where(design.group == 1, max(-marked, 0), max(marked, 0))
     if marked and effects.total:
-        effects.total = of_total(table, totals, Trial.of(effects.total).alpha)
-    total, trial = _change(table, effects.total, totals), effects.total and Trial.of(effects.total)
+        effects.total = of_total(table, totals, SeriesTest.of(effects.total).alpha)
+    total, test = (
+        _change(table, effects.total, totals),
+        effects.total and SeriesTest.of(effects.total),
+    )
     unexplained = (effects.total.delta - books.explained_ns) / ranks if effects.total else None
 
     found = findings.of_origins(table, books.origins)
@@ -75,14 +78,14 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
         ranks=ranks,
         noise=design.noise,
         total=total,
-        evidence=trial and trial.evidence(),
+        evidence=test and test.evidence(),
         overlap_ns=round(books.overlap_ns / ranks),
         unexplained_ns=unexplained and round(unexplained),
         silenced_ns=round(books.silenced_ns / ranks),
         newly_marked_ns=round(marked),
         near_misses=findings.of_origins(table, books.near_misses[: tuning.MOST_NEAR_MISSES]),
         startup=_change(table, of_total(table, startup, 0), startup) if notable else None,
-        detectable=trial and float(ratio(trial.estimate.detectable(trial.alpha))),
+        detectable=test and float(ratio(test.estimate.detectable(test.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         ruled_out=verdict.slowdown_ruled_out(effects),
         leans_slower=design.noise == "lockstep" and verdict.leans_slower(effects),
@@ -102,7 +105,7 @@ def _change(table: AlignedRuns, effect: Effect | None, ns: Floats) -> Change:
     if not effect:
         base, head = table.medians(ns)
         return Change(base_ns=plain(float(base)), head_ns=plain(float(head)))
-    below, above = Trial.of(effect).reach
+    below, above = SeriesTest.of(effect).reach
     return Change(
         base_ns=round(effect.before / table.head.ranks),
         head_ns=round(effect.after / table.head.ranks),

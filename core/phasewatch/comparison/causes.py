@@ -12,7 +12,7 @@ from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison import kernels, ranks
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Cause, Fact, KernelChange
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.run import WORK, Part
 from phasewatch.stats import tuning
 
@@ -112,7 +112,7 @@ def _launches(clues: Clues) -> list[Fact]:
 
 
 def _tail(clues: Clues) -> list[Fact]:
-    tail = Trial.of(clues.effect).tail
+    tail = SeriesTest.of(clues.effect).tail
     return [tail] if tail and not _bytes(clues) else []
 
 

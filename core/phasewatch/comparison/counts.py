@@ -7,7 +7,7 @@ import numpy as np
 
 from phasewatch.attribution.ledger import Effect, Support
 from phasewatch.comparison.align import AlignedRuns
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.run import Part
 from phasewatch.stats import tuning
 
@@ -20,8 +20,8 @@ _COUNTS: dict[Part | None, tuple[str, ...]] = {
 
 def backed(table: AlignedRuns, effect: Effect) -> Effect:
     """The effect, made certain if an exact count says the same."""
-    trial = Trial.of(effect)
-    if effect.support == Support.CERTAIN or abs(trial.estimate.shift) <= trial.estimate.slack:
+    test = SeriesTest.of(effect)
+    if effect.support == Support.CERTAIN or abs(test.estimate.shift) <= test.estimate.slack:
         return effect
     grew = math.log(max(effect.after, 1) / max(effect.before, 1))
     for name in _COUNTS.get(effect.part, ()):
@@ -32,9 +32,9 @@ def backed(table: AlignedRuns, effect: Effect) -> Effect:
         # Launches are a small part of host time, so the two need not keep step.
         loosely = name != "calls" and grew * np.sign(counted) > tuning.RULED_OUT
         keeps_step = (loosely or grew / counted > tuning.MOST) and tuning.MOST * grew / counted < 1
-        untested = not trial.estimate.df and (name == "calls" or effect.part != Part.HOST)
-        believed = untested or trial.estimate.p < tuning.CONFIRMED
+        untested = not test.estimate.df and (name == "calls" or effect.part != Part.HOST)
+        believed = untested or test.estimate.p < tuning.CONFIRMED
         if abs(counted) > tuning.LEAST_COUNT_CHANGE and keeps_step and believed:
-            trial = replace(trial, exact=True, alpha=tuning.CONFIRMED)
-            return replace(effect, support=Support.CERTAIN, test=trial)
+            test = replace(test, exact=True, alpha=tuning.CONFIRMED)
+            return replace(effect, support=Support.CERTAIN, test=test)
     return effect

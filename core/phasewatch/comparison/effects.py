@@ -15,7 +15,7 @@ from phasewatch.comparison import counts, layers, ranks, tails
 from phasewatch.comparison.adjusting import Adjuster
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.series import SHARING, Series, bound_of
-from phasewatch.comparison.trial import Trial, on_one_scale
+from phasewatch.comparison.significance import SeriesTest, on_one_scale
 from phasewatch.model import parts
 from phasewatch.model.policy import Limits
 from phasewatch.model.run import Part
@@ -83,7 +83,7 @@ class Effects:
             estimate, flat = replace(mode.estimate, slack=slack), table.tree.flat
             # A list has no sum, so its longest phase stands for all.
             ns = series.ns[main[0]] if flat else np.nansum(table.times[part], axis=0)
-            effect = Trial("common mode", estimate, alpha / len(present)).effect(
+            effect = SeriesTest("common mode", estimate, alpha / len(present)).effect(
                 table, ROOT, part, ns
             )
             shift, weights = float(estimate.shift), series.weight[main]
@@ -119,12 +119,12 @@ class Effects:
         for k in np.flatnonzero(notable | ~series.always).tolist():
             if k not in found:
                 controls = adjuster.controls_of(k, bool(by_typical[k]))
-                trial = Trial("whole time", self.estimates[k], float(self.alpha[k]), controls)
-                trial = replace(trial, name="typical call") if by_typical[k] else trial
-                effect = trial.effect(self._table, int(series.row[k]), series.part[k], series.ns[k])
+                test = SeriesTest("whole time", self.estimates[k], float(self.alpha[k]), controls)
+                test = replace(test, name="typical call") if by_typical[k] else test
+                effect = test.effect(self._table, int(series.row[k]), series.part[k], series.ns[k])
                 if confirmed[k] and effect.support < Support.CERTAIN:
                     test = replace(
-                        Trial.of(effect),
+                        SeriesTest.of(effect),
                         name="typical call",
                         estimate=typical[k],
                         alpha=float(of_typical[k]),
@@ -151,7 +151,7 @@ class Effects:
         scale = max(np.abs(table.medians(ns)).max(), 1)
         estimate = replace(estimate, slack=table.rounding[row] / scale)
         alpha = min(self._unit * math.sqrt(scale), tuning.LIKELY)
-        return Trial("whole time", estimate, alpha, controls).effect(table, row, part, ns)
+        return SeriesTest("whole time", estimate, alpha, controls).effect(table, row, part, ns)
 
     @cached_property
     def in_doubt(self) -> list[Effect]:
@@ -177,7 +177,7 @@ class Effects:
             for row, (before, delta, error) in zip(rows.tolist(), sizes.tolist(), strict=True):
                 effects.append(Effect(row, part, before, delta, error, Support.CERTAIN))
         if total:
-            shift = Trial.of(total).estimate.shift
+            shift = SeriesTest.of(total).estimate.shift
             ours = _stands(total) and self.machine * np.sign(shift) <= tuning.MOST * abs(shift)
             effects.append(total if ours else replace(total, support=Support.NONE))
 
@@ -219,7 +219,7 @@ def _exposure(table: AlignedRuns) -> Exposure | None:
 
 
 def _stands(effect: Effect) -> bool:
-    return not Trial.of(effect).estimate.odd_baseline
+    return not SeriesTest.of(effect).estimate.odd_baseline
 
 
 def of_total(table: AlignedRuns, total: Floats, alpha: float) -> Effect | None:
@@ -232,4 +232,4 @@ def of_total(table: AlignedRuns, total: Floats, alpha: float) -> Effect | None:
     ns = total * table.head.ranks
     estimate = table.design.difference(*on_one_scale(table.design, ns[None], bound_of(None)))[0]
     estimate = replace(estimate, slack=table.rounding[ROOT] / min(table.medians(total)))
-    return Trial("total", estimate, alpha).effect(table, ROOT, None, ns, mean=True)
+    return SeriesTest("total", estimate, alpha).effect(table, ROOT, None, ns, mean=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Fact, Finding, Kind
-from phasewatch.comparison.trial import Trial, on_one_scale
+from phasewatch.comparison.significance import SeriesTest, on_one_scale
 from phasewatch.model.policy import Policy
 from phasewatch.model.run import PEAK_GPU_MEMORY, PEAK_HOST_MEMORY, MetricChange
 from phasewatch.stats import tuning
@@ -71,6 +71,6 @@ def compared(
             change=change,
             ci=(low, high),
             metric=row,
-            evidence=Trial("figure", estimate, alpha / len(names)).evidence(),
+            evidence=SeriesTest("figure", estimate, alpha / len(names)).evidence(),
         )
         yield row, finding, False

@@ -12,8 +12,8 @@ from phasewatch.comparison.causes import Clues
 from phasewatch.comparison.outcome import Cause, Fact, Finding, Kind
 from phasewatch.comparison.ranks import rank_spread
 from phasewatch.comparison.renames import is_renamed
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.comparison.tracing import with_functions
-from phasewatch.comparison.trial import Trial
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.run import RANGE_COST_NS, WORK, Part
@@ -65,8 +65,8 @@ def _hidden_ns(table: AlignedRuns, origin: LedgerOrigin, rows: Sequence[int]) ->
 
 
 def _finding(table: AlignedRuns, origin: LedgerOrigin) -> Finding:
-    lead, trial = origin.effects[0], Trial.of(origin.effects[0])
-    trials = [Trial.of(effect) for effect in origin.effects]
+    lead, test = origin.effects[0], SeriesTest.of(origin.effects[0])
+    trials = [SeriesTest.of(effect) for effect in origin.effects]
     clues = Clues(
         table, lead, origin.sources if origin.kind != "shift" and origin.sources else [lead.row]
     )
@@ -107,14 +107,14 @@ def _finding(table: AlignedRuns, origin: LedgerOrigin) -> Finding:
         relative_to="case" if of_case else "phase",
         measured=measured,
         hidden_ns=round(_hidden_ns(table, origin, rows) / per_rank),
-        evidence=trial.evidence(),
+        evidence=test.evidence(),
         base_runs_ns=base_runs.tolist(),
         head_runs_ns=head_runs.tolist(),
         kernels=clues.kernels if origin.kind in ("change", "shift") else [],
         ranks=rank_spread(table, origin.row),
         warning_facts=[
             *_tracing_cost(table, origin),
-            *_other_pace(delta / scale, measured if trial.controls else None),
+            *_other_pace(delta / scale, measured if test.controls else None),
         ],
     )
     whole = origin.kind in ("shared", "diffuse") or not table.head.phases.name

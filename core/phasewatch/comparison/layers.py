@@ -13,7 +13,7 @@ from phasewatch.attribution.ledger import Effect, Support
 from phasewatch.comparison.adjusting import Adjuster
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Finding, Kind
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.layers import FEWEST_LAYERS, family_of, label_of, pattern_of
 from phasewatch.model.policy import Limits, matches
 from phasewatch.model.run import WORK, Part
@@ -71,11 +71,11 @@ def moved_together(
         whole = measure(stack.ns[rest].sum(axis=0), int(stack.rows[0]), stack.part)
         if whole.support < Support.CERTAIN or whole.delta * way <= 0:
             continue
-        proof = Trial.of(whole)
+        proof = SeriesTest.of(whole)
         for k in np.flatnonzero(along).tolist():
-            trial = Trial("all layers", estimates[k], proof.alpha, proof.controls)
-            effect = trial.effect(table, int(stack.rows[k]), stack.part, stack.ns[k])
-            test = replace(Trial.of(effect), estimate=proof.estimate)
+            test = SeriesTest("all layers", estimates[k], proof.alpha, proof.controls)
+            effect = test.effect(table, int(stack.rows[k]), stack.part, stack.ns[k])
+            test = replace(SeriesTest.of(effect), estimate=proof.estimate)
             yield replace(effect, support=Support.CERTAIN, test=test, among=size / delta[k])
 
 

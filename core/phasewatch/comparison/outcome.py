@@ -253,7 +253,7 @@ class Finding(Change):
 class PhaseRow(Model):
     """Medians with children included: what differs, whether or not it is a finding.
 
-    In lockstep, the head's is the baseline's times the median ratio within a pair.
+    In lockstep, the head's is the baseline's plus the median difference within a pair.
     """
 
     path: PhasePath

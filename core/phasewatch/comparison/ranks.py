@@ -11,7 +11,7 @@ from phasewatch.attribution.ledger import Effect, Support
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Fact, RankSpread
 from phasewatch.comparison.series import Series
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.run import WORK
 from phasewatch.stats import tuning
 
@@ -43,12 +43,14 @@ def more_uneven(series: Series, alpha: Floats) -> tuple[dict[int, Effect], Float
     found = {}
     for n in np.flatnonzero(large & (by_share | grown.significant(own[chosen]))).tolist():
         k, ns = int(chosen[n]), busiest[n] * table.head.ranks
-        effect = Trial("busiest rank", grown[n], own[k]).effect(table, rows[n], series.part[k], ns)
+        effect = SeriesTest("busiest rank", grown[n], own[k]).effect(
+            table, rows[n], series.part[k], ns
+        )
         if effect.support < Support.CERTAIN and not grown.df[n]:  # a hiccup of a single run
             continue
-        trial = replace(Trial.of(effect), estimate=(uneven if by_share[n] else grown)[n])
+        test = replace(SeriesTest.of(effect), estimate=(uneven if by_share[n] else grown)[n])
         found[k] = replace(
-            effect, row=int(rows[n]), support=Support.CERTAIN, uneven=True, test=trial
+            effect, row=int(rows[n]), support=Support.CERTAIN, uneven=True, test=test
         )
     return found, alpha - own
 

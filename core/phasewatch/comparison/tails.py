@@ -8,7 +8,7 @@ from phasewatch.arrays import Flags, Floats
 from phasewatch.attribution.ledger import Effect, Support
 from phasewatch.comparison.outcome import Fact
 from phasewatch.comparison.series import Series
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.run import QUANTILES
 from phasewatch.stats import tuning
 from phasewatch.stats.estimates import Estimates, critical, ratio
@@ -51,8 +51,8 @@ def slower_or_faster(
         if k not in found and _more_than_chance(series, k, logs[place], slow, alpha[k]):
             slower, usual = np.transpose(table.medians(series.quantiles[place].T))[[rung, 0]]
             tail = Fact.of("tail", _BEYOND[rung], *slower, *usual)
-            trial = Trial("slow calls", estimates[n], float(each[n]), tail=tail)
-            if effect := _sized(series, k, trial, whole[k], _BEYOND[rung] * slower[0]):
+            test = SeriesTest("slow calls", estimates[n], float(each[n]), tail=tail)
+            if effect := _sized(series, k, test, whole[k], _BEYOND[rung] * slower[0]):
                 found[k] = effect
     return found
 
@@ -67,13 +67,15 @@ def _more_than_chance(series: Series, k: int, logs: Floats, slow: float, alpha: 
     return bool(abs(head - base) > critical(alpha, np.inf) * se)
 
 
-def _sized(series: Series, k: int, trial: Trial, whole: Estimates, slow_ns: float) -> Effect | None:
+def _sized(
+    series: Series, k: int, test: SeriesTest, whole: Estimates, slow_ns: float
+) -> Effect | None:
     """By the whole time, or where that is too noisy, by the calls beyond the quantile."""
-    table, tail = series.table, trial.estimate
-    effect = Trial("whole time", whole, 0).effect(
+    table, tail = series.table, test.estimate
+    effect = SeriesTest("whole time", whole, 0).effect(
         table, int(series.row[k]), series.part[k], series.ns[k]
     )
-    trial = replace(trial, ns=series.ns[k], reach=Trial.of(effect).reach)
+    test = replace(test, ns=series.ns[k], reach=SeriesTest.of(effect).reach)
     if whole.p >= tuning.CONFIRMED or whole.shift * tail.shift < 0:
         beyond = series.calls[k, : table.design.runs].min() * slow_ns
         delta, low, high = (
@@ -82,8 +84,8 @@ def _sized(series: Series, k: int, trial: Trial, whole: Estimates, slow_ns: floa
         shift = np.log(max(1 + delta / effect.before, tuning.FINEST))
         if not whole.df or abs(shift - whole.shift) > whole.margin(tuning.CONTROL_MOVED):
             return None
-        effect, trial = (
+        effect, test = (
             replace(effect, delta=delta),
-            replace(trial, reach=(delta - low, high - delta)),
+            replace(test, reach=(delta - low, high - delta)),
         )
-    return replace(effect, support=Support.CERTAIN, test=trial)
+    return replace(effect, support=Support.CERTAIN, test=test)

@@ -14,7 +14,7 @@ from phasewatch.comparison import checks
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
-from phasewatch.comparison.trial import Trial
+from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.policy import Thresholds
 from phasewatch.model.run import Part
 from phasewatch.model.warnings import WarningCode
@@ -79,8 +79,8 @@ def _main_tests(effects: Effects) -> Iterator[tuple[Estimates, float, float]]:
     """The estimate, alpha and `min_change` of the total and each main phase, unless it is muted."""
     series = effects.series
     if effects.total and not (limits := effects.limits.of(ROOT)).mute:
-        trial = Trial.of(effects.total)
-        yield trial.estimate, trial.alpha, limits.min_change
+        test = SeriesTest.of(effects.total)
+        yield test.estimate, test.alpha, limits.min_change
     for k in np.flatnonzero(series.main).tolist():
         if not (limits := effects.limits.of(int(series.row[k]), series.part[k])).mute:
             yield effects.estimates[k], float(effects.alpha[k]), limits.min_change
@@ -110,9 +110,9 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
 def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iterator[Fact]:
     table, limits = effects.series.table, effects.limits.of(ROOT)
     if effects.total:
-        trial = Trial.of(effects.total)
-        total = replace(trial.estimate, shift=trial.estimate.shift - _excused(effects.total, books))
-        alpha = trial.alpha
+        test = SeriesTest.of(effects.total)
+        total = replace(test.estimate, shift=test.estimate.shift - _excused(effects.total, books))
+        alpha = test.alpha
     elif len(effects.series):  # a source with no total is judged by its heaviest phase
         total, alpha = effects.estimates[0], float(effects.alpha[0])
         limits = effects.limits.of(int(effects.series.row[0]))
@@ -134,9 +134,9 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
         yield Fact.of("machine slower" if by_machine else "total looks slower")
         yield _remedy(table.design, total, 0 if by_machine else abs(total.shift), alpha)
     elif suspects:
-        trial = Trial.of(suspects[0].effects[0])
+        test = SeriesTest.of(suspects[0].effects[0])
         yield Fact.of("phase looks slower")
-        yield _remedy(table.design, trial.estimate, abs(trial.estimate.shift), trial.alpha)
+        yield _remedy(table.design, test.estimate, abs(test.estimate.shift), test.alpha)
     elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
         yield Fact.of("not ruled out", math.expm1(limit))
         yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)
@@ -164,7 +164,7 @@ def _slower_in_most_pairs(effects: Effects, books: Books) -> Iterator[Fact]:
         for k in np.flatnonzero(unseen).tolist()
     ]
     if total := effects.total:
-        shifts = by_pair(np.log(Trial.of(total).ns)) - _excused(total, books)
+        shifts = by_pair(np.log(SeriesTest.of(total).ns)) - _excused(total, books)
         tests.append((ROOT, None, total.before, shifts))
     for row, part, before, shifts in tests:
         limits, rises = effects.limits.of(row, part), before * ratio(shifts)

@@ -69,7 +69,7 @@ class Step(Model):
     origins: list[Origin]  # never empty; largest first, but last those that may hold another
     total_before_ns: float | None
     total_after_ns: float | None
-    undone_at: int | None = None  # the `at` of the later step that brought the origins back
+    undone_at: int | None = None  # the commit at which the origins were back
 
     @property
     def is_slower(self) -> bool:

@@ -19,7 +19,7 @@ from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.common_ground import on_common_ground
 from phasewatch.comparison.outcome import Cause, Finding
 from phasewatch.comparison.series import bound_of, series_of
-from phasewatch.comparison.trial import on_one_scale
+from phasewatch.comparison.significance import on_one_scale
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Limits, Policy, Thresholds

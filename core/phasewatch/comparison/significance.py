@@ -33,11 +33,8 @@ def _scale(design: Design, ns: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One statistical test of one series: its method, its estimate, and its level `alpha`.
-
-    It has nothing to do with an upload that is a trial.
-    """
+class SeriesTest:
+    """One statistical test of one series: its method, its estimate, and its level `alpha`."""
 
     name: Method
     estimate: Estimates  # of one series
@@ -49,8 +46,8 @@ class Trial:
     reach: tuple[float, float] = (0, 0)  # of the effect's 95% interval, below it and above
 
     @staticmethod
-    def of(effect: Effect) -> "Trial":
-        assert isinstance(effect.test, Trial)
+    def of(effect: Effect) -> "SeriesTest":
+        assert isinstance(effect.test, SeriesTest)
         return effect.test
 
     def evidence(self) -> Evidence:
