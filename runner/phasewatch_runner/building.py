@@ -2,7 +2,8 @@
 
 import re
 import subprocess
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +27,7 @@ class Builder:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._last: dict[Checkout, tuple[object, RunFailed | None]] = {}
+        self._times: dict[Checkout, range] = {}
 
     def build(self, spec: Spec, checkout: Checkout) -> None:
         command, wanted = spec.settings.build, (spec.settings.build, spec.settings.build_env)
@@ -33,13 +35,20 @@ class Builder:
             return
         if checkout not in self._last or self._last[checkout][0] != wanted:
             self._say(f"building{f' the {checkout.label}' * bool(checkout.label)}: {command}")
+            began = time.time_ns()
             try:
                 shell(command, checkout, spec.settings.build_env)
                 self._last[checkout] = wanted, None
             except RunFailed as failed:
                 self._last[checkout] = wanted, failed
+            self._times[checkout] = range(began, time.time_ns())
         if failure := self._last[checkout][1]:
             raise failure
+
+    def later_build(self, checkouts: Sequence[Checkout]) -> range:
+        """When the last of these was built, as by `time.time_ns`. Empty unless all were built."""
+        times = [self._times.get(checkout, range(0)) for checkout in checkouts]
+        return max(times, key=lambda each: each.start) if all(times) else range(0)
 
 
 def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> None:

@@ -158,6 +158,10 @@ class Job:
             for line in record.failure.output.splitlines():
                 self.say(f"  | {line}")
 
+    def _require_own_code(self, spec: Spec, checkout: Checkout, traces: Path) -> None:
+        later_build = self._builder.later_build(self.checkouts)
+        self._provenance[spec.name].require_own_code(checkout, traces, later_build)
+
     def _refuse(self, spec: Spec, foreign: ForeignCode) -> None:
         """Both sides fail: with the base alone, it would be `no_baseline`, which passes."""
         failure = Failure(kind="build", message=str(foreign)[:2000])
@@ -212,7 +216,7 @@ class Job:
 
         def finished(traces: Path, checkout: Checkout) -> None:
             self._keep_traces(traces, spec, checkout, number)
-            self._provenance[spec.name].require_own_code(checkout, traces)
+            self._require_own_code(spec, checkout, traces)
 
         try:
             return self._lockstep.pair(
@@ -281,7 +285,7 @@ class Job:
                 if number is not None:
                     self._keep_traces(traces, spec, checkout, number)
             if number is not None:  # a warm-up may come before the other side is built
-                self._provenance[spec.name].require_own_code(checkout, traces)
+                self._require_own_code(spec, checkout, traces)
             return result
 
     def _keep_traces(self, traces: Path, spec: Spec, checkout: Checkout, number: int) -> None:

@@ -97,7 +97,7 @@ def test_an_untouched_function_says_so_and_names_the_caller_that_is_touched():
     assert (
         "called from `outer` at `a b.c:12`. The change edits that function at `a b.c:11`" in comment
     )
-    assert "The change does not touch it." in comment
+    assert "The change does not touch `limit` itself." in comment
     assert explained(SLOWER, since="another").findings[0].functions[0].in_diff is None
 
 

@@ -28,6 +28,7 @@ COLUMNS = {
     "DIAGNOSTIC_EVENT": "severity, text, globalPid",
     "ANALYSIS_DETAILS": "duration, startTime, stopTime",
     "TARGET_INFO_GPU": "name",
+    "TARGET_INFO_SESSION_START_TIME": "utcEpochNs",
 }
 
 

@@ -53,14 +53,15 @@ class Transfers:
         innermost = sorted(families, key=lambda above: -len(self._tree.line(above)))
         families = {above: families[above] for above in innermost}
 
-        self._margins = ledger.margins  # with what they have paid for
+        self._margins, self._slack = self._margins_in_reach()  # with what they have paid for
         self._at_edge = set[int]()  # the pools that only the lifetime can judge
 
         for above, rows in families.items():  # what a fallen inner phase gave came from no margin
             if len(self._tree.line(above)) > 2 and any(map(self._is_at_edge, rows)):
                 self._settle(self._entries([above, *rows]), 4)
         if edges := [entry for row, entry in self._open.items() if self._is_at_edge(row)]:
-            self._settle([*edges, *self._reserve(self._margins)], 4)
+            can_pay = self._margins is not None and self._rules_out_new_work(edges, self._margins)
+            self._settle([*edges, *self._reserve(self._margins if can_pay else None)], 4)
         inner = [[r for r in rows if not self._is_at_edge(r)] for rows in families.values()]
         for above, rows in zip(families, inner, strict=True):
             self._settle(self._entries(rows), 4)
@@ -161,16 +162,31 @@ class Transfers:
         else:
             self._keep_donor(group, ns, left)
         # A rise that only a doubtful fall pays for is in doubt itself.
+        unseen = any(map(self._may_run_unseen, sources))
         self._shifts += [
-            LedgerOrigin(e.row, [e], "shift", sources)
+            LedgerOrigin(e.row, [e], "untold" if unseen else "shift", sources)
             if sure
             else LedgerOrigin(e.row, [replace(e, support=Support.LIKELY)])
             for e in (entry.effect for entry in rises if entry.rows)
             if not self._tree.added[e.row] and e.support == Support.CERTAIN
-            if self._ledger.matters(e) and not self._tree.removed[sources].all()
+            if self._ledger.matters(e) and (unseen or not self._absorbed(e.row, sources))
             if set(sources) != {e.row}
         ]
         return True
+
+    def _may_run_unseen(self, row: int) -> bool:
+        """Whether a phase that went may only have lost its range, with no total to show that."""
+        unseen = row in self._untold or (self._tree.flat and not self._ledger.has_total)
+        return bool(self._tree.removed[row] and unseen)
+
+    def _absorbed(self, row: int, sources: Sequence[int]) -> bool:
+        """Whether all these went, and lay in or beside it: they were merged into it."""
+        tree = self._tree
+        if not tree.removed[sources].all():
+            return False
+        above = {tree.parent[tree.branch[source]] for source in sources}
+        beside = {other for source in sources for other in tree.neighbours(source)}
+        return tree.flat or row in above or not beside.isdisjoint(tree.line(row))
 
     def _keep_donor(self, group: Sequence[_Entry], ns: Floats, left: Effect) -> None:
         """A phase that ranges were cut from may have given a smaller one too, with what is left."""
@@ -300,6 +316,34 @@ class Transfers:
         outermost = np.flatnonzero(tree.changed & np.equal(tree.parent, ROOT)).tolist()
         return not self._ledger.gaps_placed and any(map(tree.share_at_edge, outermost))
 
+    def _margins_in_reach(self) -> tuple[Floats | None, float]:
+        """The margins that the changes adjoin, and their slack. None if they can tell nothing.
+
+        One alone is less noisy than both, and only the one after the last event has slack.
+        """
+        ledger, tree = self._ledger, self._tree
+        moved = [
+            entry.effect
+            for row, entry in self._open.items()
+            if self._is_at_edge(row) or (tree.changed[row] and tree.share_at_edge(row))
+        ]
+        if ledger.margins is None or not moved:
+            return ledger.margins, ledger.slack
+        ends = {tree.end_of(effect.row) for effect in moved} if ledger.before is not None else ()
+        if ends == {"first"}:
+            return ledger.before, 0
+        if ledger.slack > tuning.MOST * sum(abs(effect.delta) for effect in moved):
+            return None, 0
+        if ends == {"last"} and ledger.before is not None:
+            return (ledger.margins - ledger.before).clip(0), ledger.slack
+        return ledger.margins, ledger.slack
+
+    def _rules_out_new_work(self, entries: Sequence[_Entry], margins: Floats) -> bool:
+        """Whether the margins are known so well that an all-clear holds if they pay for these."""
+        gained = sum(entry.effect.delta for entry in entries)
+        error = tuning.PAID * self._measure(margins, ROOT).se + self._slack
+        return gained <= 0 or min(error, gained) < tuning.RULED_OUT * (self._ledger.size + gained)
+
     def _judge_by_lifetime(self, entries: Sequence[_Entry]) -> None:
         """Marking old code at an edge lengthens the total. The lifetime says how much is new."""
         if self._margins is None:
@@ -313,6 +357,9 @@ class Transfers:
         if not moved or margins.delta * delta >= 0:
             if not self._confirms(ns, replace(lead.effect, delta=delta or 1), self._part):
                 self._untold.update(entry.effect.row for entry in entries)
+            return
+        if not self._rules_out_new_work(entries, self._margins):
+            self._untold.update(entry.effect.row for entry in entries)
             return
         self._close([entry.effect.row for entry in entries])
         ns = ns - min(margins.before, margins.after)  # what is left spans the same code

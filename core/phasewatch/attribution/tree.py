@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -66,6 +67,14 @@ class Tree:
         if top == ROOT or None not in self.between(top) or not (row == top or self.changed[row]):
             return 0
         return 1 / max(float(self.calls[:, top].max()), 1)
+
+    def end_of(self, row: int) -> Literal["first", "last", "both"]:
+        """For a row at an edge, which end of the run it may touch."""
+        top = self.line(row)[-2] if row != ROOT else ROOT
+        before, after = self.between(top)
+        if self.calls[:, top].max() != 1 or (before is None) == (after is None):
+            return "both"
+        return "first" if before is None else "last"
 
     @cached_property
     def _neighbours(self) -> tuple[dict[int, int], dict[int, int]]:

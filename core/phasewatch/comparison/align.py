@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from phasewatch.arrays import Floats, Ints, median_of_known
+from phasewatch.arrays import Flags, Floats, Ints, median_of_known
 from phasewatch.attribution.tree import ROOT, Tree
 from phasewatch.comparison.renames import new_paths
 from phasewatch.model import figures, layers, parts
@@ -126,8 +126,25 @@ class AlignedRuns:
         return np.flatnonzero((self.column("unclosed")[:, : self.design.runs] > 0).any(axis=1))
 
     @cached_property
+    def newly_unclosed(self) -> Flags:
+        """Of `unclosed`: whether it always ended in the baseline."""
+        return np.asarray(
+            ~(self.design.sides(self.column("unclosed")[self.unclosed])[0] > 0).any(axis=1)
+        )
+
+    @cached_property
     def total(self) -> Floats:
         return parts.judged_totals(self.runs)
+
+    @cached_property
+    def margins(self) -> Floats:
+        """Each run's lifetime before its first event and after its last; NaN if it is not known."""
+        return np.concatenate(list(map(parts.margins, self.cases)))
+
+    @cached_property
+    def lifetime_slack(self) -> float:
+        """The most by which a lifetime of either side may be too long."""
+        return max(run.lifetime_slack_ns or 0 for run in self.runs[: self.design.runs])
 
     @cached_property
     def rounding(self) -> Floats:

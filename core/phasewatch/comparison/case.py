@@ -59,7 +59,7 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
     metrics = list(figures.compared(table, policy, of_figures, drift))
     found += [finding for _, finding, _ in metrics if finding]
 
-    warning_facts = list(checks.of_runs(series))
+    warning_facts = [*checks.of_runs(series), *checks.of_margins(table, marked)]
     odd = [table.paths[effect.row] for effect in effects.in_doubt]
     odd = list(filter(None, odd)) or odd
     if odd := odd + [(metric.name,) for metric, _, in_doubt in metrics if in_doubt]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from phasewatch.arrays import Floats
 from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Baseline, Fact
@@ -76,6 +77,22 @@ def of_runs(series: Series) -> Iterator[Fact]:
         yield Fact.of(WarningCode.UNTESTED, *factors)
 
 
+def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
+    """Warnings that the time before the first event, or after the last, has clearly grown.
+
+    A negative `newly_marked_ns` is code that the head no longer marks, which is counted already.
+    """
+    before, runs = table.of_runs(lambda run: run.before_ns), table.design.runs
+    least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
+    margins = ("before", before, 0.0), ("after", table.margins - before, table.lifetime_slack)
+    for name, ns, slack in margins:
+        if np.isnan(ns[:runs]).any():
+            continue
+        base, head = map(float, table.medians(ns := ns.clip(0)))
+        if head - base >= least + slack and _surely_changed(table, ns):
+            yield Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
+
+
 def partly_missing(table: AlignedRuns) -> dict[int, float]:
     """The longest time of each phase that only some runs have, as when a table was cut off."""
     wall = table.column("wall_ns")[:, : table.design.runs]
@@ -101,10 +118,14 @@ def lost_launches(case: Case) -> float:
 def _startup(table: AlignedRuns) -> Iterator[Fact]:
     ns = table.of_runs(lambda run: run.startup_ns)
     base, head = map(float, table.medians(ns))
-    if abs(head - base) >= tuning.NOTABLE_STARTUP * table.size / table.base.ranks:
-        estimate = table.design.difference(ns[None] / max(base, head), tuning.MOST)
-        if estimate.significant(tuning.LIKELY).all():
-            yield Fact.of(WarningCode.STARTUP_CHANGED, base, head)
+    is_large = abs(head - base) >= tuning.NOTABLE_STARTUP * table.size / table.base.ranks
+    if is_large and _surely_changed(table, ns):
+        yield Fact.of(WarningCode.STARTUP_CHANGED, base, head)
+
+
+def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
+    estimate = table.design.difference(ns[None] / max(table.medians(ns)), tuning.MOST)
+    return bool(estimate.significant(tuning.LIKELY).all())
 
 
 def _jobs_disagree(series: Series) -> Iterator[Fact]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from phasewatch.comparison.inferences import with_common_inferences
+from phasewatch.comparison.startup import with_common_startup
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case, PhaseTable
@@ -23,7 +24,7 @@ def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Ca
     History must have been measured like the baseline.
     """
     cases = list(map(with_setup_as_startup, folded_alike([base, head, *history])))
-    cases = with_common_inferences(cases)
+    cases = with_common_startup(with_common_inferences(cases))
     if (base.source, bool(base.flat)) != (head.source, bool(head.flat)):
         if base.flat or head.flat:
             cases = [case if case.flat else _flattened(case) for case in cases]
@@ -78,7 +79,7 @@ def _reducer(runs: Sequence[Run]) -> Callable[[Run], Run]:
     """Leaves of a run what all of these have."""
     shared = set.intersection(*(set(run.columns.measured()) for run in runs)) | {"rounding_ns"}
     dropped: dict[str, object] = {"details": [], "startup_ns": 0, "outside_ns": 0}
-    dropped |= dict.fromkeys(("span_ns", "overlapped_ns", "lifetime_ns"))
+    dropped |= dict.fromkeys(("span_ns", "overlapped_ns", "lifetime_ns", "before_ns"))
     if any(run.total_ns is None for run in runs):
         dropped["total_ns"] = None
     # GPU time of no phase means the same only if both sides, or neither, know that of phases.

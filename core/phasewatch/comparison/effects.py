@@ -16,7 +16,6 @@ from phasewatch.comparison.adjusting import Adjuster
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.series import SHARING, Series, bound_of
 from phasewatch.comparison.significance import SeriesTest, on_one_scale
-from phasewatch.model import parts
 from phasewatch.model.policy import Limits
 from phasewatch.model.run import Part
 from phasewatch.stats import tuning
@@ -179,7 +178,9 @@ class Effects:
         if total:
             shift = SeriesTest.of(total).estimate.shift
             ours = _stands(total) and self.machine * np.sign(shift) <= tuning.MOST * abs(shift)
-            effects.append(total if ours else replace(total, support=Support.NONE))
+            # A range that no longer ends takes its time out of the total, and that is no gain.
+            is_lost = shift < 0 and table.newly_unclosed.any()
+            effects.append(total if ours and not is_lost else replace(total, support=Support.NONE))
 
         def known(ns: Floats) -> Floats | None:
             return (
@@ -197,7 +198,9 @@ class Effects:
             ranks=table.head.ranks,
             shared=self._shared + self._nearly_shared,
             overlapped=known(table.of_runs(lambda run: run.overlapped_ns)),
-            margins=known(np.concatenate(list(map(parts.margins, table.cases)))),
+            margins=known(table.margins),
+            before=known(table.of_runs(lambda run: run.before_ns)),
+            slack=table.lifetime_slack * table.head.ranks,
             gaps_placed=table.gaps_placed,
             exposure=_exposure(table),
         )

@@ -34,6 +34,7 @@ def decide(
         return Verdict.REGRESSION, []
     reasons = [fact for fact in warning_facts if fact.kind in _FORBID]
     reasons += _missing_data(effects, books)
+    reasons += _unclosed(effects, warning_facts)
     # More runs would answer none of those.
     if not reasons and not effects.limits.of(ROOT).mute:
         reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
@@ -102,9 +103,26 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]
     if sum(origin.delta for origin in untold) > effects.limits.general.min_change * table.size:
         kind = "maybe inside" if table.tree.flat else "maybe old code"
+        if table.tree.removed.any() and not any(table.tree.added[o.row] for o in untold):
+            kind = "range gone"
         yield Fact.of(
             kind, sum(o.delta for o in untold), paths=[table.paths[o.row] for o in untold]
         )
+
+
+def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]:
+    """A range that never ends has no time, so its work shows only in the process's lifetime."""
+    table = effects.series.table
+    if not len(rows := table.unclosed):
+        return
+    was_main = table.medians(table.column("self_ns")[rows])[0] >= tuning.MAIN_PHASE * table.size
+    lives_longer = any(
+        fact.kind == WarningCode.OUTSIDE_SLOWER and fact.names == ["after"]
+        for fact in warning_facts
+    )
+    suspects = rows[(was_main & table.newly_unclosed) | lives_longer].tolist()
+    if suspects := [row for row in suspects if not effects.limits.of(row).mute]:
+        yield Fact.of("never ended", paths=[table.paths[row] for row in suspects])
 
 
 def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iterator[Fact]:
@@ -140,8 +158,24 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
     elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
         yield Fact.of("not ruled out", math.expm1(limit))
         yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)
+    elif not effects.total and (vague := _not_ruled_out(effects)) is not None:
+        estimate = effects.estimates[vague]
+        yield Fact.of("phase not ruled out", paths=[table.paths[effects.series.row[vague]]])
+        yield _remedy(table.design, estimate, _ruled_out(limits), tuning.CONFIRMED)
     elif table.design.lockstep and (fact := next(_slower_in_most_pairs(effects, books), None)):
         yield fact
+
+
+def _not_ruled_out(effects: Effects) -> int | None:
+    """With no total: a series that could by itself add as much time as an all-clear denies."""
+    series, estimates = effects.series, effects.estimates
+    most = series.base_ns * ratio(estimates.shift + estimates.margin())
+    # A change that is sure has been judged, and may be time that only moved.
+    for k in np.flatnonzero(~estimates.significant(effects.alpha)).tolist():
+        limits = effects.limits.of(int(series.row[k]), series.part[k])
+        if most[k] >= math.expm1(_ruled_out(limits)) * series.table.size and not limits.mute:
+            return int(k)
+    return None
 
 
 def _excused(total: Effect, books: Books) -> float:

@@ -27,11 +27,14 @@ from phasewatch.model.run import (
 from phasewatch.model.warnings import one_of_each
 
 
-def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) -> Case:
+def join_ranks(
+    processes: Sequence[Case], numbers: Sequence[int] | None = None, starts: Sequence[int] = ()
+) -> Case:
     """One case with one run, from a case for each rank. Ranks count from 0 unless `numbers` says.
 
-    Phases' times are summed, and the total is the slowest rank's. Raises `PhasewatchError` if there
-    are several cases and any is not exactly one run of one process.
+    Phases' times are summed, and the total is the slowest rank's. `starts` are the times of their
+    first events, if they share a clock; otherwise they are taken to start together. Raises
+    `PhasewatchError` if there are several cases and any is not exactly one run of one process.
     """
     if len(processes) == 1:
         return processes[0]
@@ -46,6 +49,8 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
     own = steady_times(case)
     work = np.nansum([own[part] for part in WORK], axis=0)
     weight = np.nansum(list(own.values()), axis=(0, 1))
+    spans = np.array([(rank.total_ns or 0) + rank.outside_ns for rank in ranks])
+    ends = spans + (np.array(starts) - min(starts) if starts else 0)
     run = Run(
         id=run_id(*(rank.id for rank in ranks)),
         total_ns=max(_known(rank.total_ns for rank in ranks), default=None),
@@ -53,8 +58,10 @@ def join_ranks(processes: Sequence[Case], numbers: Sequence[int] | None = None) 
         startup_ns=max(rank.startup_ns for rank in ranks),
         outside_ns=max(rank.outside_ns for rank in ranks),
         overlapped_ns=sum(_known(rank.overlapped_ns for rank in ranks)) / len(ranks) or None,
-        span_ns=max((r.total_ns + r.outside_ns for r in ranks if r.total_ns), default=None),
+        span_ns=ends.max().item() if any(rank.total_ns for rank in ranks) else None,
         lifetime_ns=max(_known(rank.lifetime_ns for rank in ranks), default=None),
+        lifetime_slack_ns=max(_known(rank.lifetime_slack_ns for rank in ranks), default=None),
+        before_ns=ranks[spans.argmax()].before_ns,
         helpers=sum(rank.helpers or 0 for rank in ranks) or None,
         lost_launches=sum(_known(rank.lost_launches for rank in ranks)) or None,
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),

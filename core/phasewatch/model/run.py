@@ -14,6 +14,7 @@ WINDOWS = 20
 TYPICAL = 0.25  # disturbances only add time, so the faster calls say most about the code
 QUANTILES = (TYPICAL, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99)
 DETAILED_PHASES = 200
+FEWEST_CALLS_FOR_STARTUP = 3  # with fewer, nothing says what a usual call is
 RANGE_COST_NS = 600  # what nsys adds to a program for each range
 
 OF_ONE_CALL = ("first_ns", "median_ns", "p95_ns")  # the columns that are no sums
@@ -221,8 +222,10 @@ class Run(Model):
     outside_ns: Amount = 0  # between the first event and the last, yet not part of the total
     # Host time that no range covers, while the GPU works. It is part of the total.
     overlapped_ns: Amount | None = None
-    span_ns: Amount | None = None  # of several ranks: the longest from first event to last
+    span_ns: Amount | None = None  # of several ranks: from the first event to the last
     lifetime_ns: Amount | None = None  # of the traced process, or of the capture range
+    lifetime_slack_ns: Amount | None = None  # by how much that may be too long
+    before_ns: Amount | None = None  # the part of the lifetime before the first event
     lost_launches: Amount | None = None  # kernel launches for which the trace holds no GPU work
     gpu: GpuTotals | None = None
     columns: Columns

@@ -35,6 +35,7 @@ class WarningCode(StrEnum):
 
     TRACING_COST = "tracing_cost"
     STARTUP_CHANGED = "startup_changed"
+    OUTSIDE_SLOWER = "outside_slower"
     BASELINE_OUTLIER = "baseline_outlier"
     JOBS_DISAGREE = "jobs_disagree"
     ODD_RUN = "odd_run"
@@ -54,6 +55,8 @@ class WarningCode(StrEnum):
 
 # Something other than the change may be the cause of a finding. Reports never fold these away.
 CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCode.OTHER_SOURCE)
+# Time that the verdict leaves out has changed. Reports never fold these away either.
+UNJUDGED = (WarningCode.STARTUP_CHANGED, WarningCode.OUTSIDE_SLOWER)
 
 
 class CodedWarning(Model):

@@ -61,20 +61,21 @@ def read(
     *,
     reader: str | None = None,
     every_table: bool = False,
+    ended_at_ns: int | None = None,
 ) -> Result:
     """The result in a file of any supported format, compressed or not; else `PhasewatchError`.
 
     `case` names the case in a file that holds one, and picks it from a file that holds more.
     `reader` names the only one to try. With `every_table`, each report in a log is a run.
+    `ended_at_ns` is when a traced program ended, since the epoch. nsys knows that only roughly.
     """
     with about(file), TemporaryDirectory(prefix="phasewatch-") as scratch:
         content = unpacked(Path(file), Path(scratch))
         head = first_bytes(content, 1 << 16)
         if not head.strip() and content.stat().st_size == len(head):
             raise PhasewatchError("the file is empty. Did the command that wrote it fail?")
-        source = Source(
-            content, head, case, policy or Policy(), Path(scratch), every_table, Path(file).name
-        )
+        policy, name = policy or Policy(), Path(file).name
+        source = Source(content, head, case, policy, Path(scratch), every_table, name, ended_at_ns)
         chosen = _recognising(source, reader)
         try:
             result = chosen.read(source)
@@ -147,9 +148,13 @@ def read_ranks(
     policy: Policy | None = None,
     *,
     reader: str | None = None,
+    ended_at_ns: Sequence[int | None] = (),
 ) -> Result:
-    """One run, from a file for each rank."""
-    results = [read(file, case, policy, reader=reader) for file in files]
+    """One run, from a file for each rank. `ended_at_ns` is as for `read`, for each file."""
+    results = [
+        read(file, case, policy, reader=reader, ended_at_ns=ended)
+        for file, ended in zip(files, ended_at_ns or [None] * len(files), strict=True)
+    ]
     if any(len(result.cases) != 1 for result in results):
         raise PhasewatchError("with --ranks, each file must hold one case. Pick it with --case.")
     joined = join_ranks([result.cases[0] for result in results], _rank_numbers(files))

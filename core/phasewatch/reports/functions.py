@@ -42,7 +42,12 @@ def sentences(finding: Finding, name: Quote = str, link: Link = position) -> Ite
     found = places(finding)
     for place in found:
         yield sentence(place, name, link)
-    if found and all(place.in_diff is False for place in found):
+    if not found or any(place.in_diff is not False for place in found):
+        return
+    if any(isinstance(place, FunctionChange) and place.caller for place in found):
+        names = " or ".join(name(words.clip(place.name, 80)) for place in found)
+        yield f"The change does not touch {names} itself."
+    else:
         yield "The change touches none of these." if found[1:] else "The change does not touch it."
 
 

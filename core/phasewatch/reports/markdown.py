@@ -10,7 +10,7 @@ from typing import NamedTuple
 from phasewatch import words
 from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Place, Verdict
-from phasewatch.model.warnings import CONFOUNDERS, CodedWarning
+from phasewatch.model.warnings import CONFOUNDERS, UNJUDGED, CodedWarning
 from phasewatch.reports import assurance, functions, layers, markdown_case, phrases
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.markup import code, prose, row, strong
@@ -273,11 +273,15 @@ def _warnings(
     warnings: list[CodedWarning] = [w for comparison in comparisons for w in comparison.warnings]
     warnings += [w for entry in found for w in entry.case.warnings if w.code in CONFOUNDERS]
     warnings += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
-    warnings = list(dict.fromkeys(warnings))
-    for warning in warnings[:most]:
-        yield f"> ⚠️ {prose(warning.message, 1000)}"
-    if len(warnings) > most:
-        yield f"… and {words.plural(len(warnings) - most, 'more warning')} in the full report."
+    said = [prose(warning.message, 1000) for warning in dict.fromkeys(warnings)]
+    cases = [case for comparison in comparisons for case in comparison.cases]
+    for case in cases:
+        label = f"{code(case.name, 80)}: " if len(cases) > 1 else ""
+        said += [label + prose(w.message, 1000) for w in case.warnings if w.code in UNJUDGED]
+    for message in said[:most]:
+        yield f"> ⚠️ {message}"
+    if len(said) > most:
+        yield f"… and {words.plural(len(said) - most, 'more warning')} in the full report."
 
 
 def _reproduce(found: Sequence[ListedFinding]) -> str:

@@ -77,6 +77,19 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
                 "new work or a part of another phase, as the timer gives no total. Time the whole "
                 "run too."
             )
+        case "range gone", [ns]:
+            return (
+                "The head lacks a phase of the baseline, so phasewatch cannot tell whether "
+                f"{_paths(fact)} became {words.duration(ns)} slower. Keep that phase marked in "
+                "this change, and compare again."
+            )
+        case "never ended", _:
+            return (
+                f"The range {_paths(fact)} never ended, so its time is not known, and may hide a "
+                "slowdown. Close it, and compare again."
+            )
+        case "phase not ruled out", _:
+            return f"The timer gives no total, and {_paths(fact)} could be much slower."
         case "one run", [runs]:
             return f"One run a side says nothing of the noise; {runs:.0f} more runs a side would."
         case "not ruled out", [limit]:
@@ -137,6 +150,12 @@ def _message(fact: Fact, origin: Baseline | None) -> str:
                 f"Start-up went {words.duration(*times)}. That is the extra time of first calls, "
                 "such as compilation, and is no part of the verdict. To have it judged, give it "
                 "its own range."
+            )
+        case WarningCode.OUTSIDE_SLOWER, times:
+            edge = "before the first" if fact.names == ["before"] else "after the last"
+            return (
+                f"The time {edge} range or GPU work went {words.duration(*times)}. It is no part "
+                "of the verdict. To have that code judged, give it a range."
             )
         case WarningCode.ODD_RUN, [number, odd, usual]:
             remedy = "Set `warmup = 1` for the case." if number == 1 else "Is the machine shared?"

@@ -150,9 +150,11 @@ def _parts(
 
 
 def _startup(tree: PhaseTree, order: CallOrder) -> int:
-    """Threads warm up side by side, so the slowest one counts."""
+    """Threads warm up side by side, so the one that delays the run most counts."""
     threads, thread = groups.numbered(tree.ranges.thread[order.ranges])
     startup = order.startup(tree.self_ns[order.ranges])
+    if startup.any() and (share := share_beside_others(tree)) is not None:
+        startup = (startup * (1 - share[order.ranges])).astype(np.int64)
     return int(groups.sums(thread, startup, len(threads)).max(initial=0))
 
 

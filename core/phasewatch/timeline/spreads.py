@@ -3,12 +3,11 @@
 import numpy as np
 
 from phasewatch.arrays import Flags, Ints
-from phasewatch.model.run import QUANTILES, TYPICAL, WINDOWS, Spread
+from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, QUANTILES, TYPICAL, WINDOWS, Spread
 from phasewatch.timeline import groups
 from phasewatch.timeline.tree import PhaseTree
 
 _STARTUP_FACTOR = 3
-_FEWEST_CALLS_FOR_STARTUP = 3
 
 
 class CallOrder:
@@ -26,7 +25,7 @@ class CallOrder:
         position, size = np.arange(len(timed)) - self._firsts[self.phase], self.sizes[self.phase]
         self._window = (position * np.minimum(size, WINDOWS) // size).astype(np.int32)
         self._early: Flags = position < np.maximum(size // 5, 1)
-        self._early &= size >= _FEWEST_CALLS_FOR_STARTUP
+        self._early &= size >= FEWEST_CALLS_FOR_STARTUP
 
     def first(self, values: Ints) -> Ints:
         return np.append(values, 0).take(self._firsts)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from phasewatch import words
@@ -25,6 +26,7 @@ _INSTALLED = (
     "Both sides share what is installed. Use `pip install --editable`, or have `build` put it into "
     "each side's own folder."
 )
+_ONE_PLACE = "Have `build` write into the project's folder, and use relative paths."
 _BARE = (
     "Start Python without -I or -E, and have scripts add to PYTHONPATH, not replace or clear it."
 )
@@ -44,13 +46,26 @@ class Provenance:
             trees = Trees(sides[0].head, [side.root for side in sides])
             self._judges = {side: _Judge(trees, side.root) for side in sides}
 
-    def require_own_code(self, checkout: Checkout, traces: Path) -> None:
-        """Raises `ForeignCode` if the run that left `traces` loaded another side's code."""
+    def require_own_code(self, checkout: Checkout, traces: Path, later_build: range) -> None:
+        """Raises `ForeignCode` if the run that left `traces` loaded another side's code.
+
+        `later_build` is when the side that was built second was built, as by `time.time_ns`.
+        """
         if not (judge := self._judges.get(checkout)):
             return
-        if fault := next(judge.faults(witness.notes_in(traces / witness.FOLDER)), None):
-            said = f"There is no verdict, since the {checkout.label} {fault}"
+        notes = witness.notes_in(traces / witness.FOLDER)
+        own = (f"the {checkout.label} {fault}" for fault in judge.faults(notes))
+        if fault := next(chain(own, self._overwritten(later_build)), None):
+            said = f"There is no verdict, since {fault}"
             raise ForeignCode(words.printable(said).encode(errors="replace").decode())
+
+    def _overwritten(self, later_build: range) -> Iterator[str]:
+        if not later_build:
+            return
+        for file in sorted(set.intersection(*(judge.outside for judge in self._judges.values()))):
+            with suppress(OSError):
+                if file.stat().st_ctime_ns in later_build:
+                    yield f'both sides loaded "{file}", which the later build wrote. {_ONE_PLACE}'
 
 
 class _Judge:
@@ -60,6 +75,7 @@ class _Judge:
         self._trees, self._own = trees, own
         self._others = [root for root in trees.roots if root != own]
         self._judged, self._bare_paths = set[Note](), set[Path]()
+        self.outside = set[Path]()  # the binaries that it loaded from no side's folder or install
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
         self._differs = cache(lambda other, folder: trees.differ(own, other, folder))
@@ -89,6 +105,8 @@ class _Judge:
             return None
         if root:
             return self._from_another_folder(kind, root, path.relative_to(root))
+        if kind == NoteKind.BINARY and not installs.site_of(path):
+            self.outside.add(path)
         return self._installed_copy(kind, path)
 
     def _from_another_folder(self, kind: NoteKind, root: Path, place: Path) -> str | None:

@@ -98,7 +98,7 @@ class Profiler:
         settings, log = spec.settings, traces / OUTPUT
         command = checkout.command(settings.command, settings.folder)
         try:
-            result = self._read(spec, traces)
+            result = self._read(spec, traces, watched)
             metrics = figures.memory(watched) | figures.reported(settings.figures, log)
         except PhasewatchError as error:
             kind: Any = "no_ranges" if isinstance(error, EmptyTrace) else "trace"
@@ -115,7 +115,7 @@ class Profiler:
             raise unmarked from error
         return with_facts(result, metrics, watched)
 
-    def _read(self, spec: Spec, traces: Path) -> Result:
+    def _read(self, spec: Spec, traces: Path, watched: figures.Watched) -> Result:
         if not (found := _traces(traces)):
             raise _no_trace(spec)
         if missing := commands.expected_ranks(spec.settings) - found.keys():
@@ -124,9 +124,10 @@ class Profiler:
                 "Set `traces` to a folder that all nodes share."
             )
         files = [found[number] for number in sorted(found)]
+        ended = [each["ended_at_ns"] for each in watched] if len(watched) == len(files) else []
         if len(files) == 1:
-            return read(files[0], policy=self.policy)
-        return read_ranks(files, policy=self.policy)
+            return read(files[0], policy=self.policy, ended_at_ns=next(iter(ended), None))
+        return read_ranks(files, policy=self.policy, ended_at_ns=ended)
 
 
 def run_to_its_end(
@@ -184,9 +185,9 @@ def _no_trace(spec: Spec) -> PhasewatchError:
 
 
 def _ranks_reports(traces: Path) -> list[dict[str, Any]]:
-    return [
-        json.loads(text) for file in sorted(traces.glob("rank*.json")) if (text := file.read_text())
-    ]
+    """In the order of the ranks."""
+    files = sorted(traces.glob("rank*.json"), key=lambda file: int(file.stem.removeprefix("rank")))
+    return [json.loads(text) for file in files if (text := file.read_text())]
 
 
 def _require_success(

@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import subprocess
 import threading
 import time
@@ -15,6 +16,7 @@ from phasewatch_runner.capture import gpus, witness
 INTERVAL_S = 0.05
 _PEAK = re.compile(rb"\nVmHWM:\s*(\d+) kB")
 _NSYS_ITSELF = (b"Name:\tnsys", b"Name:\tQdstrmImporter", b"Name:\tCudaGpuInfoDump")
+_IN_THE_PROGRAM = b"NSYS_PROFILING_SESSION_ID="  # nsys sets it there, and not in its own processes
 
 
 class Watch:
@@ -31,6 +33,8 @@ class Watch:
         self._before = self._state()
         self._of_others = self._paused_at = self._gpu_bytes()
         self._host_peak = self._gpu_peak = 0
+        self._follower: threading.Thread | None = None
+        self._ended_at_ns: int | None = None
         self.fullest = 0.0  # the largest share of a GPU's memory that was in use, by anyone
 
     def _state(self) -> dict[str, Any]:
@@ -59,12 +63,28 @@ class Watch:
         below = list(descendants(pid))
         if self._witness:
             self._witness.look_at([pid, *below])
+        if not self._with_root and not self._follower:
+            self._follow(next(filter(_is_traced, below), None))
         own = [pid, *below] if self._with_root else below
         self._host_peak = max([self._host_peak, *map(_peak_bytes, own)])
         for gpu, others in zip(self._gpus, self._of_others, strict=True):
             used, total = gpus.memory_bytes(gpu)
             self._gpu_peak = max(self._gpu_peak, used - others)
             self.fullest = max(self.fullest, used / max(total, 1))
+
+    def _follow(self, program: int | None) -> None:
+        """Notes the moment at which the program ends, which nsys sees only some time later."""
+
+        def await_end(descriptor: int) -> None:
+            with open(descriptor, "rb") as process:
+                select.select([process], [], [])
+                self._ended_at_ns = time.time_ns()
+
+        if program:
+            with suppress(OSError):
+                arguments = (os.pidfd_open(program),)
+                self._follower = threading.Thread(target=await_end, args=arguments, daemon=True)
+                self._follower.start()
 
     def pause(self) -> None:
         """Until `resume`, what a GPU gains or loses is another process's."""
@@ -81,6 +101,7 @@ class Watch:
             "host_bytes": self._host_peak,
             "gpu_bytes": self._gpu_peak,
             "elapsed_ns": self._elapsed_ns,
+            "ended_at_ns": self._ended_at_ns,
         }
 
 
@@ -94,6 +115,12 @@ def descendants(pid: int) -> Iterator[int]:
             for child in map(int, (thread / "children").read_bytes().split()):
                 yield child
                 yield from descendants(child)
+
+
+def _is_traced(pid: int) -> bool:
+    with suppress(OSError):
+        return _IN_THE_PROGRAM in Path(f"/proc/{pid}/environ").read_bytes()
+    return False
 
 
 def _peak_bytes(pid: int) -> int:

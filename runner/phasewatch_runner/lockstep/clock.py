@@ -32,6 +32,7 @@ _SETTLING_TURNS = 5  # in which a program counts its cores, and so is not moved
 _IDLE_TURNS, _IDLE_SHARE = 2, 0.01
 _CLEARLY_IDLE = 0.2  # at which the pair need not be finished
 _SOLO = 0.9  # of its turns, in which one thread ran
+_ACCOUNTED = 0.99  # of the CPU time that was seen; the two figures are rounded differently
 # If the runner is killed, the pipe closes and no process stays stopped.
 _KEEPER = 'while read -r group; do all="$all -$group"; done; kill -s CONT -- $all'
 
@@ -42,6 +43,7 @@ class _Side:
         self._began, self._ended = time.monotonic_ns(), os.pidfd_open(process.pid)
         self.turns = self.wall_ns = self.cpu_ns = self.idle_turns = self.solo_turns = 0
         self._running: list[int] = []
+        self._ran_ns: dict[int, int] = {}  # by thread: its CPU time when it was last seen
 
     def close(self) -> None:
         self._signal(signal.SIGCONT)
@@ -71,6 +73,7 @@ class _Side:
         self.wall_ns += time.monotonic_ns() - self._began
         self.turns += 1
         if has_ended:
+            self._note_cpu_time(Path(f"/proc/{self.process.pid}/task/{self.process.pid}"))
             before = _cpu_of_children()
             self.process.wait()
             self.cpu_ns = _cpu_of_children() - before
@@ -94,11 +97,27 @@ class _Side:
                 for task in Path(f"/proc/{pid}/task").iterdir():
                     fields = (task / "stat").read_bytes().rpartition(b")")[2].split()
                     found |= {int(task.name): int(fields[36])} if fields[0] == b"R" else {}
+                    self._note_cpu_time(task)
         return found
+
+    def _note_cpu_time(self, task: Path) -> None:
+        with suppress(OSError):
+            self._ran_ns[int(task.name)] = int((task / "schedstat").read_bytes().split()[0])
+
+    @property
+    def own_ns(self) -> int:
+        """A lone thread's CPU time, and a turn for each at whose end it slept."""
+        return self.cpu_ns + round(self.idle_turns * _TURN_S * 1e9)
 
     @property
     def is_solo(self) -> bool:
-        return self.solo_turns >= _SOLO * (self.turns - 1) and _SOLO * self.cpu_ns < self.wall_ns
+        """Whether one thread ran at a time, and `cpu_ns` has them all.
+
+        It lacks a process that nobody has waited for, such as the worker of a fork server.
+        """
+        is_whole = self.cpu_ns >= _ACCOUNTED * sum(self._ran_ns.values())
+        alone = self.solo_turns >= _SOLO * (self.turns - 1) and _SOLO * self.cpu_ns < self.wall_ns
+        return is_whole and alone
 
 
 @contextmanager
@@ -160,7 +179,7 @@ def pair(
     return [
         lifetime.result(
             profiler.policy,
-            side.cpu_ns if solo else side.wall_ns,
+            side.own_ns if solo else side.wall_ns,
             [side.watch.report()],
             {},
             side.turns,

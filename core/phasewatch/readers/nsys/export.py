@@ -17,6 +17,7 @@ from phasewatch.readers.nsys.strings import Strings
 from phasewatch.readers.source import DEFAULT_CASE, Source
 from phasewatch.timeline.events import ApiCalls, GpuWork, Ranges, Timeline
 from phasewatch.timeline.names import named
+from phasewatch.timeline.nesting import span_of
 from phasewatch.timeline.process import summarise
 from phasewatch.timeline.roles import with_helpers_joined
 from phasewatch.timeline.rounds import cases_of_rounds, has_rounds
@@ -99,6 +100,7 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
         elif len(timeline.ranges) or len(timeline.work):
             timelines.append(timeline)
         del timeline
+    first, _ = span_of(*(events for each in timelines for events in (each.ranges, each.work)))
     cases = cases or _of_ranks(timelines, facts.rank_numbers(database), source)
     if not cases:
         flawed = (
@@ -107,37 +109,43 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
         raise (EmptyTrace if flawed else NoEvents)(_why_empty(annotated, backward, warnings))
 
     warnings = [*_flaws(annotated, backward, strings), *warnings]
-    environment, lifetime = facts.environment(database, strings), facts.lifetime_ns(database)
-    lifetime = lifetime and max(lifetime - waits.total_ns, 0)
-    return [_with_facts(case, warnings, environment, lifetime, waits) for case in cases]
+    lifetime, slack = facts.lifetime(database, source.ended_at_ns)
+    times = {
+        "lifetime_ns": lifetime and max(lifetime - waits.total_ns, 0),
+        "lifetime_slack_ns": slack,
+        "before_ns": first if lifetime and 0 <= first <= lifetime else None,
+    }
+    environment = facts.environment(database, strings)
+    return [_with_facts(case, warnings, environment, times, waits) for case in cases]
 
 
 def _of_ranks(timelines: list[Timeline], numbers: dict[int, int], source: Source) -> list[Case]:
     """One case, or none if nothing is left to measure. It empties `timelines`, to save memory."""
     timelines[:] = with_helpers_joined(timelines, numbers, source.policy.names)
     ranks: dict[int, Case] = {}
+    starts = []
     while timelines:
-        if len((timeline := named(timelines.pop(0), source.policy.names)).ranges) or len(
-            timeline.work
-        ):
+        timeline = named(timelines.pop(0), source.policy.names)
+        if len(timeline.ranges) or len(timeline.work):
             ranks[timeline.process] = summarise(timeline, source.case or DEFAULT_CASE)
+            starts.append(span_of(timeline.ranges, timeline.work)[0])
     known = [numbers[pid] for pid in ranks] if ranks.keys() <= numbers.keys() else None
-    return [join_ranks(list(ranks.values()), known)] if ranks else []
+    return [join_ranks(list(ranks.values()), known, starts)] if ranks else []
 
 
 def _with_facts(
     case: Case,
     warnings: list[CodedWarning],
     environment: dict[str, str],
-    lifetime_ns: int | None,
+    times: dict[str, int | None],
     waits: Waits,
 ) -> Case:
     runs = [
         run.model_copy(
             update={
                 "warnings": one_of_each([*run.warnings, *warnings]),
-                "lifetime_ns": None if run.iterations else lifetime_ns,
                 "turns": waits.turns or None,
+                **({} if run.iterations else times),
             }
         )
         for run in case.runs

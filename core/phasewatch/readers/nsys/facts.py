@@ -13,12 +13,15 @@ from phasewatch.readers.nsys.strings import Strings
 TABLES = (
     "TARGET_INFO_SYSTEM_ENV",
     "TARGET_INFO_GPU",
+    "TARGET_INFO_SESSION_START_TIME",
     "ANALYSIS_DETAILS",
     "MPI_RANKS",
     "DIAGNOSTIC_EVENT",
 )
 _LOST = re.compile(r"Not all (NVTX|CUDA|MPI) events|CUPTI events dropped|CUPTI.*\blost\b")
 _NO_CUDA = re.compile(r"(No|Zero) CUDA events")
+_STOPPED = "Profiling has stopped"
+_POLLING_NS = 250_000_000  # between nsys's looks at whether the program still runs
 
 
 def _system(database: Database, strings: Strings, name: str) -> str | None:
@@ -40,10 +43,22 @@ def environment(database: Database, strings: Strings) -> dict[str, str]:
     return {"driver": driver} if driver else {}
 
 
-def lifetime_ns(database: Database) -> int | None:
-    """How long nsys recorded: the life of the process, or the capture range."""
-    found = database.select("ANALYSIS_DETAILS", "duration", where="duration > 0")
-    return next((ns for (ns,) in found if isinstance(ns, int)), None)
+def lifetime(database: Database, ended_at_ns: int | None) -> tuple[int | None, int | None]:
+    """The life of the process or of the capture range, and by how much that may be too long.
+
+    nsys notices late that a program has ended. `ended_at_ns` is when it did, since the epoch.
+    """
+    recorded = _first_number(database, "ANALYSIS_DETAILS", "duration")
+    began = _first_number(database, "TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
+    if recorded and began and ended_at_ns and ended_at_ns > began:
+        return min(recorded, ended_at_ns - began), None
+    stopped = database.select("DIAGNOSTIC_EVENT", "text", where=f"text LIKE '{_STOPPED}%'")
+    return recorded, _POLLING_NS if recorded and stopped else None
+
+
+def _first_number(database: Database, table: str, column: str) -> int | None:
+    found = database.select(table, column, where=f"{column} > 0")
+    return next((value for (value,) in found if isinstance(value, int)), None)
 
 
 def rank_numbers(database: Database) -> dict[int, int]:

@@ -1,0 +1,194 @@
+"""Time that the phases do not show must not pay for a slowdown, or pass for a gain."""
+
+import random
+
+import pytest
+
+import phasewatch
+from phasewatch import compare, merge
+from phasewatch.reports import markdown
+from tests.support.cuda import MS, US, Trace
+from tests.support.results import codes, found, measured, on_host, shown
+
+EPOCH, POLL = 1_700_000_000 * 10**9, 250 * MS
+
+
+def framed(thread, jitter, before=20, after=20, marked=(), unclosed=False, **milliseconds):
+    """`on_host` between two pieces of code, which have a range only if they are in `marked`."""
+
+    def edge(name, ms):
+        thread.work(US)
+        began = thread.now
+        thread.work(jitter(ms * MS))
+        if name in marked:
+            thread.mark(name, began, None if unclosed else thread.now)
+
+    edge("before", before)
+    on_host(thread, jitter, **milliseconds)
+    edge("after", after)
+
+
+@pytest.fixture
+def change(tmp_path):
+    """Traces as nsys writes them: it sees the end of the program only at its next look."""
+
+    def side(seed, end_is_known, noise_ms, options):
+        for run in range(5):
+            rng, trace = random.Random(f"{seed} {run}"), Trace()
+            thread = trace.thread()
+            framed(thread, lambda ns, rng=rng: ns * rng.gauss(1, 0.005), **options)
+            ended = thread.now + round(noise_ms * MS * run)
+            stopped = -(-ended // POLL) * POLL
+            trace.add("ANALYSIS_DETAILS", stopped, 0, stopped)
+            trace.add("DIAGNOSTIC_EVENT", 1, "Profiling has stopped.", None)
+            trace.add("TARGET_INFO_SESSION_START_TIME", EPOCH)
+            file = trace.save(tmp_path / "run.sqlite")
+            yield phasewatch.read(file, ended_at_ns=EPOCH + ended if end_is_known else None)
+
+    def change(base=(), end_is_known=True, noise_ms=0, **head):
+        sides = dict(base), dict(base) | head
+        return compare(*(merge(side(k, end_is_known, noise_ms, s)) for k, s in enumerate(sides)))
+
+    return change
+
+
+def warned(comparison):
+    return [w.message for w in comparison.cases[0].warnings if w.code == "outside_slower"]
+
+
+@pytest.mark.parametrize(
+    ("edge", "end_is_known", "when_old", "when_new"),
+    [
+        ("before", True, "unchanged", "regression"),
+        ("before", False, "unchanged", "regression"),
+        ("after", True, "unchanged", "regression"),
+        ("after", False, "inconclusive", "inconclusive"),
+    ],
+)
+def test_a_new_range_at_an_edge_is_old_code_only_if_the_lifetime_shows_it(
+    change, edge, end_is_known, when_old, when_new
+):
+    old = change({edge: 60}, end_is_known, marked=[edge])
+    new = change({edge: 0}, end_is_known, marked=[edge], **{edge: 60})
+    assert (old.verdict, new.verdict) == (when_old, when_new)
+    assert warned(old) == warned(new) == []
+
+
+def test_a_lifetime_too_noisy_to_rule_out_new_work_gives_no_all_clear(change):
+    assert change({"after": 80}, noise_ms=12, marked=["after"]).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("end_is_known", "verdict"), [(True, "regression"), (False, "inconclusive")]
+)
+def test_code_that_only_lost_its_range_pays_for_no_slowdown(change, end_is_known, verdict):
+    comparison = change({"after": 40, "marked": ["after"]}, end_is_known, marked=[], flux=6)
+    assert comparison.verdict == verdict
+    assert ("Keep that phase marked" in comparison.cases[0].reason) == (not end_is_known)
+
+
+def test_code_that_lost_its_range_is_no_warning_unless_it_got_slower(change):
+    base = {"after": 40, "marked": ["after"]}
+    same, slower = change(base, marked=[]), change(base, marked=[], after=100)
+    assert (same.verdict, warned(same), slower.verdict) == ("unchanged", [], "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("edge", "said"), [("before", "before the first"), ("after", "after the last")]
+)
+def test_a_slowdown_outside_the_ranges_is_told_beside_the_verdict(change, edge, said):
+    comparison = change(flux=3, **{edge: 90})
+    [message] = warned(comparison)
+    assert (comparison.verdict, said in message) == ("improvement", True)
+    sections = [markdown.Section(comparison)]
+    assert said in markdown.render(sections).partition("<details>")[0]
+    assert said in markdown.brief(sections, [], "No regression")
+    assert warned(change(**{edge: 25})) == warned(change(**{edge: 0})) == []
+
+
+@pytest.mark.parametrize(
+    ("in_base", "after", "verdict"),
+    [(False, 40, "inconclusive"), (True, 120, "inconclusive"), (True, 40, "unchanged")],
+)
+def test_a_range_that_never_ends_is_no_gain_and_hides_nothing(change, in_base, after, verdict):
+    base = {"after": 40, "marked": ["after"], "unclosed": in_base}
+    comparison = change(base, unclosed=True, after=after)
+    assert (comparison.verdict, found(comparison, "improvement")) == (verdict, [])
+    assert ("never ended" in comparison.cases[0].reason) == (verdict == "inconclusive")
+
+
+def test_a_distant_phase_that_went_is_named_where_it_pays_for_a_slowdown():
+    def program(thread, jitter, flux=4, check=2):
+        for _ in range(20):
+            on_host(thread, jitter, 1, flux=flux)
+            with thread.range("output"):
+                for name, ms in {"pack": 1, "check": check, "write": 1}.items():
+                    if ms:
+                        with thread.range(name):
+                            thread.work(jitter(ms * MS))
+
+    comparison = compare(measured(program), measured(program, seed=1, flux=6, check=0))
+    assert [path for path, _, _ in found(comparison, "shift")] == ["step/flux"]
+
+
+def test_a_first_call_that_crosses_the_threshold_of_start_up_is_neither_gain_nor_loss():
+    def program(thread, jitter, first):
+        for ms in (first, 30, 30):
+            with thread.range("solve"):
+                thread.work(jitter(ms * MS))
+
+    below, above = measured(program, first=70), measured(program, seed=1, first=200)
+    assert (below.cases[0].runs[0].startup_ns, above.cases[0].runs[0].startup_ns > 0) == (0, True)
+    for comparison in (compare(below, above), compare(above, below)):
+        assert (comparison.verdict, comparison.findings) == ("unchanged", [])
+        assert "startup_changed" in codes(comparison.to_dict()["cases"][0])
+
+
+def test_the_start_up_of_a_background_thread_is_no_part_of_the_total():
+    trace = Trace()
+    on_host(trace.thread(), float)
+    background = trace.thread(tid=101, at=2 * MS)
+    for ms in (100, 1, 1, 1, 1):
+        with background.range("upload"):
+            background.work(ms * MS)
+    assert shown(trace)["startup_ns"] < MS
+
+
+def test_processes_that_now_run_one_after_the_other_are_a_regression():
+    def program(thread, jitter, in_turn=False):
+        began = thread.now
+        on_host(thread, jitter)
+        on_host(thread.trace.thread(pid=200, at=thread.now if in_turn else began), jitter)
+
+    comparison = compare(measured(program), measured(program, seed=1, in_turn=True))
+    assert comparison.verdict == "regression"
+    assert comparison.cases[0].total.change == pytest.approx(1, abs=0.05)
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A flat list with no total. A phase has its seconds, or those of each run."""
+
+    def table(**seconds):
+        steady = (1, 1.002, 0.998, 1.001, 0.999)
+        runs = {
+            n: s if isinstance(s, list) else [s * f for f in steady] for n, s in seconds.items()
+        }
+        rows = [f"{n},{k},{s:.6f}\n" for n, own in runs.items() for k, s in enumerate(own)]
+        (file := tmp_path / "times.csv").write_text("phase,run,seconds\n" + "".join(rows))
+        return phasewatch.read(file)
+
+    return table
+
+
+def test_with_no_total_a_timer_that_went_pays_for_nothing(table):
+    [case] = compare(table(solve=1, halo=0.5, write=0.2), table(solve=1, halo=0.7)).cases
+    assert (case.verdict, "Keep that phase marked" in case.reason) == ("inconclusive", True)
+
+
+def test_with_no_total_the_longest_phase_does_not_vouch_for_a_noisy_one(table):
+    noisy = [0.5, 0.9, 0.7, 0.55, 0.85]
+    [case] = compare(table(solve=1, io=noisy), table(solve=1, io=[1.3 * s for s in noisy])).cases
+    assert (case.verdict, '"io" could be much slower' in case.reason) == ("inconclusive", True)
+    light = [s / 10 for s in noisy]
+    assert compare(table(solve=1, io=light), table(solve=1, io=light[::-1])).verdict == "unchanged"
