@@ -74,6 +74,18 @@ def test_a_new_range_at_an_edge_is_old_code_only_if_the_lifetime_shows_it(
     assert warned(old) == warned(new) == []
 
 
+def test_the_lifetime_of_an_older_result_pays_for_no_new_work():
+    def program(thread, jitter, late_ms, **options):
+        framed(thread, jitter, **options)
+        thread.trace.add("ANALYSIS_DETAILS", end := thread.now + late_ms * MS, 0, end)
+
+    base = measured(program, late_ms=60, after=0).model_dump()
+    for run in base["cases"][0]["runs"]:
+        run["before_ns"] = None
+    head = measured(program, seed=1, late_ms=0, after=60, marked=["after"])
+    assert compare(phasewatch.Result.model_validate(base), head).verdict == "inconclusive"
+
+
 def test_a_lifetime_too_noisy_to_rule_out_new_work_gives_no_all_clear(change):
     assert change({"after": 80}, noise_ms=12, marked=["after"]).verdict == "inconclusive"
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -141,6 +142,30 @@ def test_a_program_with_no_ranges_takes_turns_by_the_clock(nsys, tmp_path):
 def test_turns_by_the_clock_are_refused_where_they_would_be_unfair(nsys, tmp_path, script, why):
     with pytest.raises(Unfair, match=why):
         by_the_clock(nsys, tmp_path, script)
+
+
+UNWAITED = """
+import os, time
+reader, writer = os.pipe()
+if os.fork():
+    os.close(writer)
+    os.read(reader, 1)
+else:
+    while time.process_time() < 0.4:
+        pass
+"""
+
+
+def test_turns_by_the_clock_count_a_child_that_nobody_waits_for(nsys, tmp_path):
+    (tmp_path / "unwaited.py").write_text(UNWAITED)
+    results = by_the_clock(nsys, tmp_path, f"exec {sys.executable} {tmp_path}/unwaited.py")
+    assert all(result.cases[0].runs[0].total_ns > 0.3e9 for result in results)
+
+
+def test_turns_by_the_clock_count_a_sleep_too_rare_to_refuse_them(nsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(clock, "_IDLE_TURNS", 1000)
+    results = by_the_clock(nsys, tmp_path, "sleep 1")
+    assert all(result.cases[0].runs[0].total_ns > 0.05e9 for result in results)
 
 
 def test_a_side_that_exits_badly_fails_its_pair_by_the_clock(nsys, tmp_path):

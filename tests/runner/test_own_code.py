@@ -161,6 +161,26 @@ def test_a_compiled_library_must_be_the_sides_own(inside, against, tmp_path, pla
     )
 
 
+def test_a_program_that_both_builds_write_to_one_place_is_refused(inside, against, tmp_path):
+    need("gcc")
+    inside.write("main.c", PROGRAM)
+    inside.write("flux.c", LIBRARY.format(json.dumps(table(100))))
+    inside.commit()
+    inside.write("flux.c", LIBRARY.format(json.dumps(table(130))))
+    verdict, said = against(f"{tmp_path}/out", f"build = 'gcc main.c flux.c -o {tmp_path}/out'")
+    assert (verdict, f'both sides loaded "{tmp_path}/out"' in said) == ("failed", True)
+
+
+def test_a_dependency_that_only_the_first_build_makes_is_no_fault(inside, against, tmp_path):
+    need("gcc")
+    inside.write("main.c", PROGRAM)
+    inside.write("vendored.c", LIBRARY.format(json.dumps(table(100))))
+    inside.commit()
+    library = tmp_path / "libvendored.so"
+    build = f"test -e {library} || gcc -shared -fPIC vendored.c -o {library}; gcc main.c {library}"
+    assert against("./a.out", f"build = '{build}'")[0] == "unchanged"
+
+
 @pytest.mark.stress
 def test_sides_in_lockstep_are_held_to_it_too(traced, tmp_path):
     traced.write("bench.py", f"import solver\n{SLEEPER}")

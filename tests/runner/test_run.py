@@ -64,6 +64,9 @@ def test_a_result_holds_runs_commit_tools_memory_and_figures(traced, nsys):
     peaks = [case.runs[0].metrics["peak host memory"].value for case in (big, small)]
     assert peaks[0] - peaks[1] == pytest.approx(1e9, rel=0.1)
     assert (traced.folder / "builds").read_text() == "-DNVTX\n"
+    [run] = small.runs  # the runner has seen its end, 0.2 s after its range
+    after_ns = run.lifetime_ns - run.before_ns - run.total_ns
+    assert (run.lifetime_slack_ns, after_ns > 0.2e9) == (None, True)
     assert len(small.runs) == 1 < len((traced.folder / "starts").read_text())
     assert (traced.folder / "kept/big/run2/rank0.nsys-rep").exists()
 

@@ -12,7 +12,7 @@ from phasewatch.model import figures, layers, parts
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Alias
-from phasewatch.model.run import WORK, Detail, KernelUse, Part, Run
+from phasewatch.model.run import POLLING_NS, WORK, Detail, KernelUse, Part, Run
 from phasewatch.stats import tuning
 from phasewatch.stats.design import Design
 
@@ -144,7 +144,11 @@ class AlignedRuns:
     @cached_property
     def lifetime_slack(self) -> float:
         """The most by which a lifetime of either side may be too long."""
-        return max(run.lifetime_slack_ns or 0 for run in self.runs[: self.design.runs])
+        runs = self.runs[: self.design.runs]
+        # An older release took nsys's figure as it was, and did not say so.
+        if any(run.lifetime_ns and run.before_ns is None for run in runs):
+            return POLLING_NS
+        return max(run.lifetime_slack_ns or 0 for run in runs)
 
     @cached_property
     def rounding(self) -> Floats:

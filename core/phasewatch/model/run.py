@@ -16,6 +16,7 @@ QUANTILES = (TYPICAL, 0.5, 0.7, 0.85, 0.93, 0.97, 0.99)
 DETAILED_PHASES = 200
 FEWEST_CALLS_FOR_STARTUP = 3  # with fewer, nothing says what a usual call is
 RANGE_COST_NS = 600  # what nsys adds to a program for each range
+POLLING_NS = 250_000_000  # between nsys's looks at whether the program still runs
 
 OF_ONE_CALL = ("first_ns", "median_ns", "p95_ns")  # the columns that are no sums
 

@@ -76,9 +76,10 @@ class Watch:
         """Notes the moment at which the program ends, which nsys sees only some time later."""
 
         def await_end(descriptor: int) -> None:
-            with open(descriptor, "rb") as process:
-                select.select([process], [], [])
-                self._ended_at_ns = time.time_ns()
+            (waiting := select.poll()).register(descriptor, select.POLLIN)
+            waiting.poll()
+            self._ended_at_ns = time.time_ns()
+            os.close(descriptor)
 
         if program:
             with suppress(OSError):

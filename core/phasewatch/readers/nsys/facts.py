@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.result import Testbed
+from phasewatch.model.run import POLLING_NS
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.nsys.database import Database
 from phasewatch.readers.nsys.ids import process_sql
@@ -21,7 +22,6 @@ TABLES = (
 _LOST = re.compile(r"Not all (NVTX|CUDA|MPI) events|CUPTI events dropped|CUPTI.*\blost\b")
 _NO_CUDA = re.compile(r"(No|Zero) CUDA events")
 _STOPPED = "Profiling has stopped"
-_POLLING_NS = 250_000_000  # between nsys's looks at whether the program still runs
 
 
 def _system(database: Database, strings: Strings, name: str) -> str | None:
@@ -53,7 +53,7 @@ def lifetime(database: Database, ended_at_ns: int | None) -> tuple[int | None, i
     if recorded and began and ended_at_ns and ended_at_ns > began:
         return min(recorded, ended_at_ns - began), None
     stopped = database.select("DIAGNOSTIC_EVENT", "text", where=f"text LIKE '{_STOPPED}%'")
-    return recorded, _POLLING_NS if recorded and stopped else None
+    return recorded, POLLING_NS if recorded and stopped else None
 
 
 def _first_number(database: Database, table: str, column: str) -> int | None:
