@@ -79,10 +79,10 @@ def test_the_lifetime_of_an_older_result_pays_for_no_new_work():
         framed(thread, jitter, **options)
         thread.trace.add("ANALYSIS_DETAILS", end := thread.now + late_ms * MS, 0, end)
 
-    base = measured(program, late_ms=60, after=0).model_dump()
+    base = measured(program, late_ms=61, after=0).model_dump()
     for run in base["cases"][0]["runs"]:
         run["before_ns"] = None
-    head = measured(program, seed=1, late_ms=0, after=60, marked=["after"])
+    head = measured(program, seed=1, late_ms=1, after=60, marked=["after"])
     assert compare(phasewatch.Result.model_validate(base), head).verdict == "inconclusive"
 
 
