@@ -32,12 +32,12 @@ def framed(thread, jitter, before=20, after=20, marked=(), unclosed=False, **mil
 def change(tmp_path):
     """Traces as nsys writes them: it sees the end of the program only at its next look."""
 
-    def side(seed, end_is_known, noise_ms, options):
+    def side(seed, end_is_known, late_ms, options):
         for run in range(5):
             rng, trace = random.Random(f"{seed} {run}"), Trace()
             thread = trace.thread()
             framed(thread, lambda ns, rng=rng: ns * rng.gauss(1, 0.005), **options)
-            ended = thread.now + round(noise_ms * MS * run)
+            ended = thread.now + late_ms[run] * MS
             stopped = -(-ended // POLL) * POLL
             trace.add("ANALYSIS_DETAILS", stopped, 0, stopped)
             trace.add("DIAGNOSTIC_EVENT", 1, "Profiling has stopped.", None)
@@ -45,9 +45,9 @@ def change(tmp_path):
             file = trace.save(tmp_path / "run.sqlite")
             yield phasewatch.read(file, ended_at_ns=EPOCH + ended if end_is_known else None)
 
-    def change(base=(), end_is_known=True, noise_ms=0, **head):
+    def change(base=(), end_is_known=True, late_ms=(0,) * 5, **head):
         sides = dict(base), dict(base) | head
-        return compare(*(merge(side(k, end_is_known, noise_ms, s)) for k, s in enumerate(sides)))
+        return compare(*(merge(side(k, end_is_known, late_ms, s)) for k, s in enumerate(sides)))
 
     return change
 
@@ -86,8 +86,14 @@ def test_the_lifetime_of_an_older_result_pays_for_no_new_work():
     assert compare(phasewatch.Result.model_validate(base), head).verdict == "inconclusive"
 
 
-def test_a_lifetime_too_noisy_to_rule_out_new_work_gives_no_all_clear(change):
-    assert change({"after": 80}, noise_ms=12, marked=["after"]).verdict == "inconclusive"
+@pytest.mark.parametrize(
+    ("late_ms", "verdict"),
+    [((0, 12, 24, 36, 48), "inconclusive"), ((0, 200, 3, 2, 1), "unchanged")],
+)
+def test_a_noisy_lifetime_gives_no_all_clear_but_one_slow_exit_is_no_noise(
+    change, late_ms, verdict
+):
+    assert change({"after": 80}, late_ms=late_ms, marked=["after"]).verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -137,9 +137,18 @@ class AlignedRuns:
         return parts.judged_totals(self.runs)
 
     @cached_property
-    def margins(self) -> Floats:
-        """Each run's lifetime before its first event and after its last; NaN if it is not known."""
-        return np.concatenate(list(map(parts.margins, self.cases)))
+    def margins(self) -> tuple[Floats, Floats, Floats]:
+        """Each run's lifetime before its first event, after its last, and both; NaN if not known.
+
+        A process now and then starts or ends far more slowly, so they are winsorised by case.
+        """
+        both = [parts.margins(case) for case in self.cases]
+        before = [np.array([run.before_ns for run in case.runs], float) for case in self.cases]
+        after = [(whole - part).clip(0) for whole, part in zip(both, before, strict=True)]
+        first, last, whole = (
+            np.concatenate(list(map(_winsorised, ns))) for ns in (before, after, both)
+        )
+        return first, last, np.where(np.isnan(first + last), whole, first + last)
 
     @cached_property
     def lifetime_slack(self) -> float:
@@ -248,3 +257,8 @@ def _design(base: Case, head: Case, history: Sequence[Case], paired: bool) -> De
         paired=paired,
         lockstep=_took_turns(base, head),
     )
+
+
+def _winsorised(ns: Floats) -> Floats:
+    """Delays only add time, so no value may lie further above the median than the least below."""
+    return np.asarray(np.minimum(ns, 2 * np.median(ns) - ns.min()))

@@ -82,13 +82,12 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
 
     A negative `newly_marked_ns` is code that the head no longer marks, which is counted already.
     """
-    before, runs = table.of_runs(lambda run: run.before_ns), table.design.runs
+    (before, after, _), runs = table.margins, table.design.runs
     least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
-    margins = ("before", before, 0.0), ("after", table.margins - before, table.lifetime_slack)
-    for name, ns, slack in margins:
+    for name, ns, slack in ("before", before, 0.0), ("after", after, table.lifetime_slack):
         if np.isnan(ns[:runs]).any():
             continue
-        base, head = map(float, table.medians(ns := ns.clip(0)))
+        base, head = map(float, table.medians(ns))
         if head - base >= least + slack and _surely_changed(table, ns):
             yield Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
 

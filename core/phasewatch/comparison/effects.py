@@ -187,6 +187,7 @@ class Effects:
                 None if np.isnan(ns[: design.runs]).any() else np.nan_to_num(ns) * table.head.ranks
             )
 
+        before, _, margins = table.margins
         return Ledger(
             tree=table.tree,
             times=times,
@@ -198,8 +199,8 @@ class Effects:
             ranks=table.head.ranks,
             shared=self._shared + self._nearly_shared,
             overlapped=known(table.of_runs(lambda run: run.overlapped_ns)),
-            margins=known(table.margins),
-            before=known(table.of_runs(lambda run: run.before_ns)),
+            margins=known(margins),
+            before=known(before),
             slack=table.lifetime_slack * table.head.ranks,
             gaps_placed=table.gaps_placed,
             exposure=_exposure(table),
