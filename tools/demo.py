@@ -76,7 +76,7 @@ class Repository:
         self._main = parent if change.pr else sha
         if change.pr:
             return ["--commit", sha, "--pr", str(change.pr), "--base", str(parent)]
-        return ["--commit", sha, *["--parent", str(parent)] * bool(parent)]
+        return ["--commit", sha, *(["--parent", str(parent)] if parent else [])]
 
     def phasewatch(self, *arguments: str) -> str:
         done = subprocess.run(
@@ -98,7 +98,7 @@ def measure(repository: Repository, change: Change, replay: bool, record: bool) 
         print(f"$ phasewatch import {change.name}-run*.xz --case euler -o result.json", flush=True)
         repository.phasewatch("import", *recorded, "--case", "euler", "-o", "result.json")
         return
-    line = ["run", "-o", "result.json", *["--keep-traces", "traces"] * record]
+    line = ["run", "-o", "result.json", *(["--keep-traces", "traces"] if record else [])]
     if change.pr and repository.has_git and not record:
         line += ["--against", "main", "--lockstep"]
     print(f"$ phasewatch {shlex.join(line)}", flush=True)

@@ -109,7 +109,7 @@ def uploads() -> Iterator[tuple[UploadContext, Result]]:
         time = now - timedelta(hours=3 + 17 * (COMMITS - 1 - number))
         commit = Commit(sha=sha(number), subject=subject, committed_at=time)
         context = UploadContext(commit=commit.sha, parent=sha(number - 1) if number else None)
-        for machine in [_EVERY_COMMIT] + [_EVERY_OTHER] * (number % 2 == 0):
+        for machine in [_EVERY_COMMIT] if number % 2 else [_EVERY_COMMIT, _EVERY_OTHER]:
             yield context, _result(number, machine, commit)
     for pr, subject in _PULL_REQUESTS.items():
         time = now - timedelta(minutes=10 + 35 * (max(_PULL_REQUESTS) - pr))

@@ -42,7 +42,7 @@ class LocalService:
         return subprocess.run(line, cwd=self._folder, env=self._env, capture_output=True, text=True)
 
     def create_project(self, name: str, public: bool = True) -> str:
-        done = self.command("project", "create", name, *["--public"] * public)
+        done = self.command("project", "create", name, *(["--public"] if public else []))
         if done.returncode:
             raise RuntimeError(done.stderr)
         return done.stdout.strip()

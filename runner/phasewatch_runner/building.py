@@ -34,7 +34,8 @@ class Builder:
         if not command:
             return
         if checkout not in self._last or self._last[checkout][0] != wanted:
-            self._say(f"building{f' the {checkout.label}' * bool(checkout.label)}: {command}")
+            side = f" the {checkout.label}" if checkout.label else ""
+            self._say(f"building{side}: {command}")
             began = time.time_ns()
             try:
                 shell(command, checkout, spec.settings.build_env)

@@ -30,7 +30,7 @@ class FakeGitHub(Repository):
         self._limit, self._limit_ends = "primary", 0.0
         self._lock = threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _handler(self))
-        self._prefix = "/api/v3" * enterprise
+        self._prefix = "/api/v3" if enterprise else ""
         host = f"http://127.0.0.1:{self._server.server_port}"
         self.url, self.identity = host + self._prefix, Identity(host)
 

@@ -59,7 +59,7 @@ class Diff:
             start, count = hunk[2:] if in_head else hunk[:2]
             if start <= line < start + count:
                 return hunk.new
-            shift += (hunk.new_count - hunk.old_count) * (not in_head and line >= start)
+            shift += hunk.new_count - hunk.old_count if not in_head and line >= start else 0
         return line + shift
 
 

@@ -22,7 +22,7 @@ def blocks(
     rows, folded = differences(case, findings[:20])
     if rows and (findings or not heading):
         gpu = any(phase.gpu[0] for phase in rows)
-        header = ("Phase", "Wall", "Change", *("GPU", "Change") * gpu, "")
+        header = ("Phase", "Wall", "Change", *(("GPU", "Change") if gpu else ()), "")
         lines = [row(*header), "|---|" + "--:|" * (len(header) - 2) + "---|"]
         for phase in rows:
             mark = (
@@ -33,7 +33,7 @@ def blocks(
                 else "~"
             )
             name = "&emsp;" * (len(phase.path) - 1) + code(phase.path[-1], 80)
-            lines.append(row(name, *phase.wall, *phase.gpu * gpu, mark))
+            lines.append(row(name, *phase.wall, *(phase.gpu if gpu else ()), mark))
         yield "\n".join(lines)
         left_out = f"; {words.plural(folded, 'smaller phase')} left out" if folded else ""
         yield f"{phrases.phase_table_caption(case)} `~` is no finding{left_out}."
@@ -42,7 +42,7 @@ def blocks(
         for f in findings
         if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
     ]
-    notes = notes[:10] + [prose(phrases.metrics(case))] * bool(case.metrics)
+    notes = notes[:10] + ([prose(phrases.metrics(case))] if case.metrics else [])
     yield listed(notes, [warning for warning in case.warnings if warning not in told])
 
 

@@ -24,7 +24,7 @@ def render(result: Result, everything: bool = False, sort: str | None = None) ->
     """
     commit = (
         result.commit
-        and f"{result.commit.short}{' with uncommitted changes' * result.commit.dirty} on "
+        and f"{result.commit.short}{' with uncommitted changes' if result.commit.dirty else ''} on "
     )
     yield from terminal.paragraph(f"{commit or ''}{result.testbed}", "dim")
     for case in map(case_overview, result.cases):

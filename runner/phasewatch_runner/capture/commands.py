@@ -46,7 +46,7 @@ def nsys_flags(nsys: Nsys, settings: CaseSettings) -> list[str]:
     """
     capture = settings.capture
     with_mpi = settings.launcher and "torchrun" not in settings.launcher
-    apis = capture.apis or ["cuda", "nvtx", *["mpi"] * bool(with_mpi or capture.mpi)]
+    apis = capture.apis or ["cuda", "nvtx", *(["mpi"] if with_mpi or capture.mpi else [])]
     apis = [api for api in apis if api != "mpi" or capture.mpi != "off"]
     flags = [f"--trace={','.join(apis)}"]
     flags += [flag for flag in _QUIET if flag.partition("=")[0] in nsys.profile_help]

@@ -94,7 +94,8 @@ def _sampled(nsys: Nsys, settings: CaseSettings, lifetime_ns: float, native: boo
         [traced] = (f for f in commands.nsys_flags(nsys, settings) if f.startswith("--trace="))
         flags += [traced if "osrt" in traced else f"{traced},osrt", "--sample=process-tree"]
         flags += ["--cpuctxsw=process-tree", "--backtrace=dwarf", "--samples-per-backtrace=1"]
-        flags += [f"--sampling-period={period}"] * ("--sampling-period" in nsys.profile_help)
+        if "--sampling-period" in nsys.profile_help:
+            flags.append(f"--sampling-period={period}")
     names = {flag.partition("=")[0] for flag in flags}
     own = [flag for flag in settings.capture.flags if flag.partition("=")[0] not in names]
     capture = settings.capture.model_copy(update={"flags": own + flags})

@@ -116,7 +116,7 @@ class _Action:
         self._show(tree_text.render(measurement.head))
         self._say("a fork's result is compared by the workflow that has `from-workflow`")
         failed = any(case.failure for case in measurement.head.cases)
-        return [Section(compare(None, measurement.head))] * failed
+        return [Section(compare(None, measurement.head))] if failed else []
 
     def _measure(self, context: UploadContext) -> Measurement | None:
         inputs = self._inputs

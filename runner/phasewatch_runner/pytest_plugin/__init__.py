@@ -43,6 +43,8 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     from phasewatch_runner.cli import run_to_status
 
     runs = config.option.phasewatch_runs
-    options = ["-o", config.option.phasewatch_output, *["--runs", str(runs)] * (runs is not None)]
+    options = ["-o", config.option.phasewatch_output]
+    if runs is not None:
+        options += ["--runs", str(runs)]
     suite = [sys.executable, "-m", "pytest", *map(str, config.invocation_params.args)]
     return run_to_status(["run", "--case", "pytest", *options, "--", *suite])

@@ -85,7 +85,7 @@ class Nsys:
         with_json: bool = False,
     ) -> None:
         """Write the report as SQLite; with `tables`, only those, if this nsys can do that."""
-        flags = ["-t", "sqlite", "-q", "true"] + ["--include-json=true"] * with_json
+        flags = ["-t", "sqlite", "-q", "true"] + (["--include-json=true"] if with_json else [])
         if tables and _can_choose_tables(self.program):
             flags.append("--tables=" + ",".join(f"^{table}$" for table in tables))
         answer = _run(self.program, "export", *flags, "-o", database, report)

@@ -62,7 +62,7 @@ class Layout:
         titles = _spaced(line) if self.wide_titles else []
         if len(titles) < 2:
             titles = [title[0] for title in self._title.finditer(_squeezed(line))]
-        header = Header(self, [""] * bool(self.untitled) + titles, None)
+        header = Header(self, ["", *titles] if self.untitled else titles, None)
         return header if self.needs(header.titles) else None
 
 

@@ -40,7 +40,8 @@ class Row:
 
     def _parsed(self, title: str, whole: bool = False) -> tuple[Decimal, str] | None:
         if numbers.is_nothing(text := self.text(title)):
-            self.table.overflowed += [self.line] * text.startswith("*")
+            if text.startswith("*"):
+                self.table.overflowed.append(self.line)
             return None
         if printed := Printed.parse(text):
             mark = self._either(title, printed, whole) if printed.reads_either_way else None

@@ -61,7 +61,7 @@ def _case(name: str, rows: dict[str, list[Row]]) -> Case | None:
     timed = [row for row in rows[""] or rows["mean"] if not row.get("skipped")]
     if not timed:
         return None
-    middle = rows["median"] or timed * bool(rows[""][1:])
+    middle = rows["median"] or (timed if len(rows[""]) > 1 else [])
     counters = [k for k, v in timed[0].items() if type(v) in (int, float)]
     extras = {
         k: fmean(r.get(k, 0) for r in timed) for k in counters if not _NO_COUNTER.fullmatch(k)
