@@ -14,6 +14,7 @@ from itertools import combinations
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
+from phasewatch.attribution import margins
 from phasewatch.attribution.ledger import Effect, Ledger, LedgerOrigin, Support
 from phasewatch.attribution.tree import ROOT
 from phasewatch.model.run import Part
@@ -53,14 +54,20 @@ class Transfers:
         innermost = sorted(families, key=lambda above: -len(self._tree.line(above)))
         families = {above: families[above] for above in innermost}
 
-        self._margins, self._slack = self._margins_in_reach()  # with what they have paid for
+        at_edges = [
+            entry.effect
+            for row, entry in self._open.items()
+            if self._is_at_edge(row) or (self._tree.changed[row] and self._tree.share_at_edge(row))
+        ]
+        # They come to include what they have paid for.
+        self._margins, self._slack = margins.adjoining(ledger, at_edges)
         self._at_edge = set[int]()  # the pools that only the lifetime can judge
 
         for above, rows in families.items():  # what a fallen inner phase gave came from no margin
             if len(self._tree.line(above)) > 2 and any(map(self._is_at_edge, rows)):
                 self._settle(self._entries([above, *rows]), 4)
         if edges := [entry for row, entry in self._open.items() if self._is_at_edge(row)]:
-            can_pay = self._margins is not None and self._rules_out_new_work(edges, self._margins)
+            can_pay = self._margins_can_excuse(edges)
             self._settle([*edges, *self._reserve(self._margins if can_pay else None)], 4)
         inner = [[r for r in rows if not self._is_at_edge(r)] for rows in families.values()]
         for above, rows in zip(families, inner, strict=True):
@@ -316,33 +323,9 @@ class Transfers:
         outermost = np.flatnonzero(tree.changed & np.equal(tree.parent, ROOT)).tolist()
         return not self._ledger.gaps_placed and any(map(tree.share_at_edge, outermost))
 
-    def _margins_in_reach(self) -> tuple[Floats | None, float]:
-        """The margins that the changes adjoin, and their slack. None if they can tell nothing.
-
-        One alone is less noisy than both, and only the one after the last event has slack.
-        """
-        ledger, tree = self._ledger, self._tree
-        moved = [
-            entry.effect
-            for row, entry in self._open.items()
-            if self._is_at_edge(row) or (tree.changed[row] and tree.share_at_edge(row))
-        ]
-        if ledger.margins is None or not moved:
-            return ledger.margins, ledger.slack
-        ends = {tree.end_of(effect.row) for effect in moved} if ledger.before is not None else ()
-        if ends == {"first"}:
-            return ledger.before, 0
-        if ledger.slack > tuning.MOST * sum(abs(effect.delta) for effect in moved):
-            return None, 0
-        if ends == {"last"} and ledger.before is not None:
-            return (ledger.margins - ledger.before).clip(0), ledger.slack
-        return ledger.margins, ledger.slack
-
-    def _rules_out_new_work(self, entries: Sequence[_Entry], margins: Floats) -> bool:
-        """Whether the margins are known so well that an all-clear holds if they pay for these."""
+    def _margins_can_excuse(self, entries: Sequence[_Entry]) -> bool:
         gained = sum(entry.effect.delta for entry in entries)
-        error = tuning.PAID * self._measure(margins, ROOT).se + self._slack
-        return gained <= 0 or min(error, gained) < tuning.RULED_OUT * (self._ledger.size + gained)
+        return margins.can_excuse(self._ledger, self._margins, self._slack, gained)
 
     def _judge_by_lifetime(self, entries: Sequence[_Entry]) -> None:
         """Marking old code at an edge lengthens the total. The lifetime says how much is new."""
@@ -352,17 +335,17 @@ class Transfers:
         lead = max(entries, key=lambda entry: abs(entry.effect.delta))
         ns, row = sum((entry.ns for entry in entries), self._margins), lead.effect.row
         delta = sum(entry.effect.delta for entry in entries)
-        margins = self._measure(self._margins, ROOT)
-        moved = margins.support or abs(margins.delta) > tuning.PAID * margins.se > 0
-        if not moved or margins.delta * delta >= 0:
+        outside = self._measure(self._margins, ROOT)
+        moved = outside.support or abs(outside.delta) > tuning.PAID * outside.se > 0
+        if not moved or outside.delta * delta >= 0:
             if not self._confirms(ns, replace(lead.effect, delta=delta or 1), self._part):
                 self._untold.update(entry.effect.row for entry in entries)
             return
-        if not self._rules_out_new_work(entries, self._margins):
+        if not self._margins_can_excuse(entries):
             self._untold.update(entry.effect.row for entry in entries)
             return
         self._close([entry.effect.row for entry in entries])
-        ns = ns - min(margins.before, margins.after)  # what is left spans the same code
+        ns = ns - min(outside.before, outside.after)  # what is left spans the same code
         new = self._measure(ns, row)
         if new.support and max(new.delta, new.delta * delta) > 0 and self._ledger.matters(new):
             unmarked = self._open.get(ROOT)
@@ -374,7 +357,7 @@ class Transfers:
             else:  # any code in the margins may have changed
                 self._keep(_Entry(new, ns, lead.rows), None)
             delta -= new.delta
-        self.newly_marked.append(replace(margins, delta=delta))
+        self.newly_marked.append(replace(outside, delta=delta))
 
     def _at_edges(self, rows: Sequence[int], donors: Sequence[int]) -> tuple[float, float]:
         """The time that these may have given to the margins, and that they may have taken."""

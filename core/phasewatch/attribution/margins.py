@@ -1,0 +1,38 @@
+"""What a process's lifetime can tell of a change at the very start or end of a run.
+
+The margins are the time before the first event and after the last. Marking old code there shortens
+a margin by as much as it lengthens the total, and new work does not.
+"""
+
+from collections.abc import Sequence
+
+from phasewatch.arrays import Floats
+from phasewatch.attribution.ledger import Effect, Ledger
+from phasewatch.attribution.tree import ROOT
+from phasewatch.model.run import Part
+from phasewatch.stats import tuning
+
+
+def adjoining(ledger: Ledger, effects: Sequence[Effect]) -> tuple[Floats | None, float]:
+    """The margins that these effects touch, and their slack. None if they can tell nothing.
+
+    One alone is less noisy than both, and only the one after the last event has slack.
+    """
+    if ledger.margins is None or not effects:
+        return ledger.margins, ledger.slack
+    ends = {ledger.tree.end_of(effect.row) for effect in effects}
+    if ends == {"first"} and ledger.before is not None:
+        return ledger.before, 0
+    if ledger.slack > tuning.MOST * sum(abs(effect.delta) for effect in effects):
+        return None, 0
+    if ends == {"last"} and ledger.before is not None:
+        return (ledger.margins - ledger.before).clip(0), ledger.slack
+    return ledger.margins, ledger.slack
+
+
+def can_excuse(ledger: Ledger, margins: Floats | None, slack: float, gained: float) -> bool:
+    """Whether they are known so well that an all-clear holds if they pay for `gained` ns."""
+    if margins is None:
+        return False
+    error = tuning.PAID * ledger.measure(margins, ROOT, Part.HOST).se + slack
+    return gained <= 0 or min(error, gained) < tuning.RULED_OUT * (ledger.size + gained)
