@@ -16,7 +16,7 @@ from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.profile import Profile
 from phasewatch.model.result import Against, Result
-from phasewatch.model.warnings import WarningCode
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import building, leftovers
 from phasewatch_runner.against.provenance import ForeignCode, Provenance
@@ -58,6 +58,7 @@ class Job:
     ) -> None:
         self.project, self.specs, self.checkouts = project, specs, checkouts
         self.budget_shares: dict[str, float] = {}  # by case, for whoever looks more than once
+        self.warnings: dict[str, list[CodedWarning]] = {}  # by case, to add to each of its runs
         # By case, for whoever explains.
         self.profiles: dict[Checkout, dict[str, Profile]] = defaultdict(dict)
         self._unmarked = set[str]()  # those that are timed as a whole
@@ -247,6 +248,7 @@ class Job:
         """Records a run, and says in a few words what it holds."""
         record, cases = self._records[checkout, spec.name], result.cases
         is_unmarked = spec.name in self._unmarked
+        no_lockstep = self._lockstep.warnings.get(spec.name)
         known = Circumstances(
             case=spec.name,
             job=self.id,
@@ -254,7 +256,7 @@ class Job:
             fingerprint=record.fingerprint | (lifetime.FINGERPRINT if is_unmarked else {}),
             tools=self._tools(spec),
             is_table=not is_unmarked and not spec.settings.is_traced,
-            no_lockstep=self._lockstep.warnings.get(spec.name),
+            warnings=[*filter(None, [no_lockstep]), *self.warnings.get(spec.name, ())],
             kept_trace=self._kept.get((checkout, spec.name, number)),
             ordinary=ordinary,
         )

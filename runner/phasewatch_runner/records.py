@@ -27,7 +27,7 @@ class Circumstances:
     fingerprint: dict[str, str]
     tools: dict[str, str]
     is_table: bool  # rounded tables of two runs may be alike to the last digit
-    no_lockstep: CodedWarning | None
+    warnings: list[CodedWarning]
     kept_trace: str | None
     # A program's own clock sees the waits of lockstep, so its metrics come from this other run.
     ordinary: Result | None
@@ -78,19 +78,17 @@ def _case(read: Case, known: Circumstances) -> Case:
 
 
 def _run(read: Run, case: str, known: Circumstances) -> Run:
-    metrics, warnings = read.metrics, read.warnings
+    metrics = read.metrics
     if known.ordinary:
         twins = (run for other in known.ordinary.cases if other.name == case for run in other.runs)
         metrics = next((run.metrics for run in twins), {})
-    if known.no_lockstep:
-        warnings = one_of_each([*warnings, known.no_lockstep])
     return read.model_copy(
         update={
             "id": run_id(read.id, (known.job, known.round)) if known.is_table else read.id,
             "job": known.job,
             "round": known.round,
             "metrics": metrics,
-            "warnings": warnings,
+            "warnings": one_of_each([*read.warnings, *known.warnings]),
         }
     )
 

@@ -15,7 +15,7 @@ from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import git
-from phasewatch_runner.against import overhead
+from phasewatch_runner.against import edits, overhead
 from phasewatch_runner.against.worktree import base_checkout, started_like
 from phasewatch_runner.capture import commands, rank
 from phasewatch_runner.capture.checkout import Checkout
@@ -154,6 +154,7 @@ def two_sided(
         )
         head = _own(project, "head")
         job = Job(project, specs, [base, started_like(base, head)], say, keep_traces)
+        job.warnings = edits.warnings(project, base.project, specs)
         with _saved(job, outputs, say):
             yield job
 

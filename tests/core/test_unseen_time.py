@@ -1,11 +1,12 @@
 """Time that the phases do not show must not pay for a slowdown, or pass for a gain."""
 
 import random
+from contextlib import nullcontext
 
 import pytest
 
 import phasewatch
-from phasewatch import compare, merge
+from phasewatch import compare, marks, merge
 from phasewatch.reports import markdown
 from tests.support.cuda import MS, US, Trace
 from tests.support.results import codes, found, measured, on_host, shown
@@ -181,6 +182,60 @@ def test_processes_that_now_run_one_after_the_other_are_a_regression():
     comparison = compare(measured(program), measured(program, seed=1, in_turn=True))
     assert comparison.verdict == "regression"
     assert comparison.cases[0].total.change == pytest.approx(1, abs=0.05)
+
+
+def test_two_margins_that_each_grew_a_little_are_told_together(change):
+    [message] = warned(change(before=31, after=31))
+    assert "before the first and after the last" in message
+
+
+def test_slower_calls_are_told_where_their_smaller_number_hides_them():
+    def warnings(**head):
+        [case] = compare(measured(on_host, steps=40), measured(on_host, seed=1, **head)).cases
+        return [w.message for w in case.warnings if w.code == "slower_calls"]
+
+    [message] = warnings(steps=30, flux=5.3)
+    assert '"step › flux" is called less often (40 → 30 times)' in message
+    assert warnings(steps=30) == warnings(steps=40, flux=5.3) == []
+
+
+def test_old_code_that_one_rank_now_marks_is_no_regression():
+    def program(thread, jitter, marked=()):
+        for rank, own in enumerate((thread, thread.trace.thread(pid=200, at=thread.now))):
+            framed(own, jitter, after=100, marked=() if rank else marked)
+        thread.trace.add("ANALYSIS_DETAILS", end := max(thread.now, own.now) + MS, 0, end)
+
+    [case] = compare(measured(program), measured(program, seed=1, marked=["after"])).cases
+    assert (case.ranks, case.verdict) == (2, "unchanged")
+    assert case.newly_marked_ns == pytest.approx(100 * MS, rel=0.05)
+
+
+def test_the_start_up_of_a_rank_with_time_to_spare_is_no_part_of_the_total():
+    trace = Trace()
+    on_host(trace.thread(), float)
+    on_host(other := trace.thread(pid=200), float, 1, flux=80)
+    on_host(other, float, 19, flux=0.1, update=0.1, limit=0.1)
+    assert shown(trace)["startup_ns"] < MS
+
+
+def test_a_communicator_that_is_made_in_every_step_is_no_set_up():
+    comparison = compare(measured(on_host), measured(on_host, seed=1, ncclCommSplit=3))
+    assert found(comparison, "regression") == [("step/ncclCommSplit", "regression", "host")]
+
+
+def test_the_first_range_in_a_benchmark_changes_nothing():
+    def benchmark(thread, jitter, marked=False):
+        for _ in range(10):
+            with thread.range(marks.ROUND, domain=marks.DOMAIN):
+                with thread.range("solve") if marked else nullcontext():
+                    thread.work(jitter(3 * MS))
+                thread.work(jitter(MS))
+            with thread.range("1 solver", domain=marks.DOMAIN):
+                pass
+
+    plain, marked = measured(benchmark), measured(benchmark, seed=1, marked=True)
+    assert plain.cases[0].runs[0].iterations == 10
+    assert compare(plain, marked).verdict == compare(marked, plain).verdict == "unchanged"
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import phasewatch
 from phasewatch_runner.cli import run_to_status
 from tests.conftest import need
 from tests.support.programs import SLEEPER, script, table
@@ -169,6 +170,42 @@ def test_a_program_that_both_builds_write_to_one_place_is_refused(inside, agains
     inside.write("flux.c", LIBRARY.format(json.dumps(table(130))))
     verdict, said = against(f"{tmp_path}/out", f"build = 'gcc main.c flux.c -o {tmp_path}/out'")
     assert (verdict, f'both sides loaded "{tmp_path}/out"' in said) == ("failed", True)
+
+
+LATE = """
+import ctypes, sys, time
+time.sleep(1.7)
+(table := ctypes.CDLL(sys.argv[1]).table).restype = ctypes.c_char_p
+time.sleep(0.3)
+print(table().decode(), end="")
+"""
+
+
+def test_so_is_such_a_library_that_is_loaded_late(inside, against, tmp_path):
+    need("gcc")
+    inside.write("late.py", LATE)
+    inside.write("flux.c", LIBRARY.format(json.dumps(table(100))))
+    inside.commit()
+    library = f"{tmp_path}/libflux.so"
+    build = f"build = 'gcc -shared -fPIC flux.c -o {library}'"
+    assert against([sys.executable, "late.py", library], build)[0] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("old", "verdict", "code"),
+    [
+        ("command = 'cat table'\nruns = 9\ntags = ['old']", "unchanged", None),
+        ("command = 'cat table'\nenv.FAST = 1", "inconclusive", "settings_changed"),
+        ("command = 'cat table'\n[cases.other]\ncommand = 'true'", "unchanged", "cases_gone"),
+    ],
+)
+def test_an_edit_of_the_settings_that_both_sides_share_is_told(inside, against, old, verdict, code):
+    inside.write("table", table(100))
+    inside.write("phasewatch.toml", f"[cases.c]\n{old}")
+    inside.commit()
+    assert against("cat table")[0] == verdict
+    [case] = phasewatch.read(inside.folder / "phasewatch-result.json").cases
+    assert [warning.code for warning in case.warnings] == ([code] if code else [])
 
 
 def test_a_dependency_that_only_the_first_build_makes_is_no_fault(inside, against, tmp_path):

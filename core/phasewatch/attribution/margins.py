@@ -36,3 +36,12 @@ def can_excuse(ledger: Ledger, margins: Floats | None, slack: float, gained: flo
         return False
     error = tuning.PAID * ledger.measure(margins, ROOT, Part.HOST).se + slack
     return gained <= 0 or min(error, gained) < tuning.RULED_OUT * (ledger.size + gained)
+
+
+def weight_in_total(ledger: Ledger, row: int) -> float:
+    """How many times a phase's time counts in the total, which takes each rank to be the slowest.
+
+    That is more than once if only some of the ranks enter it.
+    """
+    calls = float(ledger.tree.calls[:, row].max())
+    return max((ledger.ranks or 1) / calls, 1) if calls else 1

@@ -333,8 +333,10 @@ class Transfers:
             self._untold.update(entry.effect.row for entry in entries)
             return
         lead = max(entries, key=lambda entry: abs(entry.effect.delta))
-        ns, row = sum((entry.ns for entry in entries), self._margins), lead.effect.row
-        delta = sum(entry.effect.delta for entry in entries)
+        weights = [margins.weight_in_total(self._ledger, entry.effect.row) for entry in entries]
+        ns = sum((w * entry.ns for w, entry in zip(weights, entries, strict=True)), self._margins)
+        delta = sum(w * entry.effect.delta for w, entry in zip(weights, entries, strict=True))
+        row = lead.effect.row
         outside = self._measure(self._margins, ROOT)
         moved = outside.support or abs(outside.delta) > tuning.PAID * outside.se > 0
         if not moved or outside.delta * delta >= 0:

@@ -72,7 +72,7 @@ class AlignedRuns:
     @cached_property
     def times(self) -> dict[Part, Floats]:
         """Own time without start-up. One side may lack a part that the other has, such as MPI."""
-        of_cases = [parts.series_times(case) for case in self.cases]
+        of_cases = [parts.series_times(case, len(self.paths) > 1) for case in self.cases]
         times = {
             part: self._stacked([each[part] for each in of_cases])
             for part in Part

@@ -58,11 +58,12 @@ def of_sides(base: Case, head: Case, unlike: list[str]) -> Iterator[Fact]:
 def of_runs(series: Series) -> Iterator[Fact]:
     """The warnings that one case's runs call for.
 
-    They cover changed start-up, jobs that disagree, an outlying run, phases that only some runs
-    have, and noise that is unknown.
+    They cover changed start-up, fewer but slower calls, jobs that disagree, an outlying run,
+    phases that only some runs have, and noise that is unknown.
     """
     table = series.table
     yield from _startup(table)
+    yield from _fewer_and_slower(series)
     yield from _jobs_disagree(series)
     # An odd run is not left out: it may be the very thing that changed.
     for side, ns in zip(_SIDES, table.design.sides(table.total), strict=True):
@@ -82,20 +83,31 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
 
     A negative `newly_marked_ns` is code that the head no longer marks, which is counted already.
     """
-    (before, after, _), runs = table.margins, table.design.runs
+    (before, after, both), runs = table.margins, table.design.runs
     least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
-    for name, ns, slack in ("before", before, 0.0), ("after", after, table.lifetime_slack):
-        if np.isnan(ns[:runs]).any():
-            continue
+
+    def grown(name: str, ns: Floats, slack: float) -> list[Fact]:
         base, head = map(float, table.medians(ns))
-        if head - base >= least + slack and _surely_changed(table, ns):
-            yield Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
+        if (
+            np.isnan(ns[:runs]).any()
+            or head - base < least + slack
+            or not _surely_changed(table, ns)
+        ):
+            return []
+        return [Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])]
+
+    slack = table.lifetime_slack
+    yield from grown("before", before, 0) + grown("after", after, slack) or grown(
+        "both", both, slack
+    )
 
 
 def partly_missing(table: AlignedRuns) -> dict[int, float]:
     """The longest time of each phase that only some runs have, as when a table was cut off."""
     wall = table.column("wall_ns")[:, : table.design.runs]
     partly = np.isnan(wall).any(axis=1) & ~table.tree.added
+    if all(run.iterations for run in table.head.runs):  # its rounds are timed, marked or not
+        partly &= ~table.tree.removed
     partly[[ROOT, *table.unclosed]] = False
     longest = np.fmax.reduce(wall, axis=1)
     return {row: float(longest[row]) for row in np.flatnonzero(partly & (longest > 0)).tolist()}
@@ -125,6 +137,20 @@ def _startup(table: AlignedRuns) -> Iterator[Fact]:
 def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
     estimate = table.design.difference(ns[None] / max(table.medians(ns)), tuning.MOST)
     return bool(estimate.significant(tuning.LIKELY).all())
+
+
+def _fewer_and_slower(series: Series) -> Iterator[Fact]:
+    """Of the heaviest main phase whose calls got slower, which their smaller number hides."""
+    table, each = series.table, series.ns / series.calls
+    calls, ns = table.medians(series.calls), table.medians(each)
+    fewer = calls[1] <= (1 - tuning.LEAST_COUNT_CHANGE) * calls[0]
+    hidden = series.head_ns < (1 + tuning.RULED_OUT) * series.base_ns
+    slower = ns[1] >= (1 + tuning.RULED_OUT) * ns[0]
+    for k in np.flatnonzero(series.main & fewer & hidden & slower).tolist():
+        if _surely_changed(table, each[k]):
+            figures = (float(side[k]) for side in (*calls, *ns))
+            yield Fact.of(WarningCode.SLOWER_CALLS, *figures, paths=[table.paths[series.row[k]]])
+            return
 
 
 def _jobs_disagree(series: Series) -> Iterator[Fact]:

@@ -21,7 +21,7 @@ from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries, unlike_runs
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
-from phasewatch.model.warnings import one_of_each
+from phasewatch.model.warnings import OF_SETTINGS, one_of_each
 from phasewatch.stats import tuning
 
 HISTORY_RESULTS = 20
@@ -113,7 +113,8 @@ def _case(
     before, after, *earlier = on_common_ground(base, head, _usable(history, base, head))
     summary, findings = judge(AlignedRuns(before, after, earlier, policy.aliases), policy, alpha)
     warning_facts = [*checks.of_sides(base, head, unlike), *summary.warning_facts]
-    warnings = one_of_each([*head.warnings, *base.warnings])
+    lasting = (each for each in base.warnings if each.code not in OF_SETTINGS)
+    warnings = one_of_each([*head.warnings, *lasting])
     return summary.model_copy(
         update={"warning_facts": warning_facts, "warnings": warnings}
     ), findings

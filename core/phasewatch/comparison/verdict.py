@@ -98,6 +98,9 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
+    # Once the baseline is from another job, each side has run by its own settings.
+    if WarningCode.SETTINGS_CHANGED in head & base:
+        yield Fact.of("settings changed")
     if not effects.total and not len(effects.series):
         yield Fact.of("nothing in common")
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]
@@ -117,7 +120,7 @@ def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]
         return
     was_main = table.medians(table.column("self_ns")[rows])[0] >= tuning.MAIN_PHASE * table.size
     lives_longer = any(
-        fact.kind == WarningCode.OUTSIDE_SLOWER and fact.names == ["after"]
+        fact.kind == WarningCode.OUTSIDE_SLOWER and fact.names != ["before"]
         for fact in warning_facts
     )
     suspects = rows[(was_main & table.newly_unclosed) | lives_longer].tolist()

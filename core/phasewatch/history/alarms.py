@@ -116,7 +116,8 @@ class _Witness:
         error = _CLEAR * self.noise * math.sqrt(1 / len(known) + 1 / self.before_count)
         left = float(np.median(known)) - self.before
         still_slow = len(known) > 1 and known[-1] - self.before >= self.delta / 2 + error
-        near = left <= tuning.LEFT_OVER * self.delta
+        most = min(tuning.LEFT_OVER * self.delta, tuning.RULED_OUT * abs(self.before) + error)
+        near = left <= most
         return near and left + error < (1 - tuning.LEFT_OVER) * self.delta and not still_slow
 
 

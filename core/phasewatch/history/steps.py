@@ -141,7 +141,7 @@ def _origin(history: CaseHistory, scale: Scale, move: Move) -> Origin:
 def _undone_at(step: Step, later: Sequence[Step]) -> int | None:
     """The first of the later steps after which every origin is back, or better than back."""
     origins = {(origin.path, origin.part): origin for origin in step.origins}
-    left = dict.fromkeys(origins, 1.0)
+    is_back = dict.fromkeys(origins, False)
     for other in later:
         if step.shape == "creep" and step.last - other.at > tuning.LEFT_OVER * (
             step.last - step.first
@@ -149,7 +149,10 @@ def _undone_at(step: Step, later: Sequence[Step]) -> int | None:
             continue  # the creep went on after it
         for origin in other.origins:
             if old := origins.get(key := (origin.path, origin.part)):
-                left[key] = (origin.after_ns - old.before_ns) / (old.after_ns - old.before_ns)
-        if max(left.values()) <= tuning.LEFT_OVER:
+                left, change = origin.after_ns - old.before_ns, old.after_ns - old.before_ns
+                # A quarter of a large slowdown is still a slowdown.
+                slight = tuning.RULED_OUT * max(old.before_ns, tuning.MAIN_PHASE * change)
+                is_back[key] = left / change <= tuning.LEFT_OVER and (change < 0 or left <= slight)
+        if all(is_back.values()):
             return other.at
     return None

@@ -39,11 +39,12 @@ def steady_times(case: Case) -> dict[Part, Floats]:
     }
 
 
-def series_times(case: Case) -> dict[Part, Floats]:
+def series_times(case: Case, beside_phases: bool = False) -> dict[Part, Floats]:
     """What verdicts, trends and steps follow: the steady times, as runs × (the case, its phases).
 
     The case's own column has the time of no phase. Its host time is the unmarked time, in which no
     range is open and the GPU idles. Like all the others, it is summed over ranks.
+    `beside_phases` says that it is compared with a case that has phases, even if it has none.
     """
     runs, unknown = case.runs, np.full(len(case.runs), np.nan)
     total = np.array([run.total_ns for run in runs], float) * case.ranks
@@ -56,7 +57,10 @@ def series_times(case: Case) -> dict[Part, Floats]:
     }
     if all(run.gpu and run.gpu.available_ns for run in runs):
         own[Part.WAIT] = rest
-    elif all(run.iterations and run.columns.self_ns for run in runs):
+    elif all(
+        run.iterations and (run.columns.self_ns or (beside_phases and not case.phases.name))
+        for run in runs
+    ):
         own[Part.HOST] = rest  # a harness's total is that of its rounds, marked or not
     return {part: np.column_stack([own[part], ns]) for part, ns in steady_times(case).items()}
 

@@ -55,7 +55,7 @@ def join_ranks(
         id=run_id(*(rank.id for rank in ranks)),
         total_ns=max(_known(rank.total_ns for rank in ranks), default=None),
         rounding_ns=max(filter(None, (rank.rounding_ns for rank in ranks)), default=None),
-        startup_ns=max(rank.startup_ns for rank in ranks),
+        startup_ns=_startup(ranks),
         outside_ns=max(rank.outside_ns for rank in ranks),
         overlapped_ns=sum(_known(rank.overlapped_ns for rank in ranks)) / len(ranks) or None,
         span_ns=ends.max().item() if any(rank.total_ns for rank in ranks) else None,
@@ -70,6 +70,12 @@ def join_ranks(
         warnings=one_of_each(warning for rank in ranks for warning in rank.warnings),
     )
     return case.model_copy(update={"runs": [run], "ranks": len(ranks)})
+
+
+def _startup(ranks: Sequence[Run]) -> float:
+    """By how much start-up lengthens the run. That of a rank with time to spare does not."""
+    steady = max((rank.total_ns or 0) - rank.startup_ns for rank in ranks)
+    return max(rank.total_ns or 0 for rank in ranks) - steady
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

@@ -4,12 +4,14 @@ import re
 
 import numpy as np
 
+from phasewatch.arrays import Flags
 from phasewatch.model import figures, parts
 from phasewatch.model.case import Case
 from phasewatch.model.run import Part
 
 _SETUP = re.compile(r"nccl(Comm(Init|Split|Shrink|Destroy|Finalize|Abort)|GetUniqueId)")
 _ON_THE_CLOCK = (Part.HOST, Part.WAIT)
+_TURNS_OF_A_LOOP = 10
 
 
 def with_setup_as_startup(case: Case) -> Case:
@@ -17,9 +19,9 @@ def with_setup_as_startup(case: Case) -> Case:
 
     Applying it twice changes nothing, so it also mends what an older release stored.
     """
-    if not any(map(_SETUP.match, case.phases.name)) or case.flat:
+    if not any(map(_SETUP.match, case.phases.name)) or case.flat or not case.runs:
         return case
-    setup = np.array([any(map(_SETUP.match, path)) for path in case.phases.paths])
+    setup = _is_setup(case)
     own, steady = parts.own_times(case), parts.steady_times(case)
     # Threads that set up a GPU each do so side by side.
     beside = np.nan_to_num(figures.column(case, "hidden_host_ns"))
@@ -39,3 +41,13 @@ def with_setup_as_startup(case: Case) -> Case:
         }
         runs.append(run.model_copy(update=update))
     return case.model_copy(update={"runs": runs})
+
+
+def _is_setup(case: Case) -> Flags:
+    """By phase. What a loop does in each of its turns is no set-up."""
+    calls = np.nan_to_num(figures.column(case, "calls")).max(axis=0) / case.ranks
+    found = np.zeros(len(calls), bool)
+    for row, (name, parent) in enumerate(zip(case.phases.name, case.phases.parent, strict=True)):
+        in_loop = parent >= 0 and calls[row] >= calls[parent] >= _TURNS_OF_A_LOOP
+        found[row] = (parent >= 0 and found[parent]) or (bool(_SETUP.match(name)) and not in_loop)
+    return found

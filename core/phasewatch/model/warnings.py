@@ -20,6 +20,7 @@ class WarningCode(StrEnum):
     NO_NVTX = "no_nvtx"
     DISTURBED = "disturbed"
     NO_LOCKSTEP = "no_lockstep"
+    SETTINGS_CHANGED = "settings_changed"
 
     CUT_OFF = "cut_off"
     UNENDED_LINE = "unended_line"
@@ -36,6 +37,7 @@ class WarningCode(StrEnum):
     TRACING_COST = "tracing_cost"
     STARTUP_CHANGED = "startup_changed"
     OUTSIDE_SLOWER = "outside_slower"
+    SLOWER_CALLS = "slower_calls"
     BASELINE_OUTLIER = "baseline_outlier"
     JOBS_DISAGREE = "jobs_disagree"
     ODD_RUN = "odd_run"
@@ -55,8 +57,15 @@ class WarningCode(StrEnum):
 
 # Something other than the change may be the cause of a finding. Reports never fold these away.
 CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCode.OTHER_SOURCE)
-# Time that the verdict leaves out has changed. Reports never fold these away either.
-UNJUDGED = (WarningCode.STARTUP_CHANGED, WarningCode.OUTSIDE_SLOWER)
+# In a run, these concern only the change that it measured, and not a later one.
+OF_SETTINGS = (WarningCode.SETTINGS_CHANGED, WarningCode.CASES_GONE)
+# Something has changed that the verdict leaves out. Reports never fold these away either.
+UNJUDGED = (
+    WarningCode.STARTUP_CHANGED,
+    WarningCode.OUTSIDE_SLOWER,
+    WarningCode.SLOWER_CALLS,
+    *OF_SETTINGS,
+)
 
 
 class CodedWarning(Model):

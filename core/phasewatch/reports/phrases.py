@@ -67,6 +67,7 @@ _OF_NO_PHASE: dict[Part | None, str] = {
 _DOUBTS: dict[str, str] = {
     WarningCode.BASELINE_OUTLIER: "the baseline of {} is in doubt",
     WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
+    "settings changed": "the edit of the settings of {} was not measured",
 }
 NOTABLE = 0.01  # of the total
 ADJUSTED = (

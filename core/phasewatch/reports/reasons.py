@@ -6,10 +6,17 @@ from phasewatch.model.warnings import CodedWarning, WarningCode
 
 _NAMED_COMMITS, _LONGEST_LIST = 5, 2000
 _ANYWAY = "To compare them anyway, use --compare-unlike."
+_EDGES = {
+    "before": "before the first",
+    "after": "after the last",
+    "both": "before the first and after the last",
+}
 _PLAIN = {
     "no baseline": "The baseline has no result for it.",
     "nothing in common": "No phase has a time on both sides.",
     "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
+    "settings changed": "To measure the edit of the settings, use `phasewatch run` on each commit, "
+    "and then `phasewatch compare`.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
     "machine slower": "The total is slower, in the way that a busier machine would make it.",
@@ -152,10 +159,16 @@ def _message(fact: Fact, origin: Baseline | None) -> str:
                 "its own range."
             )
         case WarningCode.OUTSIDE_SLOWER, times:
-            edge = "before the first" if fact.names == ["before"] else "after the last"
+            edge = _EDGES[fact.names[0]]
             return (
                 f"The time {edge} range or GPU work went {words.duration(*times)}. It is no part "
                 "of the verdict. To have that code judged, give it a range."
+            )
+        case WarningCode.SLOWER_CALLS, [calls, fewer, *times]:
+            return (
+                f"{_paths(fact)} is called less often ({calls:,.0f} → {fewer:,.0f} times), but "
+                f"each call is slower ({words.duration(*times)}). The verdict goes by their sum, "
+                "so if the problem became smaller, this is a slowdown."
             )
         case WarningCode.ODD_RUN, [number, odd, usual]:
             remedy = "Set `warmup = 1` for the case." if number == 1 else "Is the machine shared?"

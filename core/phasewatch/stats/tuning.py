@@ -127,4 +127,4 @@ FEWEST_STAIRS = 3  # small steps one way that make a creep
 VAGUE = 2  # commits between the first suspect and the last, from which a step may be creep
 LONGEST_SIDE = 40  # commits from which a level is read
 CLEAR_STEP = 3  # standard errors, for a sum of series at a commit where one is known to have moved
-LEFT_OVER = 0.25  # of a change, once it counts as undone
+LEFT_OVER = 0.25  # of a change, once it counts as undone; and at most `RULED_OUT` of the old level

@@ -18,6 +18,7 @@ FOLDER = "loaded"  # in the run's own
 PYTHON_HOOK = Path(__file__).parents[1] / "against/python_path"
 
 _CODE_MAPPING = re.compile(rb"^\S+ ..x. \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
+_LIBRARIES = re.compile(rb"\nVmLib:\s*(\d+)")
 _PYTHON = re.compile(r"python[\d.]*")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuv]*[IE]\w*")
 
@@ -41,16 +42,20 @@ class Witness:
     def __init__(self, folder: str) -> None:
         self._file = Path(folder, f"seen-{os.urandom(8).hex()}")
         self._noted, self._looks = set[Note](), Counter[int]()
+        self._sizes: dict[int, list[bytes]] = {}
 
     def look_at(self, pids: Iterable[int]) -> None:
-        """Notes what these processes have loaded, at the 1st, 2nd, 4th, 8th… call for each.
+        """Notes what these processes have loaded.
 
-        Most code is loaded early, and being read slows a process.
+        Being read slows a process. So that is done at the 1st, 2nd, 4th, 8th… call for each, and
+        otherwise only if the size of its libraries has changed.
         """
         for pid in pids:
             self._looks[pid] += 1
-            if self._looks[pid].bit_count() == 1:
-                with suppress(OSError):  # it has ended
+            with suppress(OSError):  # it has ended
+                size = _LIBRARIES.findall(Path(f"/proc/{pid}/status").read_bytes())
+                if self._looks[pid].bit_count() == 1 or size != self._sizes.get(pid):
+                    self._sizes[pid] = size
                     self._write(_of_process(Path(f"/proc/{pid}")))
 
     def starts(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
