@@ -156,7 +156,8 @@ else:
 """
 
 
-def test_turns_by_the_clock_count_a_child_that_nobody_waits_for(nsys, tmp_path):
+def test_turns_by_the_clock_count_a_child_that_nobody_waits_for(nsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(clock, "_IDLE_TURNS", 1000)
     (tmp_path / "unwaited.py").write_text(UNWAITED)
     results = by_the_clock(nsys, tmp_path, f"exec {sys.executable} {tmp_path}/unwaited.py")
     assert all(result.cases[0].runs[0].total_ns > 0.3e9 for result in results)

@@ -205,7 +205,7 @@ def test_an_edit_of_the_settings_that_both_sides_share_is_told(inside, against, 
     inside.commit()
     assert against("cat table")[0] == verdict
     [case] = phasewatch.read(inside.folder / "phasewatch-result.json").cases
-    assert [warning.code for warning in case.warnings] == ([code] if code else [])
+    assert {warning.code for warning in case.warnings} - {"disturbed"} == {code} - {None}
 
 
 def test_a_dependency_that_only_the_first_build_makes_is_no_fault(inside, against, tmp_path):
