@@ -8,6 +8,7 @@ import pytest
 import phasewatch
 from phasewatch import compare, marks, merge
 from phasewatch.reports import markdown
+from tests.support import timings
 from tests.support.cuda import MS, US, Trace
 from tests.support.results import codes, found, measured, on_host, shown
 
@@ -236,6 +237,16 @@ def test_the_first_range_in_a_benchmark_changes_nothing():
     plain, marked = measured(benchmark), measured(benchmark, seed=1, marked=True)
     assert plain.cases[0].runs[0].iterations == 10
     assert compare(plain, marked).verdict == compare(marked, plain).verdict == "unchanged"
+
+
+@pytest.mark.parametrize(("flux", "verdict"), [(1.15, "inconclusive"), (1, "improvement")])
+def test_a_faster_machine_pays_for_no_slowdown(flux, verdict):
+    own = {path: 0.92 * ms for path, ms in timings.OWN_MS.items()}
+    head = timings.result(20, own | {"step/flux": flux * own["step/flux"]})
+    *history, base = map(timings.result, range(9))
+    [case] = compare(base, head, history).cases
+    assert case.verdict == verdict
+    assert ('Against them, "step › flux" is' in case.reason) == (flux > 1)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from phasewatch.comparison import checks
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
+from phasewatch.comparison.series import SHARING
 from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.policy import Thresholds
 from phasewatch.model.run import Part
@@ -35,6 +36,7 @@ def decide(
     reasons = [fact for fact in warning_facts if fact.kind in _FORBID]
     reasons += _missing_data(effects, books)
     reasons += _unclosed(effects, warning_facts)
+    reasons += _behind_a_faster_machine(effects)
     # More runs would answer none of those.
     if not reasons and not effects.limits.of(ROOT).mute:
         reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
@@ -126,6 +128,26 @@ def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]
     suspects = rows[(was_main & table.newly_unclosed) | lives_longer].tolist()
     if suspects := [row for row in suspects if not effects.limits.of(row).mute]:
         yield Fact.of("never ended", paths=[table.paths[row] for row in suspects])
+
+
+def _behind_a_faster_machine(effects: Effects) -> Iterator[Fact]:
+    """Between jobs, a phase that rose while all others fell alike has not taken over their work."""
+    series, table = effects.series, effects.series.table
+    if table.design.same_job:
+        return
+    for part in SHARING:
+        own = np.flatnonzero(series.of(part) & series.always)
+        shifts = np.log(series.head_ns[own] / series.base_ns[own])
+        if len(own) <= tuning.FEWEST_FOR_COMMON_MODE or (pace := float(np.median(shifts))) >= 0:
+            continue
+        for k, shift in zip(own[series.main[own]].tolist(), shifts[series.main[own]], strict=True):
+            limits, others = effects.limits.of(int(series.row[k]), part), shifts[own != k]
+            alike = (np.abs(others / pace - 1) <= tuning.MOST).mean() >= tuning.NEARLY_ALL
+            if alike and shift > 0 and shift - pace >= _ruled_out(limits) and not limits.mute:
+                figures = -math.expm1(pace), math.expm1(shift - pace)
+                yield Fact.of("machine faster", *figures, paths=[table.paths[series.row[k]]])
+                yield Fact.of("one job")
+                return
 
 
 def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iterator[Fact]:

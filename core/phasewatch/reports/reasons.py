@@ -95,6 +95,11 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
                 f"The range {_paths(fact)} never ended, so its time is not known, and may hide a "
                 "slowdown. Close it, and compare again."
             )
+        case "machine faster", [gain, loss]:
+            return (
+                f"The other phases all take about {gain:.0%} less time, as on a faster machine. "
+                f"Against them, {_paths(fact)} is {loss:.0%} slower."
+            )
         case "phase not ruled out", _:
             return f"The timer gives no total, and {_paths(fact)} could be much slower."
         case "one run", [runs]:
