@@ -164,6 +164,20 @@ def test_a_first_call_that_crosses_the_threshold_of_start_up_is_neither_gain_nor
         assert "startup_changed" in codes(comparison.to_dict()["cases"][0])
 
 
+@pytest.mark.parametrize(("rest", "verdict"), [(20, "unchanged"), (24, "regression")])
+def test_a_split_that_lays_bare_a_slow_first_call_changes_no_verdict(rest, verdict):
+    def program(thread, jitter, split=False, rest=20):
+        for step in range(10):
+            with thread.range("step"):
+                with thread.range("load") if split else nullcontext():
+                    thread.work(jitter((4 if step else 40) * MS))
+                thread.work(jitter(rest * MS))
+
+    for split in (False, True):
+        head = measured(program, seed=1, split=not split, rest=rest)
+        assert compare(measured(program, split=split), head).verdict == verdict
+
+
 def test_the_start_up_of_a_background_thread_is_no_part_of_the_total():
     trace = Trace()
     on_host(trace.thread(), float)

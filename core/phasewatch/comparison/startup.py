@@ -26,7 +26,14 @@ def with_common_startup(cases: Sequence[Case]) -> list[Case]:
         if any(run.columns.startup_host_ns for run in case.runs)
         for row in np.flatnonzero((figures.column(case, "startup_host_ns") > 0).mean(axis=0) >= 0.5)
     }
-    return [_with_startup(case, starting) for case in cases] if starting else list(cases)
+    if not starting:
+        return list(cases)
+    # A split or a merge moves a slow first call among other code, which may dilute it.
+    base, head = (set(case.phases.paths) for case in cases[:2])
+    parents = {path[:-1] for path in starting & (base ^ head)}
+    starting |= {path for path in base ^ head if path[:-1] in starting}
+    starting |= {path for path in base | head if path in parents or path[:-1] in parents}
+    return [_with_startup(case, starting) for case in cases]
 
 
 def _with_startup(case: Case, paths: set[PhasePath]) -> Case:
