@@ -87,19 +87,14 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
     least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
 
     def grown(name: str, ns: Floats, slack: float) -> list[Fact]:
-        base, head = map(float, table.medians(ns))
-        if (
-            np.isnan(ns[:runs]).any()
-            or head - base < least + slack
-            or not _surely_changed(table, ns)
-        ):
+        if np.isnan(ns[:runs]).any():
             return []
-        return [Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])]
+        base, head = map(float, table.medians(ns))
+        fact = Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
+        return [fact] if head - base >= least + slack and _surely_changed(table, ns) else []
 
-    slack = table.lifetime_slack
-    yield from grown("before", before, 0) + grown("after", after, slack) or grown(
-        "both", both, slack
-    )
+    each = grown("before", before, 0) + grown("after", after, table.lifetime_slack)
+    yield from each or grown("both", both, table.lifetime_slack)
 
 
 def partly_missing(table: AlignedRuns) -> dict[int, float]:
