@@ -331,6 +331,11 @@ def test_a_moderate_step_in_history_is_not_taken_for_noise():
             "any slowdown of the total or a main phase that would be reported.",
         ),
         (
+            (-0.006, 0.003),
+            {"ruled_out": True, "detectable": 0.079, "detectable_in_noisiest": 0.35},
+            "any slowdown of the total or a main phase that would be reported.",
+        ),
+        (
             (-0.05, 0.062),
             {"detectable_in_phase": 0.12, "detectable_in_noisiest": 0.5, "noisiest_phase": ["io"]},
             "a 7% slowdown of the total. A change under about 12.0% of a main phase could have "
@@ -341,7 +346,7 @@ def test_a_moderate_step_in_history_is_not_taken_for_noise():
 def test_runs_that_could_prove_little_say_what_they_rule_out(ci, known, said):
     total = Change(change=sum(ci) / 2, ci=ci)
     case = CaseComparison(
-        name="solver", verdict="unchanged", noise="runs", total=total, detectable=0.4, **known
+        name="solver", verdict="unchanged", noise="runs", total=total, **{"detectable": 0.4} | known
     )
     assert assurance.reach(case) == f"The runs rule out {said}"
 

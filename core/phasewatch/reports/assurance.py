@@ -66,10 +66,10 @@ def reach(case: CaseComparison) -> str:
     if case.noise == "bound" or case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
         return case.reason
     # A few runs can rule out a slowdown that is far smaller than any that they could prove.
+    if case.ruled_out and max(case.detectable or 0, case.detectable_in_noisiest or 0) > RULED_OUT:
+        return "The runs rule out any slowdown of the total or a main phase that would be reported."
     if not case.total.ci or not case.total.ci[1] < RULED_OUT < (case.detectable or 0):
         return _missable(case, detectable(case))
-    if case.ruled_out:
-        return "The runs rule out any slowdown of the total or a main phase that would be reported."
     bound = max(math.ceil(100 * case.total.ci[1]), 1)
     in_phase = _missable(case, detectable(case)[1:])
     return f"The runs rule out a {bound}% slowdown of the total. {in_phase}".rstrip()
