@@ -70,8 +70,8 @@ class Ledger:
     # event or after the last. None where that is not known.
     overlapped: Floats | None = None
     margins: Floats | None = None
-    before: Floats | None = None  # of `margins`: the one before the first event
-    slack: float = 0  # by how much the one after the last event may be too long
+    first_margin: Floats | None = None  # of `margins`: the one before the first event
+    margin_slack: float = 0  # by how much the one after the last event may be too long
     gaps_placed: bool = False  # a new first or last phase's series holds the gap beside it
     exposure: Exposure | None = None
 

@@ -19,15 +19,15 @@ def adjoining(ledger: Ledger, effects: Sequence[Effect]) -> tuple[Floats | None,
     One alone is less noisy than both, and only the one after the last event has slack.
     """
     if ledger.margins is None or not effects:
-        return ledger.margins, ledger.slack
+        return ledger.margins, ledger.margin_slack
     ends = {ledger.tree.end_of(effect.row) for effect in effects}
-    if ends == {"first"} and ledger.before is not None:
-        return ledger.before, 0
-    if ledger.slack > tuning.MOST * sum(abs(effect.delta) for effect in effects):
+    if ends == {"first"} and ledger.first_margin is not None:
+        return ledger.first_margin, 0
+    if ledger.margin_slack > tuning.MOST * sum(abs(effect.delta) for effect in effects):
         return None, 0
-    if ends == {"last"} and ledger.before is not None:
-        return (ledger.margins - ledger.before).clip(0), ledger.slack
-    return ledger.margins, ledger.slack
+    if ends == {"last"} and ledger.first_margin is not None:
+        return (ledger.margins - ledger.first_margin).clip(0), ledger.margin_slack
+    return ledger.margins, ledger.margin_slack
 
 
 def can_excuse(ledger: Ledger, margins: Floats | None, slack: float, gained: float) -> bool:

@@ -63,18 +63,21 @@ class Tree:
 
         That is one call of an outermost phase that stands first or last, and of what is new in it.
         """
-        top = self.line(row)[-2] if row != ROOT else ROOT
+        top = self._outermost(row)
         if top == ROOT or None not in self.between(top) or not (row == top or self.changed[row]):
             return 0
         return 1 / max(float(self.calls[:, top].max()), 1)
 
     def end_of(self, row: int) -> Literal["first", "last", "both"]:
         """For a row at an edge, which end of the run it may touch."""
-        top = self.line(row)[-2] if row != ROOT else ROOT
+        top = self._outermost(row)
         before, after = self.between(top)
         if self.calls[:, top].max() != 1 or (before is None) == (after is None):
             return "both"
         return "first" if before is None else "last"
+
+    def _outermost(self, row: int) -> int:
+        return self.line(row)[-2] if row != ROOT else ROOT
 
     @cached_property
     def _neighbours(self) -> tuple[dict[int, int], dict[int, int]]:

@@ -200,8 +200,8 @@ class Effects:
             shared=self._shared + self._nearly_shared,
             overlapped=known(table.of_runs(lambda run: run.overlapped_ns)),
             margins=known(margins),
-            before=known(before),
-            slack=table.lifetime_slack * table.head.ranks,
+            first_margin=known(before),
+            margin_slack=table.lifetime_slack * table.head.ranks,
             gaps_placed=table.gaps_placed,
             exposure=_exposure(table),
         )

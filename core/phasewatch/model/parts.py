@@ -55,12 +55,10 @@ def series_times(case: Case, beside_phases: bool = False) -> dict[Part, Floats]:
         Part.HOST: np.where(np.isnan(total), np.nan, unmarked(runs) * case.ranks),
         Part.KERNEL: np.array(list(map(_gpu_time_of_no_phase, runs)), float),
     }
+    is_all_unmarked = beside_phases and not case.phases.name
     if all(run.gpu and run.gpu.available_ns for run in runs):
         own[Part.WAIT] = rest
-    elif all(
-        run.iterations and (run.columns.self_ns or (beside_phases and not case.phases.name))
-        for run in runs
-    ):
+    elif all(run.iterations and (run.columns.self_ns or is_all_unmarked) for run in runs):
         own[Part.HOST] = rest  # a harness's total is that of its rounds, marked or not
     return {part: np.column_stack([own[part], ns]) for part, ns in steady_times(case).items()}
 

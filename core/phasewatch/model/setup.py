@@ -19,7 +19,7 @@ def with_setup_as_startup(case: Case) -> Case:
 
     Applying it twice changes nothing, so it also mends what an older release stored.
     """
-    if not any(map(_SETUP.match, case.phases.name)) or case.flat or not case.runs:
+    if not any(map(_SETUP.match, case.phases.name)) or case.flat:
         return case
     setup = _is_setup(case)
     own, steady = parts.own_times(case), parts.steady_times(case)

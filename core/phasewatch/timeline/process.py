@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.arrays import Flags, Ints
+from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.model.case import Case, PhaseTable
 from phasewatch.model.figures import GPU_COLUMNS
 from phasewatch.model.run import (
@@ -38,8 +38,9 @@ def summarise(timeline: Timeline, name: str) -> Case:
     many phases, or they nest too deep.
     """
     tree, work = PhaseTree(timeline), timeline.work
+    beside = share_beside_others(tree)
     with ThreadPoolExecutor(1) as pool:
-        of_ranges = pool.submit(_of_ranges, timeline, tree)
+        of_ranges = pool.submit(_of_ranges, timeline, tree, beside)
         launcher = attribution.launching_calls(timeline)
         owner = attribution.owners_of_work(timeline, tree, launcher)
         launched = attribution.launch_times(timeline, launcher)
@@ -54,7 +55,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
         sums |= columns.of_work(work, phase, nccl, order.phases) if len(work) else {}
         weight = sums["self_ns"] + sum(sums.get(column, 0) for column in GPU_COLUMNS)
         heaviest = sorted(np.argsort(-weight, kind="stable")[:DETAILED_PHASES].tolist())
-        parts = _parts(tree, work, owner, nccl, blocked, path)
+        parts = _parts(tree, work, owner, nccl, blocked, path, beside)
         of_calls = pool.submit(_of_calls, parts, order, heaviest)
 
         uses, kernel_names = kernels.main_kernels(timeline, phase, [-1, *heaviest])
@@ -82,7 +83,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
 
 
 def _of_ranges(
-    timeline: Timeline, tree: PhaseTree
+    timeline: Timeline, tree: PhaseTree, beside: Floats | None
 ) -> tuple[CallOrder, dict[str, Ints], dict[str, Any]]:
     """What needs no attribution: the order of calls, some columns, and the run's totals."""
     order, marked = CallOrder(tree), unmarked.Marked(tree, timeline.work)
@@ -91,7 +92,7 @@ def _of_ranges(
         "total_ns": marked.total_ns,
         "outside_ns": last - first - marked.total_ns if marked.total_ns else 0,
         "overlapped_ns": marked.overlapped_ns(timeline.calls) if len(timeline.work) else None,
-        "startup_ns": _startup(tree, order),
+        "startup_ns": _startup(tree, order, beside),
     }
     return order, columns.of_ranges(tree, order) | marked.gaps(), totals
 
@@ -122,6 +123,7 @@ def _parts(
     nccl: Flags,
     blocked: attribution.Blocked,
     path: CriticalPath,
+    beside: Floats | None,
 ) -> Iterator[tuple[Part, Ints, Ints | None]]:
     """Each part's time in each range, and how much of that lies beside the critical path."""
 
@@ -137,8 +139,8 @@ def _parts(
     hidden = (path.hidden_self_ns(tree) - path.hidden_in(blocked.waits, tree) - in_mpi).clip(
         0, host
     )
-    if (share := share_beside_others(tree)) is not None:
-        hidden += ((host - hidden) * share).astype(np.int64)
+    if beside is not None:
+        hidden += ((host - hidden) * beside).astype(np.int64)
     yield Part.HOST, host, hidden
     del host, hidden
     moves = work.kind >= WorkKind.MEMSET
@@ -149,12 +151,12 @@ def _parts(
     yield Part.COMMUNICATION, blocked.mpi_ns + ns, in_mpi + hidden
 
 
-def _startup(tree: PhaseTree, order: CallOrder) -> int:
+def _startup(tree: PhaseTree, order: CallOrder, beside: Floats | None) -> int:
     """Threads warm up side by side, so the one that delays the run most counts."""
     threads, thread = groups.numbered(tree.ranges.thread[order.ranges])
     startup = order.startup(tree.self_ns[order.ranges])
-    if startup.any() and (share := share_beside_others(tree)) is not None:
-        startup = (startup * (1 - share[order.ranges])).astype(np.int64)
+    if beside is not None:
+        startup = (startup * (1 - beside[order.ranges])).astype(np.int64)
     return int(groups.sums(thread, startup, len(threads)).max(initial=0))
 
 
