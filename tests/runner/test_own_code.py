@@ -208,6 +208,19 @@ def test_an_edit_of_the_settings_that_both_sides_share_is_told(inside, against, 
     assert {warning.code for warning in case.warnings} - {"disturbed"} == {code} - {None}
 
 
+@pytest.mark.parametrize(("edit", "verdict"), [("", "unchanged"), ("env.FAST = 1", "inconclusive")])
+def test_settings_in_another_file_are_held_against_that_file(inside, capsys, edit, verdict):
+    settings = "[cases.c]\ncommand = 'cat table'\ntable = true\nruns = 3\n"
+    inside.write("table", table(100))
+    inside.write("phasewatch.toml", "[cases.c]\ncommand = 'true'")
+    inside.write("nightly.toml", settings)
+    inside.commit()
+    inside.write("nightly.toml", settings + edit)
+    options = "--config", "nightly.toml", "--format", "json", "--budget", "1s"
+    run_to_status(["run", "--against", "main", *options])
+    assert json.loads(capsys.readouterr().out)["verdict"] == verdict
+
+
 def test_a_dependency_that_only_the_first_build_makes_is_no_fault(inside, against, tmp_path):
     need("gcc")
     inside.write("main.c", PROGRAM)
