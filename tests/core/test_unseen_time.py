@@ -164,6 +164,41 @@ def test_a_first_call_that_crosses_the_threshold_of_start_up_is_neither_gain_nor
         assert "startup_changed" in codes(comparison.to_dict()["cases"][0])
 
 
+def warming(thread, jitter, first, later=20, on_gpu=False):
+    for ms in [*first, *[later] * (10 - len(first))]:
+        with thread.range("solve"):
+            thread.kernel("solve", jitter(ms * MS)) if on_gpu else thread.work(jitter(ms * MS))
+        with thread.range("wait"):
+            thread.sync()
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize("calls", [1, 2])
+def test_any_first_calls_that_cross_the_threshold_are_neither_gain_nor_loss(calls, on_gpu):
+    below = measured(warming, first=[54] * calls, on_gpu=on_gpu)
+    above = measured(warming, seed=1, first=[66] * calls, on_gpu=on_gpu)
+    for comparison in (compare(below, above), compare(above, below)):
+        assert (comparison.verdict, comparison.findings) == ("unchanged", [])
+    slower = measured(warming, seed=1, first=[80] * calls, later=23, on_gpu=on_gpu)
+    [finding] = compare(below, slower).findings
+    assert (finding.path, finding.change) == (("solve",), pytest.approx(0.15, abs=0.02))
+
+
+def test_a_first_call_that_is_start_up_in_only_a_few_runs_adds_no_noise():
+    def side(seed):
+        firsts = enumerate((56, 56, 66, 56, 56))
+        return merge([measured(warming, 1, seed=seed + k, first=[ms]) for k, ms in firsts])
+
+    [case] = compare(side(0), side(10)).cases
+    assert case.verdict == "unchanged"
+    assert case.detectable < 0.05
+
+
+def test_slower_second_calls_do_not_hide_behind_a_slow_first_one():
+    head = measured(warming, seed=1, first=[200, 50])
+    assert compare(measured(warming, first=[200]), head).verdict == "regression"
+
+
 @pytest.mark.parametrize(("rest", "verdict"), [(20, "unchanged"), (24, "regression")])
 def test_a_split_that_lays_bare_a_slow_first_call_changes_no_verdict(rest, verdict):
     def program(thread, jitter, split=False, rest=20):

@@ -1,7 +1,7 @@
-"""A phase's first call is set apart as start-up on both sides, or on neither.
+"""A phase's first calls are set apart as start-up in all runs of both sides, or in none.
 
-A first call is start-up only beyond a threshold, and then with all its extra time. Left at that, a
-first call that grew past the threshold would look like a gain, and one that fell below it a loss.
+First calls are start-up only beyond a threshold, and then with all their extra time. Left at that,
+calls that grew past the threshold would look like a gain, and those that fell below it like a loss.
 """
 
 from collections.abc import Sequence
@@ -13,56 +13,89 @@ from phasewatch.model import figures, parts
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, Part
+from phasewatch.stats import tuning
+
+_IN_THE_TOTAL = (Part.HOST, Part.WAIT, Part.COMMUNICATION)  # GPU work is there as a wait for it
+
+Longest = dict[PhasePath, float]  # the most start-up that a run has in a phase
 
 
 def with_common_startup(cases: Sequence[Case]) -> list[Case]:
-    """The cases, with start-up in every run of a phase that has it in most runs of a side.
+    """The cases, with start-up in every run of a phase that starts slowly on either side.
 
     The first two cases are the sides.
     """
-    starting = {
-        case.phases.paths[row]
-        for case in cases[:2]
-        if any(run.columns.startup_host_ns for run in case.runs)
-        for row in np.flatnonzero((figures.column(case, "startup_host_ns") > 0).mean(axis=0) >= 0.5)
-    }
-    if not starting:
+    longest = {part: found for part in Part if (found := _slow_starters(cases[:2], part))}
+    if not longest:
         return list(cases)
-    # A split or a merge moves a slow first call among other code, which may dilute it.
-    base, head = (set(case.phases.paths) for case in cases[:2])
-    parents = {path[:-1] for path in starting & (base ^ head)}
-    starting |= {path for path in base ^ head if path[:-1] in starting}
-    starting |= {path for path in base | head if path in parents or path[:-1] in parents}
-    return [_with_startup(case, starting) for case in cases]
+    first_calls = _with_relatives(cases[:2], set(longest.get(Part.HOST, ())))
+    return [_with_startup(case, longest, first_calls) for case in cases]
 
 
-def _with_startup(case: Case, paths: set[PhasePath]) -> Case:
-    def column(name: str) -> Floats:
-        return np.nan_to_num(figures.column(case, name))
+def _column(case: Case, name: str) -> Floats:
+    return np.nan_to_num(figures.column(case, name))
 
+
+def _slow_starters(sides: Sequence[Case], part: Part) -> Longest:
+    """The phases with start-up in some run of a side, and nearly as much in most of its runs."""
+    found: Longest = {}
+    for case in sides:
+        if not any(getattr(run.columns, f"startup_{part}_ns") for run in case.runs):
+            continue
+        startup = _column(case, f"startup_{part}_ns")
+        slow = startup + _column(case, f"near_startup_{part}_ns") > 0
+        for row in np.flatnonzero(startup.any(axis=0) & (slow.mean(axis=0) >= tuning.MOST)):
+            path = case.phases.paths[row]
+            found[path] = max(found.get(path, 0), startup[:, row].max())
+    return found
+
+
+def _with_relatives(sides: Sequence[Case], paths: set[PhasePath]) -> set[PhasePath]:
+    """A split or a merge moves a slow first call among other code, which may dilute it."""
+    base, head = (set(case.phases.paths) for case in sides)
+    parents = {path[:-1] for path in paths & (base ^ head)}
+    paths = paths | {path for path in base ^ head if path[:-1] in paths}
+    return paths | {path for path in base | head if path in parents or path[:-1] in parents}
+
+
+def _with_startup(case: Case, longest: dict[Part, Longest], first_calls: set[PhasePath]) -> Case:
+    own, columns, delay = parts.own_times(case), {}, np.zeros(len(case.runs))
+    for part, most in longest.items():
+        ns, startup = np.nan_to_num(own[part]), _column(case, f"startup_{part}_ns")
+        # No more than evens out the runs, so that slower second calls do not hide behind a first.
+        room = np.minimum([most.get(path, 0) for path in case.phases.paths], ns) - startup
+        added = np.minimum(_column(case, f"near_startup_{part}_ns"), room.clip(0))
+        if part == Part.HOST:
+            added = np.maximum(added, _extra_of_first_call(case, first_calls).clip(0, ns))
+        if added.any():
+            columns[f"startup_{part}_ns"] = startup + added
+        if part in _IN_THE_TOTAL:
+            exposed = (1 - _column(case, f"hidden_{part}_ns") / ns.clip(1)).clip(0)
+            delay += (added * exposed).sum(axis=1) / case.ranks
+    if not columns:
+        return case
+    runs = []
+    for k, run in enumerate(case.runs):
+        stored = {name: list(map(figures.plain, ns[k])) for name, ns in columns.items()}
+        update = {
+            "columns": run.columns.model_copy(update=stored),
+            "startup_ns": run.startup_ns + float(delay[k]),
+        }
+        runs.append(run.model_copy(update=update))
+    return case.model_copy(update={"runs": runs})
+
+
+def _extra_of_first_call(case: Case, paths: set[PhasePath]) -> Floats:
+    """In those of these phases that lack start-up, however small. Older results have it too."""
     # The extra time of a first call includes that of the children's first calls.
-    extra = column("first_ns") - column("median_ns")
+    extra = _column(case, "first_ns") - _column(case, "median_ns")
     own = extra.copy()
     for row, parent in enumerate(case.phases.parent):
         if parent >= 0:
             own[:, parent] -= extra[:, row].clip(0)
     iterations = np.array([[run.iterations or 1] for run in case.runs])
-    known = sum(column(f"startup_{part}_ns") for part in (Part.HOST, Part.WAIT, Part.COMMUNICATION))
+    known = sum(_column(case, f"startup_{part}_ns") for part in _IN_THE_TOTAL)
     lacking = np.array([path in paths for path in case.phases.paths], bool) & (known == 0)
-    lacking &= (column("calls") * iterations).round() >= FEWEST_CALLS_FOR_STARTUP * case.ranks
-    host = np.nan_to_num(parts.own_times(case)[Part.HOST])
-    added = np.where(lacking, own * case.ranks / iterations, 0).clip(0, host)
-    if not added.any():
-        return case
-    # Only what delays the run is part of its total.
-    exposed = (added * (1 - column("hidden_host_ns") / host.clip(1)).clip(0)).sum(axis=1)
-    runs = []
-    for run, startup, delay in zip(
-        case.runs, column("startup_host_ns") + added, exposed, strict=True
-    ):
-        columns = run.columns.model_copy(
-            update={"startup_host_ns": list(map(figures.plain, startup))}
-        )
-        total = run.startup_ns + float(delay) / case.ranks
-        runs.append(run.model_copy(update={"columns": columns, "startup_ns": total}))
-    return case.model_copy(update={"runs": runs})
+    calls = (_column(case, "calls") * iterations).round()
+    lacking &= calls >= FEWEST_CALLS_FOR_STARTUP * case.ranks
+    return np.where(lacking, own * case.ranks / iterations, 0)

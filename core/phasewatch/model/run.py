@@ -89,6 +89,12 @@ class Columns(Model):
     startup_copy_ns: Column = None
     startup_wait_ns: Column = None
     startup_communication_ns: Column = None
+    # The extra time of first calls that are slow, but not slow enough to be start-up.
+    near_startup_host_ns: Column = None
+    near_startup_kernel_ns: Column = None
+    near_startup_copy_ns: Column = None
+    near_startup_wait_ns: Column = None
+    near_startup_communication_ns: Column = None
 
     # Of the run's `outside_ns`: what lies just before this phase's calls, and just after them.
     gap_before_ns: Column = None

@@ -105,7 +105,9 @@ def _of_calls(
     spreads: dict[int, dict[Part, Spread]] = {phase: {} for phase in heaviest}
     for part, ns, hidden in parts:
         if ns.any() and (values := ns[order.ranges]).any():
-            startup = order.startup(values)
+            startup, near = order.startup(values)
+            if near.any():
+                sums[f"near_startup_{part}_ns"] = near
             sums[f"startup_{part}_ns"] = groups.sums(order.phase, startup, order.phases)
             values -= startup
             if hidden is not None:
@@ -154,7 +156,7 @@ def _parts(
 def _startup(tree: PhaseTree, order: CallOrder, beside: Floats | None) -> int:
     """Threads warm up side by side, so the one that delays the run most counts."""
     threads, thread = groups.numbered(tree.ranges.thread[order.ranges])
-    startup = order.startup(tree.self_ns[order.ranges])
+    startup, _ = order.startup(tree.self_ns[order.ranges])
     if beside is not None:
         startup = (startup * (1 - beside[order.ranges])).astype(np.int64)
     return int(groups.sums(thread, startup, len(threads)).max(initial=0))

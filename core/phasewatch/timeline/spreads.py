@@ -7,7 +7,7 @@ from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, QUANTILES, TYPICAL, W
 from phasewatch.timeline import groups
 from phasewatch.timeline.tree import PhaseTree
 
-_STARTUP_FACTOR = 3
+_STARTUP_FACTOR, _NEAR_STARTUP_FACTOR = 3, 1.5
 
 
 class CallOrder:
@@ -33,17 +33,26 @@ class CallOrder:
     def quantiles(self, values: Ints, *shares: float) -> Ints:
         return groups.quantiles(self.phase, values, self.phases, shares)
 
-    def startup(self, values: Ints) -> Ints:
-        """For each call, its time beyond a typical one if it is a warm-up call, else 0.
+    def startup(self, values: Ints) -> tuple[Ints, Ints]:
+        """For each call, its start-up; and for each phase, the time that just fails to be that.
 
-        Warm-up is an unbroken series of first calls that are far slower than the slow later ones.
+        Start-up is the time beyond a typical call, in an unbroken series of first calls that are
+        far slower than the slow later ones.
         """
         later = np.where(self._early, -1, self.phase)
         typical, slow = groups.quantiles(later, values, self.phases, (0.5, 0.95)).T
-        ordinary = ~self._early | (values <= _STARTUP_FACTOR * slow[self.phase])
-        seen = np.cumsum(ordinary)
-        before_phase = self.first(seen) - self.first(ordinary.astype(np.int8))
-        return np.where(seen == before_phase[self.phase], values - typical[self.phase], 0)
+        early = np.flatnonzero(self._early)
+        phase, ns = self.phase[early], values[early]
+        firsts = np.searchsorted(phase, phase)
+
+        def extra(factor: float) -> Ints:
+            ordinary = np.append(0, np.cumsum(ns <= factor * slow[phase]))
+            return np.where(ordinary[1:] == ordinary[firsts], ns - typical[phase], 0)
+
+        startup = np.zeros_like(values)
+        startup[early] = extra(_STARTUP_FACTOR)
+        near = extra(_NEAR_STARTUP_FACTOR) - startup[early]
+        return startup, groups.sums(phase, near, self.phases)
 
     def spreads(self, values: Ints, phases: list[int]) -> dict[int, Spread]:
         slots = self.phases * WINDOWS
