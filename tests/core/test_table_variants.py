@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import phasewatch
 from tests.support.tables import case, figures, read, sample
 
 US, MS, S = 10**3, 10**6, 10**9
@@ -118,6 +119,18 @@ def test_an_old_google_benchmark_rounds_to_its_unit(time, rounding):
     row = {"name": "scan", "iterations": 9, "real_time": time, "cpu_time": 2, "time_unit": "ms"}
     [run] = read(json.dumps({"benchmarks": [row]})).cases[0].runs
     assert (run.total_ns, run.rounding_ns) == (3 * MS, rounding)
+
+
+def test_an_imported_benchmark_that_is_gone_or_skipped_is_told():
+    def benchmarks(*rows):
+        usual = {"iterations": 9, "real_time": 3.0, "cpu_time": 2.0}
+        return read(json.dumps({"benchmarks": [usual | row for row in rows]}))
+
+    base = benchmarks({"name": "scan"}, {"name": "sort"}, {"name": "sum"})
+    head = benchmarks({"name": "scan"}, {"name": "sort", "skipped": True})
+    [warning] = phasewatch.compare(base, head).warnings
+    assert (warning.code, '"sort", "sum"' in warning.message) == ("cases_gone", True)
+    assert not phasewatch.compare(head, base).warnings
 
 
 def test_a_prefix_may_hold_a_word_of_the_header_and_a_figure():

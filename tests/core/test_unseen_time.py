@@ -260,6 +260,27 @@ def test_old_code_that_one_rank_now_marks_is_no_regression():
     assert case.newly_marked_ns == pytest.approx(100 * MS, rel=0.05)
 
 
+@pytest.mark.parametrize("writers", [1, 4])
+def test_new_work_on_some_ranks_is_one_finding_as_large_as_the_delay(writers):
+    def program(thread, jitter, writers=0):
+        ranks = [thread, *(thread.trace.thread(pid=200 + k, at=thread.now) for k in range(3))]
+        for rank, own in enumerate(ranks):
+            on_host(own, jitter, 20)
+            if rank < writers:
+                with own.range("write"):
+                    own.work(jitter(40 * MS))
+            with own.range("finish"):
+                own.work(jitter(5 * MS))
+
+    plain, writing = measured(program), measured(program, seed=1, writers=writers)
+    for comparison in (compare(plain, writing), compare(writing, plain)):
+        [finding], [case] = comparison.findings, comparison.cases
+        assert finding.path == ("write",)
+        assert abs(finding.delta_ns) == pytest.approx(40 * MS * writers, rel=0.1)
+        assert abs(case.unexplained_ns) < 3 * MS
+        assert ("the busiest one's time" in finding.detail) == (writers == 1)
+
+
 def test_the_start_up_of_a_rank_with_time_to_spare_is_no_part_of_the_total():
     trace = Trace()
     on_host(trace.thread(), float)

@@ -172,6 +172,21 @@ def test_a_program_that_both_builds_write_to_one_place_is_refused(inside, agains
     assert (verdict, f'both sides loaded "{tmp_path}/out"' in said) == ("failed", True)
 
 
+@pytest.mark.parametrize("shared", ["program", "library"])
+def test_setup_may_write_a_dependency_but_not_the_program(inside, against, tmp_path, shared):
+    need("gcc")
+    inside.write("main.c", PROGRAM)
+    inside.write("flux.c", LIBRARY.format(json.dumps(table(100))))
+    inside.commit()
+    out = tmp_path / "out.so"
+    if shared == "program":
+        verdict, said = against(f"{out} 100", top=f"setup = 'gcc main.c flux.c -o {out}'")
+        assert (verdict, "which `setup` wrote" in said) == ("failed", True)
+    else:
+        setup = f"setup = 'gcc -shared -fPIC flux.c -o {out}'"
+        assert against("./a.out", f"build = 'gcc main.c {out}'", top=setup)[0] == "unchanged"
+
+
 LATE = """
 import ctypes, sys, time
 time.sleep(1.7)
@@ -195,6 +210,7 @@ def test_so_is_such_a_library_that_is_loaded_late(inside, against, tmp_path):
     ("old", "verdict", "code"),
     [
         ("command = 'cat table'\nruns = 9\ntags = ['old']", "unchanged", None),
+        ("command = 'cat table'\nfolder = 'old'", "inconclusive", "settings_changed"),
         ("command = 'cat table'\nenv.FAST = 1", "inconclusive", "settings_changed"),
         ("command = 'cat table'\n[cases.other]\ncommand = 'true'", "unchanged", "cases_gone"),
     ],
@@ -219,6 +235,17 @@ def test_settings_in_another_file_are_held_against_that_file(inside, capsys, edi
     options = "--config", "nightly.toml", "--format", "json", "--budget", "1s"
     run_to_status(["run", "--against", "main", *options])
     assert json.loads(capsys.readouterr().out)["verdict"] == verdict
+
+
+def test_the_policy_that_judges_is_the_bases_version_of_that_file_too(inside, capsys):
+    case = "[cases.c]\ncommand = 'cat table'\ntable = true\nruns = 3\n"
+    inside.write("table", table(100))
+    inside.write("phasewatch.toml", f"{case}[policy]\nmin_change = 0.5")
+    inside.write("nightly.toml", case)
+    inside.commit()
+    inside.write("table", table(130))
+    assert run_to_status(["run", "--against", "main", "--config", "nightly.toml"]) == 1
+    assert "policy_changed" not in capsys.readouterr().out
 
 
 def test_a_dependency_that_only_the_first_build_makes_is_no_fault(inside, against, tmp_path):

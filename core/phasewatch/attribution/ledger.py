@@ -74,6 +74,7 @@ class Ledger:
     margin_slack: float = 0  # by how much the one after the last event may be too long
     gaps_placed: bool = False  # a new first or last phase's series holds the gap beside it
     exposure: Exposure | None = None
+    busiest: Floats | None = None  # as `times`: all work, were each rank as busy as the busiest
 
     def whole(self, *parts: Part) -> Floats:
         """All time in these parts, with the host's that GPU work hides."""

@@ -60,7 +60,9 @@ class Clues:
 
     def timed(self, kind: str) -> list[Fact]:
         """With the times, and the calls that they are the sum of."""
-        return [Fact.of(kind, self.effect.before, max(self.effect.after, 0), *self.both("calls"))]
+        ranks = self.table.head.ranks if self.effect.uneven else 1
+        times = self.effect.before / ranks, max(self.effect.after, 0) / ranks
+        return [Fact.of(kind, *times, *self.both("calls"))]
 
     def if_most(self, kind: str, column: str) -> list[Fact]:
         return [Fact.of(kind, *self.both(column))] if self.is_most(self.growth(column)) else []
@@ -68,6 +70,8 @@ class Clues:
 
 def _uneven_ranks(clues: Clues) -> list[Fact]:
     table, effect = clues.table, clues.effect
+    if table.tree.changed[effect.row]:
+        return []
     uneven = effect.uneven or (effect.delta > 0 and ranks.looks_more_uneven(table, effect.row))
     return [ranks.imbalance(table, effect.row)] if uneven else []
 

@@ -35,9 +35,14 @@ def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
     if own_policy and (changed := changed_entries(entries(base.policy), entries(head.policy))):
         yield Fact.of(WarningCode.POLICY_CHANGED, names=changed)
     # Only of suites that were run: any other case may just not have been selected.
-    suites, names = {case.suite for case in head.cases if case.suite}, {c.name for c in head.cases}
-    if gone := [c.name for c in base.cases if c.suite in suites and c.name not in names]:
+    suites, names = set(map(_suite, head.cases)) - {None}, {case.name for case in head.cases}
+    if gone := [c.name for c in base.cases if _suite(c) in suites and c.name not in names]:
         yield Fact.of(WarningCode.CASES_GONE, names=gone)
+
+
+def _suite(case: Case) -> str | None:
+    """The benchmarks that were imported from one harness count as a suite."""
+    return case.suite or (case.source if any(run.iterations for run in case.runs) else None)
 
 
 def of_baseline(origin: Baseline | None) -> list[Fact]:

@@ -204,6 +204,9 @@ class Effects:
             margin_slack=table.lifetime_slack * table.head.ranks,
             gaps_placed=table.gaps_placed,
             exposure=_exposure(table),
+            busiest=np.nan_to_num(table.column("busiest_ns")) * table.head.ranks
+            if table.head.ranks > 1
+            else None,
         )
 
 

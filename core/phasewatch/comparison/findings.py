@@ -142,6 +142,8 @@ def _explained(table: AlignedRuns, origin: LedgerOrigin, clues: Clues) -> tuple[
         return Cause.CALLS, [Fact.of("calls", *table.both("calls", row))]
     if tree.changed[row]:
         facts.insert(0, Fact.of("new phase" if tree.added[row] else "removed phase"))
+        if clues.effect.uneven:
+            facts.append(Fact.of("few ranks"))
     elif row == ROOT and cause != Cause.UNMARKED:
         known = all(run.gpu and run.gpu.unattributed_ns is not None for run in table.head.runs)
         facts.insert(0, Fact.of("outside any phase" if known else "no phase known"))

@@ -27,6 +27,7 @@ _PLAIN = {
     "pinned": "the memory is now pinned, where it was pageable",
     "launched before": "it was launched before the capture began",
     "untold": "the result cannot tell whether this is other work, or only marked otherwise",
+    "few ranks": "the other ranks have less of it, and the busiest one's time is shown",
     "memory": "the most that a run used",
 }
 _A_CALL = {

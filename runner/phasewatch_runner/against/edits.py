@@ -9,9 +9,9 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch_runner.config import cases
 from phasewatch_runner.config.cases import Spec
-from phasewatch_runner.config.loading import FILE, LocalProject, load, load_from
+from phasewatch_runner.config.loading import LocalProject, counterpart
 
-_AFFECTING_SPEED = ("build", "build_env", "command", "env", "launcher")
+_AFFECTING_SPEED = ("build", "build_env", "command", "env", "folder", "launcher")
 
 
 def warnings(
@@ -22,7 +22,7 @@ def warnings(
     The first also gets one for the cases that only the base has. Faulty settings give none.
     """
     try:
-        own = _counterpart(project, base)
+        own = counterpart(project, base)
         before = {spec.name: spec.settings for spec in cases.of_config(own.config)} if own else {}
         now = {spec.name: spec.settings for spec in cases.of_config(project.config)}
     except PhasewatchError:
@@ -45,10 +45,3 @@ def warnings(
         message = f"This change removes {words.some(gone)} from the cases, so that did not run."
         found[names[0]].append(CodedWarning(code=WarningCode.CASES_GONE, message=message))
     return found
-
-
-def _counterpart(project: LocalProject, base: Path) -> LocalProject | None:
-    """The base's version of the head's settings, which `--config` may have taken from any file."""
-    if not project.file or project.file.name in (FILE, "pyproject.toml"):
-        return load_from(base)
-    return load(base / project.file.name)

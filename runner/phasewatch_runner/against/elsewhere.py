@@ -16,6 +16,7 @@ class Elsewhere(Checkout):
 
     head: Path
     root: Path
+    set_up: range = range(0)  # when the project's `setup` ran in it, as by `time.time_ns`
 
     def _moved(self, text: str) -> str:
         def own(found: re.Match[str]) -> str:

@@ -41,6 +41,7 @@ class Provenance:
 
     def __init__(self, checkouts: Sequence[Checkout]) -> None:
         sides = [checkout for checkout in checkouts if isinstance(checkout, Elsewhere)]
+        self._set_ups = [side.set_up for side in sides]
         self._judges: dict[Checkout, _Judge] = {}
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
@@ -60,12 +61,16 @@ class Provenance:
             raise ForeignCode(words.printable(said).encode(errors="replace").decode())
 
     def _overwritten(self, later_build: range) -> Iterator[str]:
-        if not later_build:
-            return
-        for file in sorted(set.intersection(*(judge.outside for judge in self._judges.values()))):
-            with suppress(OSError):
-                if file.stat().st_ctime_ns in later_build:
-                    yield f'both sides loaded "{file}", which the later build wrote. {_ONE_PLACE}'
+        judges = self._judges.values()
+        writers = {"the later build": later_build}
+        # `setup` may well install a dependency for both, but not all the code that they run.
+        if not any(judge.ran_own_code for judge in judges):
+            writers["`setup`"] = max(self._set_ups, key=lambda each: each.start)
+        for file in sorted(set.intersection(*(judge.outside for judge in judges))):
+            for writer, when in writers.items():
+                with suppress(OSError):
+                    if when and file.stat().st_ctime_ns in when:
+                        yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
 
 
 class _Judge:
@@ -76,6 +81,7 @@ class _Judge:
         self._others = [root for root in trees.roots if root != own]
         self._judged, self._bare_paths = set[Note](), set[Path]()
         self.outside = set[Path]()  # the binaries that it loaded from no side's folder or install
+        self.ran_own_code = False
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
         self._differs = cache(lambda other, folder: trees.differ(own, other, folder))
@@ -101,6 +107,7 @@ class _Judge:
         if kind == NoteKind.BARE_PATH:
             return self._bare_path(path)
         root = self._trees.holding(path)
+        self.ran_own_code |= root == self._own and path.is_file()
         if root == self._own or any(map(path.is_relative_to, self._tools)):
             return None
         if root:

@@ -1,7 +1,9 @@
 """The base's code, in a folder of its own."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from phasewatch.errors import PhasewatchError
@@ -12,7 +14,7 @@ from phasewatch_runner.against import leases, submodules
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import RunFailed
-from phasewatch_runner.config.loading import LocalProject, load_from
+from phasewatch_runner.config.loading import LocalProject, counterpart
 
 __all__ = ["Elsewhere", "base_checkout", "started_like"]
 
@@ -39,8 +41,9 @@ def base_checkout(
             submodules.check_out(head, root, say)
             checkout = _checkout(project, head, root, commit)
             say(f"the base is {commit.short}: {commit.subject}")
+            began = time.time_ns()
             _set_up(project, checkout, say)
-            yield checkout
+            yield replace(checkout, set_up=range(began, time.time_ns()))
     elif (root := Path(against).resolve()).is_dir():
         if not (root / project.folder.resolve().relative_to(head)).is_dir():
             head = project.folder.resolve()  # a copy of the project alone
@@ -57,7 +60,7 @@ def base_checkout(
 def _checkout(project: LocalProject, head: Path, root: Path, commit: Commit | None) -> Elsewhere:
     folder = root / project.folder.resolve().relative_to(head)
     try:
-        own = load_from(folder)
+        own = counterpart(project, folder)
     except PhasewatchError:
         own = None  # the head may be the change that mends it
     policy = own.config.policy if own else Policy()

@@ -55,6 +55,17 @@ def load_from(folder: Path) -> LocalProject | None:
     return None
 
 
+def counterpart(project: LocalProject, folder: Path) -> LocalProject | None:
+    """Another commit's version of these settings, from its `folder`; None if it has none.
+
+    Raises `PhasewatchError` for a faulty file.
+    """
+    if project.file and project.file.name not in (FILE, _PYPROJECT):
+        file = folder / project.file.name
+        return load(file) if file.is_file() else None
+    return load_from(folder)
+
+
 def _read(file: Path) -> Config | None:
     with about(file):
         if file.stat().st_size > _MAX_BYTES:

@@ -12,23 +12,23 @@ MAX_SENT_BYTES = 32 * 10**6
 MAX_UNPACKED_BYTES = 64 * 10**6
 
 
-def _too_large(limit: int, state: str) -> HTTPException:
+def _too_large(limit: int, state: str, is_result: bool) -> HTTPException:
     message = f"larger than the limit of {words.size(limit)} {state}."
-    if limit in (MAX_SENT_BYTES, MAX_UNPACKED_BYTES):
+    if is_result:
         return HTTPException(413, f"The result is {message} Upload fewer cases at a time.")
     return HTTPException(413, f"The request is {message}")
 
 
-async def limited(request: Request, limit: int) -> bytes:
+async def limited(request: Request, limit: int, is_result: bool = False) -> bytes:
     """The request's body as sent. Raises a 413 as soon as it is known to exceed `limit` bytes."""
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limit:
-        raise _too_large(limit, "as sent")
+        raise _too_large(limit, "as sent", is_result)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise _too_large(limit, "as sent")
+            raise _too_large(limit, "as sent", is_result)
     return bytes(body)
 
 
@@ -45,5 +45,5 @@ def unpacked(sent: bytes) -> bytes:
         message = f"The body is truncated or damaged gzip ({error}). Send it again."
         raise HTTPException(422, message) from error
     if len(content) > MAX_UNPACKED_BYTES:
-        raise _too_large(MAX_UNPACKED_BYTES, "unpacked")
+        raise _too_large(MAX_UNPACKED_BYTES, "unpacked", is_result=True)
     return content

@@ -42,7 +42,7 @@ async def upload(
     """Store a result, compare it with `base` (or else `parent`), and comment on `pr`."""
     project = holder.uploading(context)
     limits.count(project.id, "uploads")
-    sent = await body.limited(request, body.MAX_SENT_BYTES)
+    sent = await body.limited(request, body.MAX_SENT_BYTES, is_result=True)
 
     def take() -> Receipt:
         stored, created = ingest(db, project, context, body.unpacked(sent))
