@@ -122,6 +122,7 @@ runs:
         PHASEWATCH_INPUT_WAIT: ${{ inputs.wait }}
         PHASEWATCH_INPUT_CLOSE: ${{ inputs.close }}
         PHASEWATCH_INPUT_FROM_WORKFLOW: ${{ inputs.from-workflow }}
+        PHASEWATCH_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         PHASEWATCH_INPUT_MATRIX: ${{ toJSON(matrix) }}
       run: exec "$PHASEWATCH_PROGRAM" action
 

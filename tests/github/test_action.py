@@ -134,6 +134,20 @@ def test_inputs_as_people_type_them(inputs):
     assert found.job_name == "measure b 4 a[n=1,m=2] c"
 
 
+def test_steps_that_measure_other_things_are_other_jobs(inputs, monkeypatch):
+    def name(workflow, **given):
+        path = f"lab/solver/.github/workflows/{workflow}@refs/pull/3/merge"
+        monkeypatch.setenv("GITHUB_WORKFLOW_REF", path)
+        return inputs(**{"working_directory": ".", "config": ""} | given).job_name
+
+    assert name("phasewatch.yml", working_directory="./") == "measure"
+    assert name("h100.yml") == "measure · h100.yml"
+    assert (
+        name("phasewatch.yml", working_directory="sea/", config="a.toml") == "measure · sea a.toml"
+    )
+    assert name("h100.yml", job="mine") == "mine"
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [("fail_on", "always"), ("runs", "0"), ("wait", "soon"), ("expect", "[a, b]")],

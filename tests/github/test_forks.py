@@ -80,6 +80,12 @@ def test_a_bad_artifact_fails_the_check_and_says_why(github, merge, relay, monke
         assert said in github.comments(7)[0]["body"]
 
 
+@pytest.mark.parametrize(("expect", "is_lost"), [("a, b", True), ("2", True), ("a", False)])
+def test_a_job_that_the_forks_workflow_expects_must_report(github, merge, relay, expect, is_lost):
+    assert relay(left(merge, expect=expect)) == 0
+    assert ("Never reported" in github.comments(7)[0]["body"]) == is_lost
+
+
 def test_a_run_that_awaits_approval_has_not_failed(github, merge, relay):
     assert relay(b"", conclusion="action_required") == 0
     assert (github.all_comments, github.check_runs) == ({}, {})

@@ -88,6 +88,9 @@ def test_good_news_is_short_or_is_not_posted_and_an_edited_policy_is_always_told
         ([job("b", "started"), job("z", "closed")], False, "failure", "Never reported: `b`"),
         ([job("z", "closed"), job("b", "started")], False, "pending", "Still to come: `b`"),
         ([job("z", "closed_on_failure", message="Cancelled.")], False, "failure", "Cancelled."),
+        ([job("y", "closed_on_failure"), job("z", "closed")], False, "failure", "did not finish"),
+        ([job("y", "closed_on_failure"), job("b", "started")], False, "pending", "come: `b`"),
+        ([job("a · gpu.yml", expect="a")], False, "success", "No regression"),
     ],
 )
 def test_awaited_and_failed_jobs_are_visible(jobs, overdue, conclusion, said):
@@ -126,6 +129,30 @@ def test_an_acceptance_covers_the_same_slowdown_and_no_new_or_larger_one():
     assert mixed.check().title.startswith("Regression: step › limit")
     failed = review(comparison(flux=6), compare(None, CRASHED), acceptances=granted)
     assert failed.conclusion == "failure"
+
+
+def test_an_acceptance_covers_no_other_rank_count_unless_an_older_release_stored_it():
+    [granted], on_eight = accepting(comparison(flux=6)), with_case(comparison(2, flux=6), ranks=8)
+    assert review(on_eight, acceptances=[granted]).conclusion == "failure"
+    stored = granted.model_dump(exclude={"slowdowns": {0: {"ranks"}}})
+    older = Acceptance.model_validate(stored)
+    assert review(on_eight, acceptances=[older]).conclusion == "success"
+
+
+def test_an_acceptance_clears_no_large_rest_that_is_unexplained():
+    granted, slower = accepting(comparison(flux=6)), comparison(2, flux=6)
+    rest = round(0.2 * slower.cases[0].total.base_ns)
+    found = review(with_case(slower, unexplained_ns=rest), acceptances=granted)
+    assert found.conclusion == "neutral"
+    assert "Beyond what was accepted, `solver` is 20% slower" in found.comment()
+    muted = with_case(slower, unexplained_ns=rest, silenced_ns=rest)
+    assert review(muted, acceptances=granted).conclusion == "success"
+
+
+def test_a_removed_case_is_told_even_where_good_news_is_not():
+    gone = CodedWarning(code=WarningCode.CASES_GONE, message="This change removes ocean.")
+    found = review(with_case(comparison(), warnings=[gone]))
+    assert (found.starts_comment(quiet=True), gone.message in found.comment()) == (True, True)
 
 
 @pytest.mark.parametrize(

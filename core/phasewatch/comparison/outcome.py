@@ -321,6 +321,12 @@ class CaseComparison(Model):
     moments: tuple[Moment, Moment] | None = None  # a typical step of each side, beside findings
 
     @property
+    def unexplained_share(self) -> float:
+        """The share of the baseline's total that it grew by, with no finding or muted phase."""
+        rest = (self.unexplained_ns or 0) - (self.silenced_ns or 0)
+        return rest / self.total.base_ns if self.total.base_ns else 0
+
+    @property
     def in_doubt(self) -> bool:
         """Whether something other than the change may be the cause of its findings."""
         return any(w.code in CONFOUNDERS for w in self.warnings)

@@ -31,9 +31,10 @@ class AcceptedSlowdown(Model):
     least: float
     size: float
     most: float
+    ranks: int | None = None  # None, as older releases stored it, stands for any
 
     @classmethod
-    def of(cls, finding: Finding, comparison: Comparison) -> "AcceptedSlowdown":
+    def of(cls, finding: Finding, comparison: Comparison, ranks: int) -> "AcceptedSlowdown":
         # A figure of which more is better gets worse by a negative change.
         sign = -1 if (finding.change or 0) < 0 else 1
         size = sign * (finding.change or 0)
@@ -41,15 +42,20 @@ class AcceptedSlowdown(Model):
         figure = finding.metric.name if finding.metric else f"{finding.part} {finding.relative_to}"
         place = {"testbed": str(comparison.testbed), "case": finding.case, "path": finding.path}
         return cls.model_validate(
-            place | {"figure": figure, "least": least, "size": size, "most": most}
+            place | {"figure": figure, "least": least, "size": size, "most": most, "ranks": ranks}
         )
 
     @property
     def place(self) -> tuple[str, str, PhasePath, str]:
         return self.testbed, self.case, self.path, self.figure
 
-    def reaches(self, size: float, least: float) -> bool:
-        """Whether it covers a later one: not if that is larger beyond doubt, or twice as large."""
+    def reaches(self, size: float, least: float, ranks: int | None) -> bool:
+        """Whether it covers a later one: not if that is larger beyond doubt, or twice as large.
+
+        Nor does it cover another number of ranks.
+        """
+        if self.ranks not in (None, ranks):
+            return False
         return (least <= self.most and size < 2 * self.size) or size <= self.size * _LEEWAY
 
 
@@ -87,11 +93,12 @@ def apply(
     marked, used = [], set()
     for section in sections:
         covered: dict[int, int] = {}
+        ranks = {case.name: case.ranks for case in section.comparison.cases}
         for place, finding in enumerate(section.comparison.findings):
             if granted and finding.kind == Kind.REGRESSION:
-                now = AcceptedSlowdown.of(finding, section.comparison)
+                now = AcceptedSlowdown.of(finding, section.comparison, ranks[finding.case])
                 for number, then in granted.get(now.place, []):
-                    if then.reaches(now.size, now.least):
+                    if then.reaches(now.size, now.least, now.ranks):
                         covered[place] = number
         marked.append(replace(section, accepted=frozenset(covered)))
         used |= set(covered.values())

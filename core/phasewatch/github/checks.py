@@ -41,6 +41,12 @@ class Check:
     occasion: str = ""
 
 
+def gravest(checks: Sequence[Check]) -> Check:
+    """The first of those that are furthest from letting a commit pass."""
+    order = ["failure", "pending", "neutral", "success", "skipped"]
+    return min(checks, key=lambda check: order.index(check.conclusion))
+
+
 def put(github: GitHub, sha: str, check: Check) -> None:
     """Show the check as a check run, or as a commit status if the token may make no runs.
 

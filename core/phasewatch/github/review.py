@@ -10,9 +10,11 @@ from phasewatch.github import acceptance
 from phasewatch.github.acceptance import Acceptance, AcceptedSlowdown
 from phasewatch.github.checks import MOST_ANNOTATIONS, Annotation, Check, Conclusion
 from phasewatch.github.roster import Absent, Roster
+from phasewatch.model.warnings import OF_SETTINGS
 from phasewatch.reports import functions, markdown, phrases
 from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import code, prose
+from phasewatch.stats import tuning
 
 _UNANSWERED = {Verdict.NOT_COMPARABLE, Verdict.NO_BASELINE, Verdict.INCONCLUSIVE}
 _MOST_NOTES = 5
@@ -46,6 +48,12 @@ class Review:
         self._slower = markdown.entries(self._sections, Kind.REGRESSION)
         self._open = [entry for entry in self._slower if not entry.accepted]
         self._trusted = [entry for entry in self._open if not entry.case.in_doubt]
+        # An acceptance speaks for findings, and a case may be far slower than they account for.
+        self._beyond = {
+            entry.case.name: share
+            for entry in self._slower
+            if not self._open and (share := entry.case.unexplained_share) >= tuning.RULED_OUT
+        }
 
     @property
     def _failed(self) -> bool:
@@ -57,21 +65,23 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        if self._open or self._verdicts & _UNANSWERED:
+        if self._open or self._beyond or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
 
     @property
     def slowdowns(self) -> list[AcceptedSlowdown]:
-        return [AcceptedSlowdown.of(entry.finding, entry.comparison) for entry in self._slower]
+        return [AcceptedSlowdown.of(e.finding, e.comparison, e.case.ranks) for e in self._slower]
 
     def starts_comment(self, quiet: bool) -> bool:
         """Whether to post a comment where there is none. With `quiet`, good news alone starts none.
 
-        An edited policy is always told, so that it cannot be loosened unnoticed.
+        Edits of the policy or the cases are always told, so that neither is loosened unnoticed.
         """
+        cases = (case for each in self._comparisons for case in each.cases)
+        edited = any(warning.code in OF_SETTINGS for case in cases for warning in case.warnings)
         news = self._failed or self._slower or any(each.warnings for each in self._comparisons)
-        return bool(news or (self._sections and not quiet))
+        return bool(news or edited or (self._sections and not quiet))
 
     def comment(self) -> str:
         if self._verdicts == {Verdict.UNCHANGED}:
@@ -142,6 +152,11 @@ class Review:
             yield f"No case was selected in {_listed(roster.skipped)}."
         for each in self._acceptances[-_MOST_NOTES:]:
             yield f"☑️ Accepted by {code(each.login)}: {prose(each.reason, 400)}"
+        for name, share in list(self._beyond.items())[:_MOST_NOTES]:
+            yield (
+                f"🟡 Beyond what was accepted, {code(name, 80)} is {share:.0%} slower, which no "
+                "finding explains. More runs may name the phase."
+            )
         if self._trusted and self._takes_commands:
             lead = (
                 f"The command of {code(who)} did not count."

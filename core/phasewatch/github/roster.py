@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from phasewatch import words
-from phasewatch.model.upload import Expected, JobNote
+from phasewatch.model.upload import PLACED, Expected, JobNote
 
 _CLOSING = ("closed", "closed_on_failure")
 
@@ -49,7 +49,8 @@ class Roster:
         turns = [report for report in reports if report.state in (*_CLOSING, "started")]
         closing = turns[-1] if turns and turns[-1].state in _CLOSING else None
         expected = [Expected.parse(report.expect) for report in reports if report.expect]
-        unheard = {name for each in expected for name in each.names} - jobs.keys()
+        heard = {*jobs, *(name.partition(PLACED)[0] for name in jobs)}
+        unheard = {name for each in expected for name in each.names} - heard
         running = {name for name, report in jobs.items() if report.state == "started"}
         count = max((each.count for each in expected), default=0)
         absent = Absent(
@@ -58,8 +59,8 @@ class Roster:
             not closing and any(each.until_closed for each in expected),
         )
         failed = [report for report in jobs.values() if report.state == "failed"]
-        if closing and closing.state == "closed_on_failure" and not (failed or absent):
-            failed = [closing]
+        if not (failed or absent):  # each closing step speaks for its own jobs
+            failed = [report for report in reports if report.state == "closed_on_failure"][-1:]
         return cls(
             tuple(failed),
             tuple(name for name, report in jobs.items() if report.state == "skipped"),

@@ -12,6 +12,7 @@ from phasewatch.model.result import PullNumber, Result, Sha
 
 SENT_ANCESTORS = 100  # they travel in the address, which proxies limit to 8 kB
 UNTIL_CLOSED = "close"
+PLACED = " · "  # in the name of a job, before where it is defined, which `expect` may leave out
 DEFAULT_WAIT_S = 6 * 3600  # GitHub's own limit for a job
 
 

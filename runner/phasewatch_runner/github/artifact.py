@@ -14,7 +14,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.files import write_whole
 from phasewatch.model.base import Label, first_fault
 from phasewatch.model.result import Against, Result
-from phasewatch.model.upload import JobNote, UploadContext
+from phasewatch.model.upload import Expectation, JobNote, UploadContext
 from phasewatch.readers import result_file
 from phasewatch.reports.markdown import Section
 from phasewatch_runner.github import step
@@ -29,9 +29,10 @@ _BASE, _FIRST_LOOK = "base.json", 0.5
 
 
 class NamedNote(JobNote):
-    """A job's note together with the job's name, as an artifact's job.json holds it."""
+    """A job's note together with its name and the jobs that it expects, as job.json holds it."""
 
     job: Label
+    expect: Expectation | None = None
 
 
 def name_for(prefix: str, job: str) -> str:
@@ -50,7 +51,8 @@ class ToArtifact:
 
     def tell(self, note: JobNote, context: UploadContext) -> None:
         assert context.job
-        write_whole(self.folder / _NOTE, NamedNote(job=context.job, **dict(note)).model_dump_json())
+        named = NamedNote(job=context.job, expect=context.expect, **dict(note))
+        write_whole(self.folder / _NOTE, named.model_dump_json())
         step.output("artifact-name", name_for(RESULTS, context.job))
         step.output("artifact-path", self.folder)
 

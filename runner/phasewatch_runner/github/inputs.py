@@ -12,10 +12,11 @@ from pydantic import BeforeValidator, Field, ValidationError
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_LABEL, MAX_RUNS, Label, Model, first_fault
-from phasewatch.model.upload import Expectation
+from phasewatch.model.upload import PLACED, Expectation
 from phasewatch_runner.config.schema import seconds
 
 PREFIX = "PHASEWATCH_INPUT_"
+_USUAL = ("", ".", "phasewatch.yml", "phasewatch.toml")
 
 
 def _listed(text: str) -> list[str]:
@@ -49,6 +50,7 @@ class Inputs(Model):
     wait: Seconds | None = None
     close: Literal["success", "skipped", "failure", "cancelled"] | None = None
     from_workflow: str | None = None
+    working_directory: Path = Path()
     matrix: str = "null"  # no input of users': the job's `matrix` context, as JSON
 
     @classmethod
@@ -64,10 +66,17 @@ class Inputs(Model):
 
     @property
     def job_name(self) -> str:
-        """The input `job`, or else the job's id with its matrix values, testbed, cases and tags."""
+        """The input `job`, or else the job's id with its matrix values, testbed, cases and tags.
+
+        A workflow, folder or settings file that is not the usual one follows. Without that, a step
+        that measures something else would pass for a repeat, and replace this one's verdict.
+        """
         parts = [os.environ.get("GITHUB_JOB") or "job", *_leaves(json.loads(self.matrix))]
         parts += [p for p in (self.testbed, *self.cases, *self.tags) if p and p not in parts]
-        name = words.printable(" ".join(parts))
+        workflow = Path(os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0]).name
+        places = map(str, (workflow, self.working_directory, self.config or ""))
+        unusual = " ".join(place for place in places if place not in _USUAL)
+        name = words.printable(PLACED.join(filter(None, [" ".join(parts), unusual])))
         return self.job or words.clip_uniquely(name, MAX_LABEL)
 
     @property

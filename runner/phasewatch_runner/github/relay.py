@@ -61,9 +61,12 @@ class Relay:
             quiet=quiet,
         )
         listed = patiently(lambda: list(islice(self._artifacts(run_id), _MOST_JOBS)))
-        sections = [self._pass_on(each, context) for each in listed]
-        self.destination.tell(closing(run["conclusion"]), context)
-        return list(filter(None, sections))
+        passed = [self._pass_on(each, context) for each in listed]
+        # The closing note carries it, so that what a fork expects cannot end the wait sooner.
+        expected = {expect for _, expect in passed if expect} - {UNTIL_CLOSED}
+        closed = context.model_copy(update={"expect": max(expected, key=len, default=UNTIL_CLOSED)})
+        self.destination.tell(closing(run["conclusion"]), closed)
+        return [section for section, _ in passed if section]
 
     def _pull_request(self, run: dict[str, Any], workflow: str) -> dict[str, Any] | None:
         """A fork's run names none, and its artifact may name any."""
@@ -85,15 +88,18 @@ class Relay:
         listed = self.github.pages(f"actions/runs/{run_id}/artifacts", "artifacts")
         return (each for each in listed if each["name"].startswith(artifact.RESULTS))
 
-    def _pass_on(self, listed: dict[str, Any], context: UploadContext) -> Section | None:
-        job = words.clip(listed["name"], MAX_LABEL)
+    def _pass_on(
+        self, listed: dict[str, Any], context: UploadContext
+    ) -> tuple[Section | None, str | None]:
+        """Reports an artifact. Gives its comparison, and the jobs that its own expects."""
+        job, expect = words.clip(listed["name"], MAX_LABEL), None
         try:
             note, head = artifact.read(patiently(lambda: self._download(listed)))
-            job = note.job
+            job, expect = note.job, note.expect
             if head:
                 placed = patiently(lambda: self._placed(head.commit, context))
                 placed = placed.model_copy(update={"job": job})
-                return self.destination.report(self._judged(head, placed), placed)
+                return self.destination.report(self._judged(head, placed), placed), expect
             state = "skipped" if note.state == "skipped" else "failed"
             said = JobNote.model_validate({"state": state, "message": note.message})
         except PhasewatchError as error:
@@ -101,7 +107,7 @@ class Relay:
             step.annotate("warning", f"{job}: {message}")
             said = JobNote(state="failed", message=words.clip(message, MAX_NAME))
         self.destination.tell(said, context.model_copy(update={"job": job}))
-        return None
+        return None, expect
 
     def _download(self, listed: dict[str, Any]) -> bytes:
         too_large = PhasewatchError(

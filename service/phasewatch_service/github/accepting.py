@@ -73,7 +73,12 @@ def reason_for(
     ]
     reasons = [
         next(
-            (why for s, why in accepted if s.path == o.path and s.reaches(o.change, o.change)), None
+            (
+                why
+                for s, why in accepted
+                if s.path == o.path and s.reaches(o.change, o.change, case.ranks)
+            ),
+            None,
         )
         for o in origins
         if o.change > 0

@@ -69,9 +69,12 @@ class Delivery:
         awaited, check = push.roster().awaited, push.review(db, self._settings).check()
         if awaited:
             _remind(db, push)
+        # A commit has one check, however many pull requests propose it.
+        twins = {twin.pr: twin.review(db, self._settings).check() for twin in push.twins(db)}
         db.commit()
         with self._credentials.client(project.name, "set checks or commit statuses") as github:
-            checks.put(github, push.head, check)
+            others = [each for pr, each in twins.items() if pulls.is_open_at(github, pr, push.head)]
+            checks.put(github, push.head, checks.gravest([check, *others]))
 
     def _accept(self, db: Session, project: Project, key: str) -> None:
         asked = db.get(StoredAcceptance, int(key))

@@ -55,13 +55,17 @@ def heard(
 ) -> None:
     """Store the latest state of the CI job `name`, and queue the update of comment and check.
 
-    Locks the project and does not commit. Does nothing for a job that is not on GitHub.
+    Locks the project and does not commit. Does nothing for a job that is not on GitHub, or that a
+    later CI run has repeated: the earlier one may have had an older base.
     """
     if not context.on_github:
         return
     registry.lock(db, project)
     pr, head = context.pr or NO_PR, context.checked
     key = {"project_id": project.id, "pr": pr, "head_sha": head, "name": name}
+    before = db.scalar(select(StoredJob.placement).filter_by(**key)) or {}
+    if context.run and context.run < before.get("run", 0):
+        return
     said = context.model_dump(mode="json", exclude_defaults=True, exclude={"ancestors"})
     news = dict(note, placement=said, result_id=result_id, heard_at=now(), unchecked=False)
     row = insert(db, StoredJob).values(key | news)

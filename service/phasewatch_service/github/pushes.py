@@ -37,6 +37,12 @@ class Push:
             project, pr, head, db.scalars(jobs.order_by(StoredJob.heard_at, StoredJob.id)).all()
         )
 
+    def twins(self, db: Session) -> list["Push"]:
+        """The same commit in other pull requests, as for a second base branch."""
+        jobs = select(StoredJob.pr).filter_by(project_id=self.project.id, head_sha=self.head)
+        others = db.scalars(jobs.where(StoredJob.pr.not_in([self.pr, NO_PR])).distinct())
+        return [Push.load(db, self.project, pr, self.head) for pr in sorted(others)]
+
     @property
     def _contexts(self) -> list[UploadContext]:
         return [
@@ -55,11 +61,12 @@ class Push:
     def is_worth_showing(self, at: str | None) -> bool:
         """Whether this push may replace the comment, with the pull request now at commit `at`.
 
-        With no result it may not, if its jobs have only started or a later push has overtaken it.
+        With no result it may not, if its jobs are still running or a later push has overtaken it.
         """
         states = {job.state for job in self.jobs}
         overtaken = at and not at.startswith(self.head)
-        return "measured" in states or not (overtaken or states == {"started"})
+        running = states == {"started"} and now() < self.deadline
+        return "measured" in states or not (overtaken or running)
 
     def roster(self) -> Roster:
         reports = [

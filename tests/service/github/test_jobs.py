@@ -49,6 +49,38 @@ def test_an_absent_job_times_out_as_failed_and_may_still_come(repo):
     assert repo.seen(1, "head")[0] == "neutral"  # there is no baseline
 
 
+def test_a_lost_job_takes_the_last_pushs_all_clear_out_of_the_comment(repo):
+    repo.upload(result(), commit="base")
+    repo.upload(result(1), commit="old", pr=1, base="base", job="a")
+    assert "No regression" in repo.seen(1, "old")[1]
+    repo.tell("started", commit="new", pr=1, base="base", job="a", wait_s=1)
+    deadline = time.monotonic() + 30
+    while repo.hub.check("new") != "failure":
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert "Never reported: `a`" in repo.seen(1, "new")[1]
+
+
+def test_an_earlier_run_that_ends_last_does_not_replace_a_later_one(repo):
+    repo.upload(result(), commit="base")
+    at = {"head": "head", "pr": 1, "base": "base", "job": "a"}
+    repo.upload(slow(1), commit="newer", run=20, **at)
+    repo.upload(result(2), commit="older", run=10, **at)
+    assert repo.seen(1, "head")[0] == "failure"
+    repo.upload(result(3), commit="newest", run=20, **at)
+    assert repo.seen(1, "head")[0] == "success"
+
+
+def test_a_commit_in_two_open_pull_requests_gets_the_graver_check(repo):
+    repo.upload(result(), commit="base"), repo.upload(slow(), commit="old", branch="release")
+    first, _ = repo.hub.pull(1, "head"), repo.hub.pull(2, "head")
+    repo.upload(slow(1), commit="m1", head="head", pr=1, base="base")
+    for state, check in (("open", "failure"), ("closed", "success")):
+        first["state"] = state
+        repo.upload(slow(2), commit="m2", head="head", pr=2, base="old")
+        assert repo.seen(2, "head")[0] == check
+
+
 def test_a_closed_set_and_a_quiet_project(repo):
     repo.upload(result(), commit="base")
     at = {"commit": "head", "pr": 1, "base": "base"}
