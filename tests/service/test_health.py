@@ -2,6 +2,7 @@ import json
 import re
 from datetime import timedelta
 
+import pytest
 from sqlalchemy import update
 
 from phasewatch.model.run import Metric
@@ -127,6 +128,40 @@ def test_a_failing_case_comes_first_until_it_runs_again_or_is_gone(project):
     assert status(project)["health"] == "failing"
     project.commits(range(7, 11), slow)
     assert status(project)["failing"] == []
+
+
+def test_one_jobs_pass_hides_no_failure_of_another(project):
+    project.commits(range(2))
+    at = {"commit": "c2", "parent": "c1"}
+    project.upload(failed(), job="gcc", **at), project.upload(result(2), job="clang", **at)
+    assert health(project) == "failing"
+    project.upload(result(3), job="gcc", **at)
+    assert health(project) == "steady"
+
+
+def test_jobs_that_keep_differing_on_one_testbed_are_never_steady(project):
+    def commit(n, *compilers):
+        for k, name in enumerate(compilers):
+            made = (slow if name == "gcc" and n > 1 else result)(
+                9 * n + k, environment={"cc": name}
+            )
+            project.upload(made, commit=f"c{n}", parent=f"c{n - 1}", job=name)
+
+    commit(0, "clang")
+    commit(1, "gcc", "clang")
+    assert health(project) == "steady"
+    commit(2, "gcc", "clang")
+    assert health(project) == "unknown"
+    [unknown] = status(project)["unknown"]
+    assert (unknown["kind"], "gcc → clang" in unknown["message"]) == ("mixed", True)
+
+
+@postgresql_in_stress
+@pytest.mark.parametrize(("make", "expected"), [(slow, "unknown"), (result, "steady")])
+def test_a_rise_that_could_not_be_compared_is_not_forgotten(project, make, expected):
+    project.commits(range(2), lambda n: result(n, fingerprint={"v": "1"}))
+    project.commits([2, 3], lambda n: make(n, fingerprint={"v": "2"}))
+    assert health(project) == expected
 
 
 def test_a_bisection_narrows_a_step(project):

@@ -68,6 +68,32 @@ def test_a_receiver_that_refuses_loses_nothing_and_its_address_is_never_shown(
     assert not re.search(r"s3cret|127\.0\.0\.1:\d+/hook", page + service.log.read_text())
 
 
+def test_renaming_the_baseline_branch_loses_no_slowdown_and_mends_none(project, receiver):
+    project.commits(range(5)), project.commits([5, 6, 7], slow), project.settle()
+    [step] = project.get("status")["open"]
+    project.call("PATCH", "", {"baseline_branch": "trunk"}).raise_for_status()
+    project.settle()
+    project.upload(result(8, {"step/flux": 160}), commit="c8", parent="c7", branch="trunk")
+    project.settle()
+    found = {each["commit"]: each["id"] for each in project.get("status")["open"]}
+    assert (sorted(found), found["c5"]) == (["c5", "c8"], step["id"])
+    assert set(receiver.titles) == {"main got slower", "trunk got slower"}
+
+
+@postgresql_in_stress
+@pytest.mark.parametrize("is_retired", [False, True])
+def test_a_failing_case_that_goes_silent_is_not_called_fixed(project, receiver, is_retired):
+    project.commits([0]), project.commits([0], lambda n: failed(n, "ocean")), project.settle()
+    [failing] = project.get("status")["failing"]
+    if is_retired:
+        project.call("POST", f"testbeds/{failing['testbed']}/retire").raise_for_status()
+    else:
+        project.commits(range(1, 5))
+    project.settle()
+    assert receiver.titles == ["main is failing", "main has lost a case"]
+    assert "was failing, and is no longer measured" in receiver.messages[1]["message"]
+
+
 def test_only_the_operators_command_sets_an_address(project, service):
     refused = service.command("project", "notify", project.name, "nonsense://s3cret")
     assert (refused.returncode, "s3cret" in refused.stdout + refused.stderr) == (2, False)

@@ -11,8 +11,14 @@ from sqlalchemy import Row, delete, exists, select
 from sqlalchemy.orm import Session
 
 from phasewatch.comparison.outcome import Verdict
+from phasewatch.stats.tuning import LASTING
+from phasewatch_service.health import mixing
 from phasewatch_service.history import branches
-from phasewatch_service.history.tables import ActiveTestbed, BranchPosition, CaseVerdict
+from phasewatch_service.history.tables import (
+    ActiveTestbed,
+    BranchPosition,
+    CaseVerdict,
+)
 from phasewatch_service.storage.columns import now
 from phasewatch_service.storage.tables import Project, StoredResult
 
@@ -28,7 +34,7 @@ class CaseReport:
 
     name: str
     ranks: int
-    words: list[Row[Any]]  # its last verdict at each commit, the newest first
+    words: list[Row[Any]]  # for each commit, the newest first: the gravest verdict of its jobs
 
     @property
     def newest(self) -> Row[Any]:
@@ -51,6 +57,7 @@ class TestbedReport:
     result_id: int
     uploads: list[datetime]  # the last of each commit, the newest first
     cases: list[CaseReport]  # those that it still runs
+    mixed: dict[tuple[str, int], list[str]]  # see `mixing`
 
     @property
     def is_silent(self) -> bool:
@@ -96,10 +103,13 @@ def _of(db: Session, project: Project, testbed: ActiveTestbed) -> TestbedReport 
     found = db.execute(select(*columns).where(own, CaseVerdict.commit_sha.in_(position)))
     rows = sorted(found, key=lambda row: (position[row.commit_sha], row.result_id), reverse=True)
     last_ids = [next(alike).result_id for _, alike in groupby(rows, lambda row: row.commit_sha)]
-    times = db.scalars(select(StoredResult.uploaded_at).where(StoredResult.id.in_(last_ids)))
+    results = select(StoredResult.id, StoredResult.uploaded_at, StoredResult.placement["job"])
+    stored = db.execute(results.where(StoredResult.id.in_({row.result_id for row in rows}))).all()
+    times = (at for result_id, at, _ in stored if result_id in last_ids)
     if not rows or not (uploads := sorted(times, reverse=True)):  # they were just deleted
         return None
-    newest = rows[0]
+    jobs = {result_id: job for result_id, _, job in stored}
+    newest, age = rows[0], {sha: age for age, sha in enumerate(position)}
     return TestbedReport(
         key=testbed.key,
         name=testbed.name,
@@ -107,12 +117,19 @@ def _of(db: Session, project: Project, testbed: ActiveTestbed) -> TestbedReport 
         position=position[newest.commit_sha],
         result_id=newest.result_id,
         uploads=uploads,
-        cases=_cases(rows, {sha: age for age, sha in enumerate(position)}),
+        cases=_cases(rows, age, jobs),
+        mixed=mixing.cases_of(db, [row for row in rows if age[row.commit_sha] < LASTING]),
     )
 
 
-def _cases(rows: list[Row[Any]], age: dict[str, int]) -> list[CaseReport]:
-    """`rows` are the newest first, and a commit's `age` counts the measured ones after it."""
+def _cases(
+    rows: list[Row[Any]], age: dict[str, int], jobs: dict[int, str | None]
+) -> list[CaseReport]:
+    """`rows` are the newest first, and a commit's `age` counts the measured ones after it.
+
+    `jobs` has the name of each result's job. Only that job, or one with no name, overrules it.
+    """
+    heard: dict[tuple[str, int, str], set[str | None]] = defaultdict(set)
     ran = {(row.name, row.ranks) for row in rows if row.verdict != Verdict.FAILED}
     words: dict[tuple[str, int], dict[str, Row[Any]]] = defaultdict(dict)
     ran_later = set[str | None]()
@@ -122,7 +139,11 @@ def _cases(rows: list[Row[Any]], age: dict[str, int]) -> list[CaseReport]:
             ran_later |= {row.name, row.suite}
         elif (row.name, row.ranks) not in ran and row.name in ran_later:
             continue
-        words[row.name, row.ranks].setdefault(row.commit_sha, row)
+        job, later = jobs.get(row.result_id), heard[row.name, row.ranks, row.commit_sha]
+        if not later or (job and later.isdisjoint({job, None})):
+            said = words[row.name, row.ranks]
+            said[row.commit_sha] = min(said.get(row.commit_sha, row), row, key=_gravity)
+        later.add(job)
 
     def is_dropped(commits: list[str]) -> bool:
         ages = [age[sha] for sha in commits]
@@ -134,3 +155,7 @@ def _cases(rows: list[Row[Any]], age: dict[str, int]) -> list[CaseReport]:
         for (name, ranks), said in sorted(words.items())
         if not is_dropped(list(said))
     ]
+
+
+def _gravity(word: Row[Any]) -> int:
+    return list(Verdict).index(Verdict(word.verdict))

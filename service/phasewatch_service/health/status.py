@@ -57,7 +57,7 @@ class Failing(Model):
 class Unknown(Model):
     """Why a slowdown could have gone unseen, and what would show it."""
 
-    kind: Literal["no_results", "no_baseline", "stale", "noisy", "not_comparable"]
+    kind: Literal["no_results", "no_baseline", "stale", "noisy", "not_comparable", "mixed"]
     message: str
     remedy: str
     testbed: str | None = None
@@ -126,6 +126,7 @@ _HEADLINES = {
     "stale": "The results of {} are out of date",
     "noisy": "The results of {} are too noisy to tell",
     "not_comparable": "The newest results of {} cannot be compared",
+    "mixed": "The trends of {} mix jobs that differ",
 }
 
 
@@ -186,6 +187,15 @@ def _unknown(testbed: TestbedReport) -> Iterator[Unknown]:
             testbed=testbed.key,
             result_id=testbed.result_id,
         )
+    for (name, ranks), differences in list(testbed.mixed.items())[:1]:
+        yield Unknown(
+            kind="mixed",
+            message=f"On {testbed.name}, several jobs measure {_named(name, ranks)} in different "
+            f"ways ({words.clip(differences[0], 120)}). Its trend can follow only one of them.",
+            remedy="Give each job a `testbed` label of its own, and then retire this testbed.",
+            testbed=testbed.key,
+            result_id=testbed.result_id,
+        )
     unanswered = [
         (case, age) for case in testbed.cases if (age := _open_question(case)) is not None
     ]
@@ -208,16 +218,21 @@ def _open_question(case: CaseReport) -> int | None:
         if word.verdict != Verdict.REGRESSION:  # that has a step of its own
             level *= 1 + (word.change or 0)
         looked_slower = min(word.change or 0, level - 1) > _SUSPICIOUS
+        if word.verdict == Verdict.NOT_COMPARABLE:
+            # With no earlier verdict, its baseline had another rank count.
+            return age if looked_slower and case.words[age + 1 :] else None
         if word.verdict == Verdict.INCONCLUSIVE and looked_slower:
             return age
-        if word.verdict == Verdict.NOT_COMPARABLE:
-            return None
     return None
+
+
+def _named(case: str, ranks: int) -> str:
+    return words.at_ranks(words.clip(case, 80), ranks)
 
 
 def _unanswered(testbed: TestbedReport, case: CaseReport, age: int, others: int) -> Unknown:
     word, streak = case.words[age], len(case.streak) if not age else 1
-    name = words.at_ranks(words.clip(case.name, 80), case.ranks)
+    name = _named(case.name, case.ranks)
     name += f" and {words.plural(others, 'other case')}" if others else ""
     commits = f"the last {streak} commits" if streak > 1 else words.commit(word.commit_sha)
     if word.verdict == Verdict.NOT_COMPARABLE:

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from phasewatch_service.history import ancestry
 from phasewatch_service.history.tables import BranchPosition, KnownCommit
-from phasewatch_service.storage.tables import StoredResult
+from phasewatch_service.storage.tables import Project, StoredResult
 
 
 def on(project_id: int, branch: str) -> ColumnElement[bool]:
@@ -60,15 +60,21 @@ def _since(db: Session, tip: BranchPosition, sha: str) -> list[str]:
 
 
 def rebuild(db: Session, project_id: int, branch: str) -> range:
-    """Work the order out from all that is known. Returns the positions that changed."""
+    """Work the order out from all that is known. Returns the positions that changed.
+
+    The baseline branch also gets the ancestors that were measured under another branch's name, so
+    that renaming it loses no history.
+    """
+    history = select(StoredResult.commit_sha).filter_by(project_id=project_id, pr=None, trial=False)
+    is_baseline = db.get_one(Project, project_id).baseline_branch == branch
+    inherited = set(db.scalars(history.distinct())) if is_baseline else set()
     measured = db.scalars(
-        select(StoredResult.commit_sha)
-        .filter_by(project_id=project_id, branch=branch, pr=None, trial=False)
+        history.filter_by(branch=branch)
         .group_by(StoredResult.commit_sha)
         .order_by(func.min(StoredResult.committed_at), func.min(StoredResult.id))
     ).all()
     links = db.execute(select(KnownCommit.sha, KnownCommit.parent).filter_by(project_id=project_id))
-    new = in_order(measured, {row.sha: row.parent for row in links})
+    new = in_order(measured, {row.sha: row.parent for row in links}, inherited)
     old = db.scalars(
         select(BranchPosition.sha).where(on(project_id, branch)).order_by(BranchPosition.position)
     ).all()
@@ -80,11 +86,14 @@ def rebuild(db: Session, project_id: int, branch: str) -> range:
     return range(same, len(new)) if same < len(old) else range(0)
 
 
-def in_order(measured: Sequence[str], parents: Mapping[str, str | None]) -> list[str]:
+def in_order(
+    measured: Sequence[str], parents: Mapping[str, str | None], inherited: Collection[str] = ()
+) -> list[str]:
     """The branch's commits, oldest first: `measured` (given by date) and those between them.
 
     They follow first parents. Where history forks, the branch was force-pushed, and the side with
-    the newest end holds. Stretches that no link joins go by date.
+    the newest end holds. Stretches that no link joins go by date, and reach back to their oldest
+    commit that is measured or `inherited`.
     """
     behind: set[str] = set()
     for sha in measured:
@@ -92,7 +101,7 @@ def in_order(measured: Sequence[str], parents: Mapping[str, str | None]) -> list
             behind.add(ancestor)
     # Ends first. The others matter only if mistyped parents form a loop, which has no end.
     starts = [sha for sha in reversed(measured) if sha not in behind] + [*reversed(measured)]
-    wanted, seen, newest_first = set(measured), set[str](), []
+    wanted, seen, newest_first = {*measured, *inherited}, set[str](), []
     for start in starts:
         if start in seen:
             continue

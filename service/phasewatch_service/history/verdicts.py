@@ -7,7 +7,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from phasewatch import words
-from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind
+from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind
 from phasewatch.history.model import Origin
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.result import Result
@@ -49,7 +49,7 @@ def store(db: Session, row: StoredResult, result: Result, comparison: Comparison
             "ranks": ranks.get(case.name, case.ranks),
             "verdict": case.verdict.value,
             "reason": words.clip(case.reason, _LONGEST_TEXT),
-            "change": case.total.change,
+            "change": _change(case.total),
             "moves": _moves(case, findings[case.name]),
         }
         for case in comparison.cases
@@ -66,6 +66,13 @@ def moves_of(db: Session, name: str, result_ids: Sequence[int]) -> dict[int, Mov
         CaseVerdict.moves.is_not(None),
     )
     return {each: Moves.model_validate_json(moves) for each, moves in db.execute(rows) if moves}
+
+
+def _change(total: Change) -> float | None:
+    """Sides that were not compared still have their medians."""
+    if total.change is None and total.base_ns and total.head_ns:
+        return total.head_ns / total.base_ns - 1
+    return total.change
 
 
 def _moves(case: CaseComparison, findings: Sequence[Finding]) -> str | None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from phasewatch import words
 from phasewatch.stats.tuning import LASTING
+from phasewatch_service.health import reports
 from phasewatch_service.health.status import Failing, Status
 from phasewatch_service.history import branches
 from phasewatch_service.history.tables import BranchPosition
@@ -27,6 +29,7 @@ class News:
     slower: list[StepOnMain] = field(default_factory=list)
     failing: list[Failing] = field(default_factory=list)
     mended: list[str] = field(default_factory=list)  # a sentence for each
+    dropped: list[str] = field(default_factory=list)  # the same, of failures that only went silent
 
 
 def take(db: Session, project: Project, status: Status) -> News:
@@ -37,6 +40,7 @@ def take(db: Session, project: Project, status: Status) -> News:
     clock, news = _Clock(db, project), News()
     known = {i.key: i for i in db.scalars(select(Incident).filter_by(project_id=project.id))}
     troubles = dict(_troubles(status))
+    endings = _Endings(db, project, status, news)
     for key, incident in list(known.items()):
         if incident.ended is not None and clock.since(incident.ended) >= _FLAPPING:
             db.delete(known.pop(key))
@@ -44,8 +48,7 @@ def take(db: Session, project: Project, status: Status) -> News:
             heir = _heir(incident, troubles, known)
             if heir:  # the same slowdown, found again as another step
                 incident.key, known[heir] = heir, known.pop(key)
-            elif ending := _ending(db, project, incident):
-                news.mended += [ending] if incident.told else []
+            elif endings.tell(incident):
                 incident.ended, incident.told = clock.now, False
     db.flush()
     recent = {incident.topic for incident in known.values() if incident.ended is not None}
@@ -93,10 +96,14 @@ def _troubles(status: Status) -> Iterator[tuple[str, StepOnMain | Failing]]:
 
 
 def _topic(trouble: StepOnMain | Failing) -> str:
-    """Of fixed length, since it is part of a key."""
     phase = trouble.phase if isinstance(trouble, StepOnMain) else None
-    named = words.checksum(repr((trouble.case, phase)))
-    return f"{'slower' if phase else 'failing'} {trouble.testbed} {trouble.ranks} {named}"
+    return _topic_of(trouble.testbed, trouble.case, trouble.ranks, phase)
+
+
+def _topic_of(testbed: str, case: str, ranks: int, phase: str | None = None) -> str:
+    """Of fixed length, since it is part of a key."""
+    named = words.checksum(repr((case, phase)))
+    return f"{'slower' if phase else 'failing'} {testbed} {ranks} {named}"
 
 
 def case_of(trouble: StepOnMain | Failing) -> str:
@@ -125,15 +132,44 @@ def _heir(
     return None
 
 
-def _ending(db: Session, project: Project, incident: Incident) -> str | None:
-    """How it ended. None if it was only decided, and so may be reopened."""
-    kind, _, number = incident.key.partition(" ")
-    if kind != "step":
-        return f"{incident.subject} no longer fails."
-    if not (found := triage.listed(db, project, step_id=int(number))):
-        return f"The slowdown of {incident.subject} did not last."
-    if found[0].state == State.FIXED and found[0].undone_by:
-        return (
-            f"The slowdown of {incident.subject} was undone by {words.commit(found[0].undone_by)}."
-        )
-    return None
+class _Endings:
+    """Finds out how the incidents ended that health no longer lists, and adds that to `news`."""
+
+    def __init__(self, db: Session, project: Project, status: Status, news: News) -> None:
+        self._db, self._project, self._news = db, project, news
+        self._mixed = {each.testbed for each in status.unknown if each.kind == "mixed"}
+
+    def tell(self, incident: Incident) -> bool:
+        """False if it is not over: it may only have been decided, and so may be reopened."""
+        kind, _, number = incident.key.partition(" ")
+        subject, sentences = incident.subject, self._news.mended
+        if kind != "step" and incident.topic in self._running:
+            said = f"{subject} no longer fails."
+        elif kind != "step":
+            said = f"{subject} was failing, and is no longer measured."
+            sentences = self._news.dropped
+        elif incident.topic.split()[1] in self._mixed:
+            return False  # the trend may only have turned to another job
+        elif not (found := triage.listed(self._db, self._project, step_id=int(number))):
+            said = f"The slowdown of {subject} did not last."
+        elif found[0].state == State.FIXED and found[0].undone_by:
+            said = f"The slowdown of {subject} was undone by {words.commit(found[0].undone_by)}."
+        else:
+            return False
+        if incident.told:
+            sentences.append(said)
+        return True
+
+    @cached_property
+    def _running(self) -> set[str]:
+        """The topics that a failure of any case that still runs may have had.
+
+        One that fails early may know neither its rank count nor the cases of its suite.
+        """
+        return {
+            _topic_of(testbed.key, name, ranks)
+            for testbed in reports.of_project(self._db, self._project)
+            for case in testbed.cases
+            for name in filter(None, (case.name, case.newest.suite))
+            for ranks in (case.ranks, 1)
+        }

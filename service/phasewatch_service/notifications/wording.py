@@ -17,7 +17,7 @@ _MENTION = re.compile(r"(?<=<)(?=[@!#])|(?<=@)(?=everyone|here|channel)")
 
 
 def messages(news: News, status: Status, home: str) -> Iterator[Message]:
-    """At most one unsaved message each for failures, slowdowns and fixes, in that order.
+    """At most one unsaved message each for failures, slowdowns, fixes and lost cases, in order.
 
     `home` is the address of the project's first page.
     """
@@ -28,11 +28,14 @@ def messages(news: News, status: Status, home: str) -> Iterator[Message]:
     if news.slower:
         parts = [_slowdown(step, home) for step in news.slower]
         yield _message("warning", f"{where} got slower", parts, home)
-    if news.mended:
-        parts = [[sentence] for sentence in news.mended]
-        message = _message("success", f"{where} has a fix", parts, home)
-        message.body += f"\n\n{_inert(status.headline)}.\n{home}"
-        yield message
+    for kind, title, sentences in (
+        ("success", "has a fix", news.mended),
+        ("info", "has lost a case", news.dropped),
+    ):
+        if sentences:
+            message = _message(kind, f"{where} {title}", [[each] for each in sentences], home)
+            message.body += f"\n\n{_inert(status.headline)}.\n{home}"
+            yield message
 
 
 def _message(kind: str, title: str, parts: Sequence[list[str]], home: str) -> Message:

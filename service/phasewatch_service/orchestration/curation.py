@@ -1,4 +1,4 @@
-"""Setting results aside, and deleting them."""
+"""Choosing what counts: setting results and testbeds aside, deleting, and the baseline branch."""
 
 from datetime import timedelta
 
@@ -7,8 +7,10 @@ from sqlalchemy.orm import Session, aliased
 
 from phasewatch_service.github import outbox
 from phasewatch_service.github.tables import StoredJob
+from phasewatch_service.health import reports
 from phasewatch_service.history import branches
 from phasewatch_service.history.tables import CaseVerdict, Summary
+from phasewatch_service.notifications import outbox as notifications
 from phasewatch_service.orchestration import rejudging
 from phasewatch_service.projects import registry
 from phasewatch_service.steps import tracking
@@ -44,6 +46,24 @@ def remove(db: Session, project: Project, row: StoredResult) -> None:
         if row.branch == project.baseline_branch:
             tracking.look_again_at(db, project, moved)
     db.commit()
+
+
+def retire(db: Session, project: Project, testbed: str) -> None:
+    """Leave a testbed out of health until its next upload, and tell what that ends. Commits."""
+    reports.retire(db, project, testbed)
+    notifications.out_of_date(db, project)
+    db.commit()
+
+
+def follow(db: Session, project: Project, branch: str) -> None:
+    """Make `branch` the baseline branch. What was told of another one is forgotten, and not mended.
+
+    Locks the project, and does not commit.
+    """
+    registry.lock(db, project)
+    if branch != project.baseline_branch:
+        notifications.start_afresh(db, project)
+    tracking.follow(db, project, branch)
 
 
 def _revisit(db: Session, project: Project, row: StoredResult) -> None:

@@ -15,6 +15,7 @@ from phasewatch_dashboards import trend
 from phasewatch_service.health import reports
 from phasewatch_service.history import cases
 from phasewatch_service.history.tables import CaseVerdict, TrackedCase
+from phasewatch_service.orchestration import curation
 from phasewatch_service.pages import recent
 from phasewatch_service.pages.forms import ManagedProject
 from phasewatch_service.pages.page import OF_PROJECT, Page, Rows
@@ -139,6 +140,5 @@ def _newest_judgements(
 @router.post("/testbeds/{testbed}/retire")
 def retire(page: Page, db: Database, project: ManagedProject, testbed: Label) -> Response:
     """Leave a testbed out of health until its next upload, and return to the page of testbeds."""
-    reports.retire(db, project, testbed)
-    db.commit()
+    curation.retire(db, project, testbed)
     return page.go_to(project, "testbeds")

@@ -1,8 +1,9 @@
 """The API for a project's health."""
 
 from phasewatch.model.base import Label
-from phasewatch_service.health import reports, status
+from phasewatch_service.health import status
 from phasewatch_service.health.status import Status
+from phasewatch_service.orchestration import curation
 from phasewatch_service.routes import api
 from phasewatch_service.routes.access import AdministeredProject, ReadableProject
 from phasewatch_service.routes.dependencies import Database
@@ -22,5 +23,4 @@ def retire_testbed(project: AdministeredProject, db: Database, testbed: Label) -
 
     Its results stay, and its next upload for a branch brings it back.
     """
-    reports.retire(db, project, testbed)
-    db.commit()
+    curation.retire(db, project, testbed)

@@ -7,6 +7,7 @@ from sqlalchemy import delete
 
 from phasewatch.model.base import Label, Model
 from phasewatch_service.errors import not_found
+from phasewatch_service.orchestration import curation
 from phasewatch_service.projects import registry, tokens
 from phasewatch_service.projects.scopes import Scope
 from phasewatch_service.routes import api
@@ -18,7 +19,6 @@ from phasewatch_service.routes.access import (
 )
 from phasewatch_service.routes.api import OF_PROJECT, Id, Page, Paging
 from phasewatch_service.routes.dependencies import Database
-from phasewatch_service.steps import tracking
 from phasewatch_service.storage.tables import Project
 
 router = api.router("projects")
@@ -104,7 +104,7 @@ def change_project(
     if change.public is not None:
         project.public = change.public
     if change.baseline_branch:
-        tracking.follow(db, project, change.baseline_branch)
+        curation.follow(db, project, change.baseline_branch)
     db.commit()
     return ProjectInfo.model_validate(project)
 

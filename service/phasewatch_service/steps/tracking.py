@@ -50,6 +50,7 @@ def look_again_at(db: Session, project: Project, positions: range) -> None:
 def follow(db: Session, project: Project, branch: str) -> None:
     """Make `branch` the baseline branch, and queue a search for steps along all of it."""
     project.baseline_branch = branch
+    branches.rebuild(db, project.id, branch)
     look_again(db, project)
 
 

@@ -1,0 +1,34 @@
+"""Cases that one testbed's jobs measure in several ways, as in a matrix of compilers.
+
+A trend follows one job of each commit, so a slowdown in the others could go unseen.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Row, select
+from sqlalchemy.orm import Session
+
+from phasewatch.model.merge import changed_entries
+from phasewatch_service.history.tables import Summary, TrackedCase
+
+
+def cases_of(db: Session, verdicts: Sequence[Row[Any]]) -> dict[tuple[str, int], list[str]]:
+    """By name and rank count, how a case's jobs differ, if they do at several of these commits.
+
+    Once is no habit: a job may have been repeated on a new driver.
+    """
+    jobs = Counter((row.name, row.ranks, row.commit_sha) for row in verdicts)
+    repeated = {row.result_id for row in verdicts if jobs[row.name, row.ranks, row.commit_sha] > 1}
+    if not repeated:
+        return {}
+    summaries = select(TrackedCase.name, TrackedCase.ranks, Summary.commit_sha, Summary.setting)
+    summaries = summaries.join(Summary).where(Summary.result_id.in_(repeated), ~Summary.dirty)
+    first: dict[tuple[str, int, str], dict[str, str]] = {}
+    changes: dict[tuple[str, int], dict[str, list[str]]] = defaultdict(dict)
+    for name, ranks, sha, setting in db.execute(summaries.order_by(Summary.result_id)):
+        own = setting["environment"] | setting["fingerprint"]
+        if changed := changed_entries(first.setdefault((name, ranks, sha), own), own):
+            changes[name, ranks][sha] = changed
+    return {case: [*found.values()][-1] for case, found in changes.items() if len(found) > 1}
