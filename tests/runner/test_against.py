@@ -7,10 +7,13 @@ import pytest
 import phasewatch
 from phasewatch import Policy
 from phasewatch.model.result import Against, Commit
-from phasewatch_runner.against import sequential
+from phasewatch_runner import git
+from phasewatch_runner.against import leases, sequential
 from phasewatch_runner.against.worktree import Elsewhere
+from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
+from phasewatch_runner.explaining.sampling import is_python
 from tests.support.programs import ONE_RANGE, SLEEPER
 from tests.support.results import in_turns, measured, on_host
 
@@ -185,3 +188,24 @@ def test_an_all_clear_in_lockstep_gets_more_pairs_while_noise_could_hide_much(bu
     [case] = sequential.settle(job, budget_s, False, print, explain=False).cases
     assert (case.verdict, case.leans_slower) == (verdict, False)
     assert case.could_hide_slowdown == (verdict == "unchanged")
+
+
+def test_a_worktree_that_cannot_be_added_is_named_and_leaves_nothing(sh, tmp_path, monkeypatch):
+    sh.write("file", "text")
+    sh.commit()
+    (parent := tmp_path / "parent").mkdir()
+    with pytest.raises(phasewatch.PhasewatchError, match=r"^git worktree failed: fatal:"):
+        leases.worktree(sh.folder, "no-such-commit", parent).__enter__()
+    monkeypatch.setattr(git, "common_folder", lambda folder: tmp_path / "missing")
+    with pytest.raises(phasewatch.PhasewatchError, match=r"^cannot add a worktree"):
+        leases.worktree(sh.folder, "HEAD", parent).__enter__()
+    assert list(parent.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("#!/usr/bin/env python3", True), ("#!/bin/sh", False)]
+)
+def test_a_python_script_is_found_on_the_cases_own_path(sh, line, expected):
+    sh.write("bin/simulate", f"{line}\n").chmod(0o755)
+    settings = CaseSettings(command="simulate", env={"PATH": str(sh.folder / "bin")})
+    assert is_python(settings, Checkout(sh.folder, Policy())) == expected

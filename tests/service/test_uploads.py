@@ -106,6 +106,16 @@ def test_bad_uploads_are_refused_by_name(project, fault):
     assert project.get("results")["items"] == project.get("cases")["items"] == []
 
 
+def test_only_a_large_result_is_told_to_shed_cases(project):
+    headers, place = (
+        {"Authorization": f"Bearer {project.token}"},
+        {"commit": "a", "pr": 1, "job": "a"},
+    )
+    note = project.http.post("/api/v1/jobs", content=b" " * 10**6, params=place, headers=headers)
+    assert (note.status_code, "cases" in note.json()["message"]) == (413, False)
+    assert "fewer cases" in project.post(b" " * 33 * 10**6, commit="a").json()["message"]
+
+
 @pytest.mark.parametrize(
     "place", [{"commit": "a b"}, {"branch": "a\0"}, {"ancestors": ["a"] * 101}]
 )
