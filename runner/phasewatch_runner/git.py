@@ -156,4 +156,15 @@ def changed_since(folder: Path, ref: str) -> list[str]:
     fork = ask(folder, "merge-base", sha, "HEAD") or sha
     listed = run(root, "diff", "--name-only", "--no-renames", "-z", fork, "--")
     listed += run(root, "ls-files", "--others", "--exclude-standard", "-z")
-    return [os.path.relpath(root / path, folder.resolve()) for path in listed.split("\0") if path]
+    return _relative(root, listed, folder)
+
+
+def files(folder: Path) -> list[str]:
+    """All that the repository of `folder` tracks, relative to `folder`. It must be in one."""
+    root = top(folder) or folder
+    return _relative(root, run(root, "ls-files", "-z"), folder)
+
+
+def _relative(root: Path, listed: str, folder: Path) -> list[str]:
+    start = folder.resolve()
+    return [os.path.relpath(root / path, start) for path in listed.split("\0") if path]

@@ -7,17 +7,20 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
+from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.profile import Profile
 from phasewatch.model.result import Against, Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.nsys.tool import Nsys
+from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building, leftovers
 from phasewatch_runner.against.provenance import ForeignCode, Provenance
 from phasewatch_runner.capture import commands, keeping, lifetime, printed, secrets, starting
@@ -55,13 +58,16 @@ class Job:
         checkouts: Sequence[Checkout],
         say: Callable[[str], None],
         keep_traces: Path | None = None,
+        builder: building.Builder | None = None,  # one that has built these checkouts before
     ) -> None:
         self.project, self.specs, self.checkouts = project, specs, checkouts
         self.budget_shares: dict[str, float] = {}  # by case, for whoever looks more than once
         self.warnings: dict[str, list[CodedWarning]] = {}  # by case, to add to each of its runs
+        self.base_versions: dict[str, str | None] = {}  # by case: the first checkout's `version`
         # By case, for whoever explains.
         self.profiles: dict[Checkout, dict[str, Profile]] = defaultdict(dict)
         self._unmarked = set[str]()  # those that are timed as a whole
+        self._owners: dict[str, str] = {}  # which case of the settings first yielded a name
         self._kept: dict[tuple[Checkout, str, int], str] = {}  # the trace of a round
         self.say, self._keep = say, keep_traces
         secrets.hide_from_other_processes()
@@ -70,7 +76,7 @@ class Job:
         self.id = uuid.uuid4().hex[:12]
         self._records: dict[tuple[Checkout, str], Record] = defaultdict(Record)
         self._lockstep = Lockstep(say)
-        self._builder = building.Builder(say)
+        self._builder = builder or building.Builder(say)
         self._toolchain = building.toolchain(project)
         for spec in specs:  # a mistake in any case shows before the first has run
             nsys = self.profiler.nsys if spec.settings.is_traced else None
@@ -174,7 +180,11 @@ class Job:
         self._builder.build(spec, checkout)
         if (record := self._records[checkout, spec.name]).results:
             return
-        record.fingerprint = spec.fingerprint(checkout.project)
+        own = spec
+        if checkout is self.checkouts[0] and spec.name in self.base_versions:
+            version = {"version": self.base_versions[spec.name]}
+            own = replace(spec, settings=spec.settings.model_copy(update=version))
+        record.fingerprint = own.fingerprint(checkout.project)
         for number in range(spec.settings.warmup):
             self.say(f"{_title(spec, checkout)}: warm-up {number + 1}/{spec.settings.warmup}")
             self._profile(spec, checkout, None)
@@ -258,12 +268,23 @@ class Job:
             is_table=not is_unmarked and not spec.settings.is_traced,
             warnings=[*filter(None, [no_lockstep]), *self.warnings.get(spec.name, ())],
             kept_trace=self._kept.get((checkout, spec.name, number)),
-            ordinary=ordinary,
+            ordinary=ordinary and self._named_apart(spec, ordinary),
         )
-        record.add(result, known)
+        record.add(self._named_apart(spec, result), known)
         total = sum(run.total_ns or 0 for run in cases[0].runs)
         found = words.duration(total) if total else words.plural(len(cases[0].phases.name), "phase")
         return words.plural(len(cases), "case") if len(cases) > 1 else found
+
+    def _named_apart(self, spec: Spec, result: Result) -> Result:
+        """Tables and suites name their own cases, and those of a matrix may all agree."""
+
+        def named(name: str) -> str:
+            if name == DEFAULT_CASE or self._owners.setdefault(name, spec.name) == spec.name:
+                return name
+            return words.clip_uniquely(f"{name} ({spec.name})", MAX_LABEL)
+
+        cases = [case.model_copy(update={"name": named(case.name)}) for case in result.cases]
+        return result.model_copy(update={"cases": cases})
 
     def scratch(self, spec: Spec) -> TemporaryDirectory[str]:
         """A new temporary folder for the traces of one run, which is removed on leaving it."""

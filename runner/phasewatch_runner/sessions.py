@@ -15,7 +15,8 @@ from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.result import Result, Testbed
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import git
-from phasewatch_runner.against import edits, overhead
+from phasewatch_runner.against import overhead
+from phasewatch_runner.against.edits import Edits
 from phasewatch_runner.against.worktree import base_checkout, started_like
 from phasewatch_runner.capture import commands, rank
 from phasewatch_runner.capture.checkout import Checkout
@@ -81,6 +82,17 @@ def choose(
         return settings.model_copy(update={**given, "lockstep": turns, "capture": capture})
 
     return [replace(spec, settings=overridden(spec.settings)) for spec in specs]
+
+
+def doubts_of_paths(project: LocalProject) -> str | None:
+    """For a selection by what changed: a warning if some `paths` may be mistyped, or else None."""
+    specs = cases.of_config(project.config)
+    if unmatched := cases.unmatched_paths(specs, git.files(project.folder)):
+        return (
+            f"git tracks no file in the `paths` {words.some(unmatched)}. If that is a mistake, "
+            "cases are skipped that should run."
+        )
+    return None
 
 
 def commands_of(project: LocalProject, specs: Sequence[Spec]) -> Iterator[str]:
@@ -154,7 +166,8 @@ def two_sided(
         )
         head = _own(project, "head")
         job = Job(project, specs, [base, started_like(base, head)], say, keep_traces)
-        job.warnings = edits.warnings(project, base.project, specs)
+        edits = Edits(project, base.project)
+        job.warnings, job.base_versions = edits.warnings(specs), edits.versions(specs)
         with _saved(job, outputs, say):
             yield job
 

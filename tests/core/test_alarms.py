@@ -62,10 +62,18 @@ def told(found):
         ([80] * 10 + [104, 130, 130, 104], [(10, "flux", None), (11, "flux", 13)]),
         ([80] * 10 + [104] * 8 + [80] + [104] * 2, [(10, "flux", None)]),
         ([80] * 10 + [60] + [80] * 2, []),
+        ([80] * 10 + [104] * 6 + [150] * 6 + [80], [(10, "flux", 22), (16, "flux", 22)]),
+        ([80] * 12 + [100] * 2 + [150] * 20, [(12, "flux", None), (14, "flux", None)]),
     ],
 )
 def test_a_slowdown_is_open_from_its_commit_until_it_is_undone(flux, expected):
     assert told(steps(flux)) == expected
+
+
+@pytest.mark.parametrize(("rest", "undone_at"), [(40, None), (5, 16)])
+def test_a_split_of_the_slower_phase_mends_nothing(rest, undone_at):
+    flux, new = [80] * 10 + [120] * 6 + [80] * 20, [0] * 16 + [rest] * 20
+    assert told(steps(flux, new, unseen=[16]))[0] == (10, "flux", undone_at)
 
 
 @pytest.mark.parametrize("after", [1, 3, 12])

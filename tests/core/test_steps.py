@@ -246,3 +246,32 @@ def test_in_a_flat_list_the_innermost_phase_leads_a_step():
     history = CaseHistory("case", paths, times[:, 0], parts, [0] * 40, flat=True)
     [step] = find_steps(history, Policy())
     assert [origin.path for origin in step.origins] == [("flux",), ("dynamics",)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_slowdowns_in_quick_succession_bring_no_changes_far_from_them(seed):
+    rng = np.random.default_rng(seed)
+    levels = np.repeat([80, 100, 150], [12, 2, 6 + 6 * seed])
+    found = change_points(levels * rng.normal(1, 0.002, len(levels)))
+    assert found
+    assert all(12 <= at <= 14 for at in found)
+
+
+@pytest.mark.parametrize(
+    ("growth", "start", "rules", "shapes"),
+    [
+        (1.015, 2e9, [], ["creep"]),
+        (1.0005, 2e9, [], []),
+        (1.015, 2e7, [], []),
+        (1.015, 2e9, [Rule(phase="peak * memory", mute=True)], []),
+    ],
+)
+def test_memory_that_creeps_is_a_step_if_a_verdict_would_mind_its_size(
+    growth, start, rules, shapes
+):
+    noise = np.random.default_rng(0).normal(1, 0.002, (2, 50))
+    peaks = start * growth ** (np.arange(50) - 10).clip(0) * noise[0]
+    history = replace(only(Part.HOST, 1e8 * noise[1]), metrics={"peak GPU memory": peaks})
+    found = find_steps(history, Policy(rules=rules))
+    assert [step.shape for step in found] == shapes
+    assert all(step.origins[0].change == pytest.approx(0.79, abs=0.05) for step in found)

@@ -5,6 +5,8 @@ import json
 import pytest
 
 import phasewatch
+from phasewatch import verdicts
+from phasewatch.comparison.outcome import Baseline
 from tests.support.tables import case, figures, read, sample
 
 US, MS, S = 10**3, 10**6, 10**9
@@ -131,6 +133,8 @@ def test_an_imported_benchmark_that_is_gone_or_skipped_is_told():
     [warning] = phasewatch.compare(base, head).warnings
     assert (warning.code, '"sort", "sum"' in warning.message) == ("cases_gone", True)
     assert not phasewatch.compare(head, base).warnings
+    stored = {"scan": Baseline(commit="a", wanted="a")}
+    assert not verdicts.compare(base, head, chosen=stored).warnings
 
 
 def test_a_prefix_may_hold_a_word_of_the_header_and_a_figure():

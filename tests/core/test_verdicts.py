@@ -420,3 +420,39 @@ def test_a_case_with_no_phases_spends_its_whole_budget_on_the_total():
     [finding] = compare(side(base), side([ns + 15 for ns in base])).findings
     assert (finding.path, finding.kind) == ((), "regression")
     assert "no phases" in finding.detail
+
+
+def printing(seed, rates, unit="cells/s"):
+    [case] = (made := timings.result(seed, runs=len(rates))).cases
+    figures = ({"rate": Metric(value=rate, unit=unit, better="higher")} for rate in rates)
+    runs = [r.model_copy(update={"metrics": m}) for r, m in zip(case.runs, figures, strict=True)]
+    return made.model_copy(update={"cases": [case.model_copy(update={"runs": runs})]})
+
+
+@pytest.mark.parametrize(
+    ("factor", "verdict"), [(0.8, "inconclusive"), (0.98, "unchanged"), (1.2, "unchanged")]
+)
+def test_a_noisy_figure_that_looks_worse_is_no_all_clear(factor, verdict):
+    rates = [850, 1100, 1000, 1150, 900]
+    [case] = compare(printing(0, rates), printing(1, [factor * rate for rate in rates])).cases
+    assert case.verdict == verdict
+    assert ('"rate" looks 20% worse' in case.reason) == (verdict == "inconclusive")
+
+
+def test_a_figure_that_went_or_changed_its_unit_is_told():
+    for head in (printing(1, [500] * 4, "rows/s"), timings.result(1)):
+        [case] = compare(printing(0, [1000] * 4), head).cases
+        assert [warning.code for warning in case.warnings] == ["figure_left_out"]
+
+
+def test_a_rename_into_a_muted_name_is_judged_by_the_old_one():
+    policy = {"rules": [{"phase": "io*", "mute": True}], "aliases": [{"old": "flux", "new": "io"}]}
+    base = timings.result(policy=policy)
+    head = timings.slow(1, renamed={"flux": "io"}, policy=policy)
+    assert compare(base, head).verdict == "regression"
+    assert compare(base, head, policy=head.policy).verdict != "regression"
+
+
+def test_a_rule_for_a_matrix_covers_each_of_its_cases():
+    policy = Policy(rules=[{"case": "sea", "mute": True}])
+    assert [policy.thresholds(name, ("a",)).mute for name in ("sea[n=1]", "seal")] == [True, False]

@@ -265,3 +265,29 @@ def test_under_real_nsys_it_ends_with_the_function(traced, options):
     assert outcome["phase"] == ["solve", "time step", "limiter"]
     assert outcome["slowdowns"][0]["finding"]["functions"][0]["name"] == "limiter"
     assert ", in limiter at solver.c:" in outcome["summary"]
+
+
+def test_a_commit_that_was_reverted_is_not_the_culprit(sh, bisect):
+    repository = planted(sh.folder, 3, {1: SLOWER})
+    git(sh.folder, "revert", "--no-edit", repository.shas[1])
+    git(sh.folder, "cherry-pick", repository.shas[1])
+    outcome = json.loads(bisect(repository.shas[0], "HEAD", "--format", "json", status=1).out)
+    assert outcome["suspects"] == [git(sh.folder, "rev-parse", "HEAD").strip()]
+
+
+def test_ends_whose_settings_differ_are_not_called_alike(sh, bisect):
+    planted(sh.folder, 1)
+    edit_settings(sh.folder, "table = true", "table = true\nenv.THREADS = 1")
+    git(sh.folder, "commit", "-am", "Use one thread")
+    said = " ".join(bisect("HEAD~", "HEAD", status=0).out.split())
+    assert "The range edits the settings (`env`)" in said
+    assert "is not slower" not in said
+
+
+def test_commits_that_build_into_one_place_are_refused(sh, bisect, tmp_path):
+    sh.write("print", "#!/bin/sh\necho phase,seconds; echo flux,1.000").chmod(0o755)
+    sh.commit()
+    git(sh.folder, "commit", "--allow-empty", "-m", "Next")
+    case = f"build = 'sleep 0.1; cp print {tmp_path}/out'\ncommand = '{tmp_path}/out'\ntable = true"
+    sh.write("phasewatch.toml", f"[cases.c]\n{case}")
+    assert "which the later build wrote" in bisect("HEAD~", "HEAD", status=2).err

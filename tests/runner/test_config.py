@@ -130,6 +130,12 @@ def test_a_change_selects_a_case_however_its_files_are_written(read, key, patter
     assert len(cases.select(specs, [], [], ["mesh/a.msh"])) == selected
 
 
+def test_a_submodule_selects_the_cases_below_it_and_a_mistyped_path_is_found(read):
+    specs = cases.of_config(read("[cases.a]\ncommand = 'a'\npaths = ['vendor/src', 'scr', '*.c']"))
+    assert [len(cases.select(specs, [], [], [path])) for path in ("vendor", "vend")] == [1, 0]
+    assert cases.unmatched_paths(specs, ["src/a.c", "vendor"]) == ["scr"]
+
+
 def test_a_mistyped_parameter_is_not_passed_on(read):
     with pytest.raises(PhasewatchError, match=r"Did you mean \{size}"):
         cases.of_config(read(SETTINGS.replace("é {size}", "{sise}")))

@@ -211,6 +211,17 @@ def test_so_is_such_a_library_that_is_loaded_late(inside, against, tmp_path):
     [
         ("command = 'cat table'\nruns = 9\ntags = ['old']", "unchanged", None),
         ("command = 'cat table'\nfolder = 'old'", "inconclusive", "settings_changed"),
+        ("command = 'cat table'\nversion = 1", "not_comparable", None),
+        (
+            "command = 'cat table'\n[policy.names]\nexclude = ['a']",
+            "inconclusive",
+            "settings_changed",
+        ),
+        (
+            "command = 'cat table'\nfigures.a = { pattern = '(1)', better = 'lower' }",
+            "unchanged",
+            "figure_left_out",
+        ),
         ("command = 'cat table'\nenv.FAST = 1", "inconclusive", "settings_changed"),
         ("command = 'cat table'\n[cases.other]\ncommand = 'true'", "unchanged", "cases_gone"),
     ],

@@ -216,7 +216,9 @@ def test_only_cases_whose_paths_changed(traced):
     traced.write("phasewatch.toml", "[cases.a]\ncommand = 'a'\npaths = ['src']")
     traced.commit()
     traced.write("README", "docs only")
-    assert "no case depends" in traced("phasewatch", "run", "--changed", "main").stderr
+    said = traced("phasewatch", "run", "--changed", "main").stderr
+    assert "no case depends" in said
+    assert 'git tracks no file in the `paths` "src"' in said
     traced.write("src/new.cu", "")
     assert "# a" in traced("phasewatch", "run", "--changed", "main", "--dry-run").stdout
 

@@ -9,7 +9,9 @@ import pytest
 import phasewatch
 from phasewatch import PhasewatchError
 from phasewatch.readers.nsys.tool import Nsys
+from phasewatch_runner.capture import figures
 from phasewatch_runner.cli import run_to_status
+from phasewatch_runner.config.schema import PrintedFigure
 from tests.support.tables import sample
 from tools.local_service import environment
 
@@ -98,3 +100,62 @@ def test_outside_a_repository_a_list_gives_the_commits(sh, cli):
     ]
     sh.write("logs/commits.csv", "file,commit\nd.out,fff0001\n")
     assert '"d.out,fff0001" needs a file' in cli("backfill", "logs", "--dry-run", status=2).err
+
+
+def measured(sh, cli, settings, status=0):
+    sh.write("phasewatch.toml", f"[cases.c]\nruns = 2\n{settings}")
+    said = cli("run", "-o", "result.json", status=status)
+    return phasewatch.read("result.json").cases, said.err
+
+
+@pytest.mark.parametrize("header", ["", "run,phase,seconds\\n"])
+def test_only_what_a_run_appends_to_its_file_is_its_own(sh, cli, header):
+    sh.write("times.csv", "run,phase,seconds\n1,flux,1.000\n2,flux,1.000\n")
+    sh.write("append", f'printf "{header}$$,flux,2.000\\n" >> times.csv')
+    [case], _ = measured(sh, cli, 'command = "sh append"\ntable_file = "times.csv"')
+    assert [run.columns.wall_ns for run in case.runs] == [[2e9], [2e9]]
+
+
+def test_the_memory_of_a_program_that_prints_a_table_is_its_own(sh, cli):
+    sh.write(
+        "hold.py", "import time; x = b'x' * 10**8; time.sleep(0.3); print('phase,seconds\\na,1.0')"
+    )
+    [case], _ = measured(sh, cli, f'command = ["{sys.executable}", "hold.py"]\ntable = true')
+    assert all(run.metrics["peak host memory"].value > 1e8 for run in case.runs)
+
+
+def test_the_cases_of_a_matrix_keep_apart_what_their_tables_name_alike(sh, cli):
+    sh.write("times", "case,phase,seconds\nsolve,flux,1.000\n")
+    cases, _ = measured(sh, cli, 'command = "cat times"\ntable = true\nmatrix.n = [1, 2]')
+    assert [case.name for case in cases] == ["solve", "solve (c[n=2])"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "value"),
+    [
+        (r"(\d+) cells", "12.5 cells", 12.5),
+        (r"(\d+) cells", "1.5e+03 cells", 1500),
+        (r"rate ([\d.]+)", "rate 1.5E3", 1500),
+        (r"^\d+,(\d+)$", "1,200", 200),
+        (r"rate (\d+)", "rate 7, loss 3", 7),
+        (r"(\d+) cells", "step 3, 40 cells", 40),
+        (r"(\d+) cells", "1,200 cells", None),
+        (r"rate (\d+)", "rate 1,200", None),
+    ],
+)
+def test_a_pattern_never_takes_a_part_of_a_number_for_all_of_it(sh, pattern, line, value):
+    figure, log = {"rate": PrintedFigure(pattern=pattern, better="higher")}, sh.write("log", line)
+    if value:
+        assert figures.reported(figure, log)["rate"].value == value
+    else:
+        with pytest.raises(PhasewatchError, match='"1,200", which is no plain number'):
+            figures.reported(figure, log)
+
+
+def test_an_imported_benchmark_that_failed_in_one_file_has_failed(sh, cli):
+    row = {"name": "scan", "iterations": 9, "real_time": 3.0, "cpu_time": 2.0}
+    sh.write("1.json", json.dumps({"benchmarks": [row]}))
+    error = {"error_occurred": True, "error_message": "out of memory"}
+    sh.write("2.json", json.dumps({"benchmarks": [row | error]}))
+    assert "another file" not in cli("import", "2.json", "1.json", "-o", "result.json").err
+    assert "out of memory" in phasewatch.read("result.json").cases[0].failure.message

@@ -139,6 +139,22 @@ def test_one_jobs_pass_hides_no_failure_of_another(project):
     assert health(project) == "steady"
 
 
+@postgresql_in_stress
+def test_a_noisy_second_job_withdraws_no_step(project):
+    project.commits(range(3)), project.commits([3], slow)
+    noisy = result(33, {"step/flux": 110}, noise=0.3, runs=8)
+    assert project.verdict(noisy, commit="c3", parent="c2", job="nightly") == "inconclusive"
+    assert health(project) == "slower"
+
+
+@postgresql_in_stress
+def test_a_job_that_is_repeated_on_a_new_driver_mixes_nothing(project):
+    for seed, (n, driver) in enumerate([(0, "1"), (1, "1"), (2, "1"), (1, "2"), (2, "2")]):
+        made = result(seed, environment={"driver": driver})
+        project.upload(made, commit=f"c{n}", parent=f"c{n - 1}", job="measure")
+    assert health(project) == "steady"
+
+
 def test_jobs_that_keep_differing_on_one_testbed_are_never_steady(project):
     def commit(n, *compilers):
         for k, name in enumerate(compilers):

@@ -90,8 +90,8 @@ def test_a_failing_case_that_goes_silent_is_not_called_fixed(project, receiver, 
     else:
         project.commits(range(1, 5))
     project.settle()
-    assert receiver.titles == ["main is failing", "main has lost a case"]
-    assert "was failing, and is no longer measured" in receiver.messages[1]["message"]
+    assert receiver.titles == ["main is failing", "main is missing a case"]
+    assert "was failing, and has not been measured lately" in receiver.messages[1]["message"]
 
 
 def test_only_the_operators_command_sets_an_address(project, service):

@@ -25,14 +25,18 @@ from phasewatch.stats import tuning
 from phasewatch.stats.estimates import ratio
 
 
-def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseComparison, list[Finding]]:
+def judge(
+    table: AlignedRuns, policy: Policy, alpha: float, by_old_names: bool
+) -> tuple[CaseComparison, list[Finding]]:
     """The case's verdict with its figures, and its findings, none of them put into words yet.
 
-    `alpha` is the chance of a false alarm that this case may spend.
+    `alpha` is the chance of a false alarm that this case may spend. With `by_old_names`, the
+    policy's rules see a renamed phase as the baseline has it, so that no rename can mute it.
     """
     design, ranks = table.design, table.head.ranks
     of_figures = alpha * tuning.BUDGET_OF_FIGURES if figures.measured_throughout(table) else 0
-    limits = Limits(policy, table.head.name, table.paths)
+    old = {new: old for old, new in table.renamed.items()} if by_old_names else {}
+    limits = Limits(policy, table.head.name, [old.get(path, path) for path in table.paths])
 
     series = series_of(table, limits)
     effects = Effects(series, limits, alpha - of_figures)
@@ -57,14 +61,17 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
     found = noting_inheritance(table, layers.grouped(table, found))
     drift = 0 if design.same_job else _drift(total, unexplained)
     metrics = list(figures.compared(table, policy, of_figures, drift))
-    found += [finding for _, finding, _ in metrics if finding]
+    found += [each.finding for each in metrics if each.finding]
 
     warning_facts = [*checks.of_runs(series), *checks.of_margins(table, marked)]
     odd = [table.paths[effect.row] for effect in effects.in_doubt]
     odd = list(filter(None, odd)) or odd
-    if odd := odd + [(metric.name,) for metric, _, in_doubt in metrics if in_doubt]:
+    if odd := odd + [(each.change.name,) for each in metrics if each.odd_baseline]:
         warning_facts.append(Fact.of(WarningCode.BASELINE_OUTLIER, paths=odd))
-    answer, reasons = verdict.decide(effects, books, found, warning_facts)
+    if left_out := figures.left_out(table):
+        warning_facts.append(Fact.of(WarningCode.FIGURE_LEFT_OUT, names=left_out))
+    worse = [each.change for each in metrics if each.looks_worse]
+    answer, reasons = verdict.decide(effects, books, found, warning_facts, worse)
 
     startup = table.of_runs(lambda run: run.startup_ns)
     notable = np.max(table.medians(startup)) >= tuning.NOTABLE_STARTUP * table.size / ranks
@@ -94,7 +101,7 @@ def judge(table: AlignedRuns, policy: Policy, alpha: float) -> tuple[CaseCompari
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None
         ),
         phases=list(_phase_rows(table)),
-        metrics=[metric for metric, _, _ in metrics],
+        metrics=[each.change for each in metrics],
         warning_facts=warning_facts,
         moments=_moments(table) if any(finding.cause for finding in found) else None,
     ), found

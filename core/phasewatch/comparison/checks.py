@@ -20,10 +20,12 @@ from phasewatch.stats.jobs import Jobs
 _SIDES = ("baseline", "head")
 
 
-def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
+def of_results(base: Result, head: Result, own_policy: bool, is_stored: bool) -> Iterator[Fact]:
     """Warnings of the whole comparison: an edited policy, and cases that a suite no longer has.
 
     The first only with `own_policy`, which says that the results' policy judges, not a caller's.
+    What was imported from one harness is a suite too, unless the baseline `is_stored`: a service
+    also gets such benchmarks in parts.
     """
 
     def entries(policy: Policy) -> dict[str, str]:
@@ -32,17 +34,16 @@ def of_results(base: Result, head: Result, own_policy: bool) -> Iterator[Fact]:
         )
         return {key: str(value) for key, value in values.items()}
 
+    def suite(case: Case) -> str | None:
+        is_imported = not is_stored and any(run.iterations for run in case.runs)
+        return case.suite or (case.source if is_imported else None)
+
     if own_policy and (changed := changed_entries(entries(base.policy), entries(head.policy))):
         yield Fact.of(WarningCode.POLICY_CHANGED, names=changed)
     # Only of suites that were run: any other case may just not have been selected.
-    suites, names = set(map(_suite, head.cases)) - {None}, {case.name for case in head.cases}
-    if gone := [c.name for c in base.cases if _suite(c) in suites and c.name not in names]:
+    suites, names = set(map(suite, head.cases)) - {None}, {case.name for case in head.cases}
+    if gone := [c.name for c in base.cases if suite(c) in suites and c.name not in names]:
         yield Fact.of(WarningCode.CASES_GONE, names=gone)
-
-
-def _suite(case: Case) -> str | None:
-    """The benchmarks that were imported from one harness count as a suite."""
-    return case.suite or (case.source if any(run.iterations for run in case.runs) else None)
 
 
 def of_baseline(origin: Baseline | None) -> list[Fact]:

@@ -54,7 +54,9 @@ def facts_of(
     for case in head.cases:
         past = [found[case.name] for found in earlier if case.name in found]
         alpha = judging.false_alarms / len(head.cases) * budget_shares.get(case.name, 1)
-        summary, found = _case(baselines.get(case.name), case, past, testbeds, judging, alpha)
+        summary, found = _case(
+            baselines.get(case.name), case, past, testbeds, judging, alpha, not policy
+        )
         origin = chosen.get(case.name)
         warning_facts = [*checks.of_baseline(origin), *summary.warning_facts]
         about = {"suite": case.suite, "baseline": origin, "warning_facts": warning_facts}
@@ -67,7 +69,7 @@ def facts_of(
         testbed=head.testbed,
         cases=cases,
         findings=sorted(findings, key=precedence),
-        warning_facts=list(checks.of_results(base, head, not policy)) if base else [],
+        warning_facts=list(checks.of_results(base, head, not policy, bool(chosen))) if base else [],
     )
 
 
@@ -78,6 +80,7 @@ def _case(
     testbeds: list[str],
     policy: Policy,
     alpha: float,
+    is_baselines_policy: bool,
 ) -> tuple[CaseComparison, list[Finding]]:
     def unjudged(verdict: Verdict, reason: Fact) -> tuple[CaseComparison, list[Finding]]:
         return CaseComparison(
@@ -111,7 +114,9 @@ def _case(
             return unjudged(Verdict.NOT_COMPARABLE, Fact.of("kernels lost", lost, names=[side]))
 
     before, after, *earlier = on_common_ground(base, head, _usable(history, base, head))
-    summary, findings = judge(AlignedRuns(before, after, earlier, policy.aliases), policy, alpha)
+    summary, findings = judge(
+        AlignedRuns(before, after, earlier, policy.aliases), policy, alpha, is_baselines_policy
+    )
     warning_facts = [*checks.of_sides(base, head, unlike), *summary.warning_facts]
     lasting = (each for each in base.warnings if each.code not in OF_SETTINGS)
     warnings = one_of_each([*head.warnings, *lasting])

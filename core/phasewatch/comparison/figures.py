@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,19 @@ from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Fact, Finding, Kind
 from phasewatch.comparison.significance import SeriesTest, on_one_scale
 from phasewatch.model.policy import Policy
-from phasewatch.model.run import PEAK_GPU_MEMORY, PEAK_HOST_MEMORY, MetricChange
+from phasewatch.model.run import MEMORY, MetricChange
 from phasewatch.stats import tuning
 from phasewatch.stats.estimates import ratio
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A figure's change, and its finding if it has one."""
+
+    change: MetricChange
+    finding: Finding | None = None
+    odd_baseline: bool = False  # or else it would be a finding
+    looks_worse: bool = False  # by as much as an all-clear denies, and perhaps by chance
 
 
 def measured_throughout(table: AlignedRuns) -> list[str]:
@@ -25,10 +35,14 @@ def measured_throughout(table: AlignedRuns) -> list[str]:
     ]
 
 
-def compared(
-    table: AlignedRuns, policy: Policy, alpha: float, drift: float
-) -> Iterator[tuple[MetricChange, Finding | None, bool]]:
-    """Each figure, its finding if it has one, and whether its baseline is in doubt.
+def left_out(table: AlignedRuns) -> list[str]:
+    """The figures that the baseline's program printed, and that cannot be compared."""
+    printed = table.runs[0].metrics.keys() - MEMORY
+    return sorted(printed - set(measured_throughout(table)))
+
+
+def compared(table: AlignedRuns, policy: Policy, alpha: float, drift: float) -> Iterator[Compared]:
+    """Each figure that both sides measured throughout.
 
     `drift` is the share by which the machine's speed may differ between the sides. A figure that
     a program reports is mostly a rate or a time, and moves with it.
@@ -36,7 +50,7 @@ def compared(
     names, design = measured_throughout(table), table.design
     for name in names:
         metric = table.runs[design.runs - 1].metrics[name]
-        is_memory = name in (PEAK_HOST_MEMORY, PEAK_GPU_MEMORY)
+        is_memory = name in MEMORY
         found = [run.metrics.get(name) for run in table.runs]
         values = np.array([m.value if m and m.unit == metric.unit else np.nan for m in found])
         base, head = (float(side.mean()) for side in design.sides(values))
@@ -58,19 +72,22 @@ def compared(
         large = abs(change) >= tuning.LEAST_MEMORY_CHANGE and abs(head - base) >= tuning.LEAST_BYTES
         matters = not limits.mute and abs(change) >= limits.min_change and (large or not is_memory)
         sure = bool(matters and estimate.significant(alpha / len(names)))
+        is_worse = (change > 0) == (metric.better == "lower")
         if not sure or estimate.odd_baseline:
-            yield row, None, sure
+            denied = max(tuning.RULED_OUT, limits.min_change)
+            likely = estimate.p < tuning.LOOKS_SLOWER and max(abs(low), abs(high)) >= denied
+            # Figures do not take turns, so in lockstep a large change alone says little.
+            doubtful = likely or (abs(change) >= denied and not design.lockstep)
+            yield Compared(row, None, sure, bool(matters and is_worse and doubtful and not sure))
             continue
         finding = Finding(
             case=table.head.name,
             path=(name,),
-            kind=Kind.REGRESSION
-            if (change > 0) == (metric.better == "lower")
-            else Kind.IMPROVEMENT,
+            kind=Kind.REGRESSION if is_worse else Kind.IMPROVEMENT,
             facts=[Fact.of("memory" if is_memory else "figure", names=[metric.better])],
             change=change,
             ci=(low, high),
             metric=row,
             evidence=SeriesTest("figure", estimate, alpha / len(names)).evidence(),
         )
-        yield row, finding, False
+        yield Compared(row, finding)

@@ -10,7 +10,7 @@ from phasewatch.arrays import median_of_known
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
-from phasewatch.model.policy import Alias, matches, parse_path
+from phasewatch.model.policy import Alias, matches_case, parse_path
 from phasewatch.stats import tuning
 
 _MOST_CANDIDATES = 8  # a clue that fits more phases tells nothing, and would take quadratic time
@@ -35,7 +35,7 @@ def new_paths(old: Case, new: Case, aliases: Sequence[Alias]) -> dict[PhasePath,
     if set(new.phases.paths).issuperset(old.phases.paths):
         return {path: path for path in [(), *old.phases.paths]}
     before, after = _traits(old, new), _traits(new, old)
-    aliases = [alias for alias in aliases if matches(alias.case, new.name)]
+    aliases = [alias for alias in aliases if matches_case(alias.case, new.name)]
     free = {path: traits for path, traits in after.items() if path not in before}
     index: dict[object, list[PhasePath]] = defaultdict(list)
     for path, traits in free.items():

@@ -17,7 +17,7 @@ from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
 from phasewatch.comparison.series import SHARING
 from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.policy import Thresholds
-from phasewatch.model.run import Part
+from phasewatch.model.run import MetricChange, Part
 from phasewatch.model.warnings import WarningCode
 from phasewatch.stats import tuning
 from phasewatch.stats.design import Design
@@ -27,9 +27,16 @@ _FORBID = (WarningCode.BASELINE_OUTLIER, WarningCode.JOBS_DISAGREE)
 
 
 def decide(
-    effects: Effects, books: Books, findings: Sequence[Finding], warning_facts: Sequence[Fact]
+    effects: Effects,
+    books: Books,
+    findings: Sequence[Finding],
+    warning_facts: Sequence[Fact],
+    worse: Sequence[MetricChange],
 ) -> tuple[Verdict, list[Fact]]:
-    """The verdict, and for an inconclusive one its reasons, followed by what to do about them."""
+    """The verdict, and for an inconclusive one its reasons, followed by what to do about them.
+
+    `worse` are the figures other than time that look worse, and are no finding.
+    """
     kinds = {finding.kind for finding in findings}
     if Kind.REGRESSION in kinds:
         return Verdict.REGRESSION, []
@@ -41,6 +48,10 @@ def decide(
     if not reasons and not effects.limits.of(ROOT).mute:
         reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
         reasons = _advising_lockstep(effects.series.table, reasons)
+    if not reasons and worse:
+        reasons = [
+            Fact.of("figure looks worse", worse[0].base, worse[0].head, names=[worse[0].name])
+        ]
     if reasons:
         return Verdict.INCONCLUSIVE, reasons
     return Verdict.IMPROVEMENT if Kind.IMPROVEMENT in kinds else Verdict.UNCHANGED, []

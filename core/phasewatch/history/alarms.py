@@ -7,6 +7,7 @@ verdict's slowdown is a step from the start, and stays one until later commits c
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,10 +49,13 @@ def with_alarms(
         back = step.undone_at
         if step.is_slower and back is None:
             alike = [each for each in steps if _shares_a_slowdown(each, step)]
-            end = min((s.at for s in alike if s.at > step.at), default=len(history.total))
+            ends = [s.at for s in alike if s.at > step.at] + [len(history.total)]
             earlier = (s.undone_at or s.at for s in standing if _shares_a_slowdown(s, step))
             since = max((at for at in earlier if at < step.first), default=0)
-            back = levels.back_at(step, since, end)
+            stretches = map(range, [step.last + 1, *ends], ends)
+            back = next(
+                filter(None, (levels.back_at(step, since, each) for each in stretches)), None
+            )
         # A single slow commit cannot be told from a disturbed job.
         shortest = LASTING if step in missed else 2
         if back is None or back - step.at >= shortest or step in others:
@@ -136,8 +140,8 @@ class _Levels:
 
         return alarm.at >= _RECENT and all(map(dips, alarm.origins))
 
-    def back_at(self, step: Step, since: int, end: int) -> int | None:
-        """The commit before `end` from which all that a step made slower is back, if that held.
+    def back_at(self, step: Step, since: int, stretch: range) -> int | None:
+        """The commit in `stretch` from which all that a step made slower is back, if that held.
 
         The level to come back to is read from the commits `since` on.
         """
@@ -148,9 +152,9 @@ class _Levels:
         added = sum(origin.delta_ns / (ranks if origin.part else 1) for origin in slower)
         whole = _witness(self._history.total, step.first, since, added)
         unseen = step.shape == "step" and not all(witness.shows_at(step.at) for witness in own)
-        shifts = self._shifts(slower)
-        for commit in range(step.last + 1, end):
-            stop = min(commit + _LEVEL, end)
+        shifts = self._shifts(slower) + self._arrivals(tuning.MOST * added * ranks)
+        for commit in range(max(stretch.start, step.last + 1), stretch.stop):
+            stop = min(commit + _LEVEL, stretch.stop)
             if all(witness.is_back(commit, stop) for witness in own):
                 # A phase also shrinks when its work moves to another, which mends nothing.
                 moved = any(step.last < at < stop for at in shifts)
@@ -172,6 +176,15 @@ class _Levels:
         times = self._times[origin.part]
         measured = ~np.isnan(times).all(axis=0)
         return np.where(measured, np.nansum(times[rows], axis=0), np.nan)
+
+    def _arrivals(self, least_ns: float) -> list[int]:
+        """The commits at which new phases take this long, as after a split or a rename."""
+        return (1 + np.flatnonzero(self._of_new_phases > least_ns)).tolist()
+
+    @cached_property
+    def _of_new_phases(self) -> Floats:
+        ns = np.nansum(list(self._history.parts.values()), axis=0)
+        return np.asarray((ns[1:] * (ns[:-1] == 0)).sum(axis=1))
 
     def _shifts(self, origins: Sequence[Origin]) -> list[int]:
         return [

@@ -44,7 +44,7 @@ class Origin(Model):
     after_ns: float
     change: float  # plus is slower
     relative_to: Literal["phase", "case"]
-    # These three are known only where a verdict found it.
+    # The cause and the detail are known only where a verdict found it.
     cause: str | None = None
     detail: str = ""
     metric: MetricChange | None = None  # for a figure that is not a time; the times are then 0

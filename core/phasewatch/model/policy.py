@@ -56,6 +56,11 @@ def matches(pattern: str, text: str) -> bool:
     return text.startswith(first) and text.endswith(last) and position <= len(text) - len(last)
 
 
+def matches_case(pattern: str, name: str) -> bool:
+    """As `matches`. The name of a matrix also stands for each of its cases, such as `sea[n=1]`."""
+    return matches(pattern, name) or matches(f"{pattern}[*]", name)
+
+
 def parse_path(text: str) -> PhasePath:
     """The names in `a › b`. As few keyboards have `›`, `>` with a space on each side works too."""
     return tuple(name.strip() for name in re.split(" [>›] ", text))
@@ -95,7 +100,7 @@ class Rule(Settings):
 
     def covers(self, case: str, path: PhasePath) -> bool:
         """Whether the rule applies. Its `phase` may match the whole path or any ending of it."""
-        if not matches(self.case, case):
+        if not matches_case(self.case, case):
             return False
         pattern, whole = self._pattern, words.path(path) if path else ""
         return matches(pattern, whole) or matches(f"* › {pattern}", whole)

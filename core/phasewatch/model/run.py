@@ -22,6 +22,7 @@ OF_ONE_CALL = ("first_ns", "median_ns", "p95_ns")  # the columns that are no sum
 
 PEAK_HOST_MEMORY = "peak host memory"
 PEAK_GPU_MEMORY = "peak GPU memory"
+MEMORY = (PEAK_HOST_MEMORY, PEAK_GPU_MEMORY)
 
 Column = Annotated[list[Amount | None], Field(fail_fast=True)] | None
 Value = Annotated[float, Field(gt=-1e100, lt=1e100)]

@@ -46,6 +46,7 @@ class WarningCode(StrEnum):
     POLICY_CHANGED = "policy_changed"
     OVERRIDDEN = "overridden"
     CASES_GONE = "cases_gone"
+    FIGURE_LEFT_OUT = "figure_left_out"
     STAND_IN = "stand_in"
     OTHER_SOURCE = "other_source"
     OTHER_PACE = "other_pace"
@@ -58,7 +59,7 @@ class WarningCode(StrEnum):
 # Something other than the change may be the cause of a finding. Reports never fold these away.
 CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCode.OTHER_SOURCE)
 # In a run, these concern only the change that it measured, and not a later one.
-OF_SETTINGS = (WarningCode.SETTINGS_CHANGED, WarningCode.CASES_GONE)
+OF_SETTINGS = (WarningCode.SETTINGS_CHANGED, WarningCode.CASES_GONE, WarningCode.FIGURE_LEFT_OUT)
 # Something has changed that the verdict leaves out. Reports never fold these away either.
 UNJUDGED = (
     WarningCode.STARTUP_CHANGED,

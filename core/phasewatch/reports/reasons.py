@@ -100,6 +100,12 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
                 f"The other phases all take about {gain:.0%} less time, as on a faster machine. "
                 f"Against them, {_paths(fact)} is {loss:.0%} slower."
             )
+        case "figure looks worse", [base, head]:
+            worse = abs((head - base) / (base or head))
+            return (
+                f"The figure {words.some(fact.names)} looks {worse:.0%} worse, but varies too much "
+                "to raise an alarm. Add runs, or mute it with a rule."
+            )
         case "phase not ruled out", _:
             return f"The timer gives no total, and {_paths(fact)} could be much slower."
         case "one run", [runs]:
@@ -135,8 +141,13 @@ def _message(fact: Fact, origin: Baseline | None) -> str:
             return f"{_stand_in(origin)} To measure the true base, run {_against(origin)}."
         case WarningCode.CASES_GONE, _:
             return (
-                f"Measured in the baseline, and no longer: {words.some(fact.names, 10)}. A "
-                "benchmark that is renamed starts a new history."
+                f"Measured in the baseline, and no longer: {words.some(fact.names, 10)}. It "
+                "was removed, skipped or renamed. A renamed benchmark starts a new history."
+            )
+        case WarningCode.FIGURE_LEFT_OUT, _:
+            return (
+                f"The baseline has the figure {words.some(fact.names)}, but some runs lack it or "
+                "give it another unit, so it was not compared."
             )
         case WarningCode.POLICY_CHANGED, _:
             return (

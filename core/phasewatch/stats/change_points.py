@@ -8,7 +8,7 @@ from scipy import special
 
 from phasewatch.arrays import Flags, Floats
 from phasewatch.stats import tuning
-from phasewatch.stats.despiking import Despiked, despiked, persistence
+from phasewatch.stats.despiking import Despiked, despiked, persistence, straightened
 from phasewatch.stats.ramps import Ramp, design, proposed, refined, stretches
 from phasewatch.stats.tuning import LASTING
 
@@ -66,6 +66,7 @@ def fit(series: Despiked, alpha: float) -> Fit:
 
     `alpha` is the chance of any change in a series that has none.
     """
+    series = straightened(series)
     values, noise, commits = series.values, float(series.long_run), len(series.values)
     least_gain = _least_gain(alpha, commits)
     ramps = proposed(values, noise, least_gain)

@@ -1,6 +1,6 @@
 """The noise of series, told apart from their steps. The last axis is always the commits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -43,6 +43,21 @@ def despiked(raw: Floats, present: Flags) -> Despiked:
     variance = np.maximum(near, ndimage.uniform_filter1d(calm, tuning.NEARBY))
     long_run = far * _inflation(1 - near / far)
     return Despiked(raw, trend, values, variance, long_run[:, 0])
+
+
+def straightened(series: Despiked) -> Despiked:
+    """One series, with each quick succession of clear jumps made into one straight ramp.
+
+    The levels between them do not last, so nothing may fit them. On a quiet machine that misfit
+    would be far above the noise, and be made up for with changes that never happened.
+    """
+    trend, values = series.trend, series.values.copy()
+    jumps = 1 + np.flatnonzero(np.diff(trend) ** 2 > tuning.SPIKE**2 * series.variance[1:])
+    for flight in np.split(jumps, 1 + np.flatnonzero(np.diff(jumps) >= LASTING)):
+        if len(flight) > 1 and (length := flight[-1] - flight[0] + 1) < tuning.SHORTEST_CREEP:
+            ramp = np.linspace(trend[flight[0] - 1], trend[flight[-1]], length + 1)
+            values[flight[0] : flight[-1]] = ramp[1:-1]
+    return replace(series, values=values)
 
 
 def running_median(series: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from phasewatch import words
@@ -10,38 +11,69 @@ from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch_runner.config import cases
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject, counterpart
+from phasewatch_runner.config.schema import CaseSettings
 
 _AFFECTING_SPEED = ("build", "build_env", "command", "env", "folder", "launcher")
 
 
-def warnings(
-    project: LocalProject, base: Path, specs: Sequence[Spec]
-) -> dict[str, list[CodedWarning]]:
-    """By the name of each of `specs`, a warning if the folder `base` defines that case otherwise.
+class Edits:
+    """How the settings in `project` differ from those that the folder `base` has.
 
-    The first also gets one for the cases that only the base has. Faulty settings give none.
+    Faulty settings count as having no cases.
     """
-    try:
-        own = counterpart(project, base)
-        before = {spec.name: spec.settings for spec in cases.of_config(own.config)} if own else {}
-        now = {spec.name: spec.settings for spec in cases.of_config(project.config)}
-    except PhasewatchError:
-        return {}
-    # A command from the command line may have the name of a case, and is not that case.
-    names = [s.name for s in specs if s.name in now and s.settings.folder == now[s.name].folder]
-    found = defaultdict(list)
-    for name in filter(before.__contains__, names):
-        old, new = before[name], now[name]
-        if keys := [
-            f"`{key}`" for key in _AFFECTING_SPEED if getattr(old, key) != getattr(new, key)
-        ]:
-            message = (
-                f"This change edits the case's {' and '.join(keys)}. Both sides ran with the new "
-                "settings, so the effect of that edit was not measured."
-            )
-            found[name].append(CodedWarning(code=WarningCode.SETTINGS_CHANGED, message=message))
-    renamed = {alias.old for alias in project.config.policy.case_aliases or ()}
-    if names and (gone := [name for name in before if name not in now and name not in renamed]):
-        message = f"This change removes {words.some(gone)} from the cases, so that did not run."
-        found[names[0]].append(CodedWarning(code=WarningCode.CASES_GONE, message=message))
-    return found
+
+    def __init__(self, project: LocalProject, base: Path) -> None:
+        self._policy = self._old_policy = project.config.policy
+        self._before: dict[str, CaseSettings] = {}
+        self._now: dict[str, CaseSettings] = {}
+        with suppress(PhasewatchError):
+            self._now = {spec.name: spec.settings for spec in cases.of_config(project.config)}
+            if own := counterpart(project, base):
+                self._before = {spec.name: spec.settings for spec in cases.of_config(own.config)}
+                self._old_policy = own.config.policy
+
+    def affecting_speed(self, name: str) -> list[str]:
+        """The edited keys of a case that could hide a slowdown. Empty unless both have the case."""
+        old, new = self._before.get(name), self._now.get(name)
+        if not old or not new:
+            return []
+        keys = [key for key in _AFFECTING_SPEED if getattr(old, key) != getattr(new, key)]
+        # A trace gives the time of an excluded range to its parent, and a table may just lose it.
+        filters = [(p.names.include, p.names.exclude) for p in (self._old_policy, self._policy)]
+        return [*keys, "policy.names"] if not new.is_traced and filters[0] != filters[1] else keys
+
+    def versions(self, specs: Sequence[Spec]) -> dict[str, str | None]:
+        """The base's own `version` of each of `specs` that it has."""
+        return {n: self._before[n].version for n in self._names(specs) if n in self._before}
+
+    def warnings(self, specs: Sequence[Spec]) -> dict[str, list[CodedWarning]]:
+        """By name, for those of `specs` that the base defines otherwise.
+
+        The first also gets one for the cases that only the base has.
+        """
+        found, names = defaultdict(list), self._names(specs)
+
+        def warn(name: str, code: WarningCode, message: str) -> None:
+            found[name].append(CodedWarning(code=code, message=f"This change {message}"))
+
+        for name in filter(self._before.__contains__, names):
+            if keys := " and ".join(f"`{key}`" for key in self.affecting_speed(name)):
+                warn(
+                    name,
+                    WarningCode.SETTINGS_CHANGED,
+                    f"edits the case's {keys}. Both sides ran with the new settings, so the "
+                    "effect of that edit was not measured.",
+                )
+            if lost := sorted(self._before[name].figures.keys() - self._now[name].figures.keys()):
+                said = f"removes the figure {words.some(lost)}, so that was not compared."
+                warn(name, WarningCode.FIGURE_LEFT_OUT, said)
+        kept = {*self._now, *(alias.old for alias in self._policy.case_aliases or ())}
+        if names and (gone := [name for name in self._before if name not in kept]):
+            said = f"removes {words.some(gone)} from the cases, so that did not run."
+            warn(names[0], WarningCode.CASES_GONE, said)
+        return found
+
+    def _names(self, specs: Sequence[Spec]) -> list[str]:
+        """A command from the command line may have the name of a case, and is not that case."""
+        now = self._now
+        return [s.name for s in specs if s.name in now and s.settings.folder == now[s.name].folder]

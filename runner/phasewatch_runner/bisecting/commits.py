@@ -1,5 +1,7 @@
 """The line of commits between two ends."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from phasewatch import words
@@ -33,6 +35,18 @@ def line_between(folder: Path, good: str, bad: str) -> list[str]:
     while line[-1] != first:
         line.append(next(sha for sha in parents[line[-1]] if sha in parents or sha == first))
     return line[::-1]
+
+
+def reverts(folder: Path, line: Sequence[str]) -> dict[int, int]:
+    """By place in `line`, for each commit that a later one says it reverts, the place of that."""
+    place = {sha: number for number, sha in enumerate(line)}
+    options = "--format=%H %b", "-z", "--grep=This reverts commit", f"{line[0]}..{line[-1]}", "--"
+    return {
+        place[undone]: place[message.split()[0]]
+        for message in git.run(folder, "log", *options).split("\0")
+        for undone in re.findall(r"This reverts commit (\w+)", message)
+        if undone in place and message.split()[0] in place
+    }
 
 
 def described(folder: Path, sha: str) -> Commit:

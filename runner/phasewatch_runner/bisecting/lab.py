@@ -1,7 +1,7 @@
 """Real commits: each is checked out and built once, and any two can then be run in turn."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from phasewatch import words
@@ -9,13 +9,14 @@ from phasewatch.comparison.outcome import Comparison
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Failure
 from phasewatch.model.result import Result
+from phasewatch_runner.against.edits import Edits
 from phasewatch_runner.against.worktree import base_checkout
 from phasewatch_runner.bisecting.sittings import Unmeasurable
 from phasewatch_runner.building import Builder
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import RunFailed
 from phasewatch_runner.config.cases import Spec
-from phasewatch_runner.config.loading import LocalProject
+from phasewatch_runner.config.loading import LocalProject, counterpart
 from phasewatch_runner.explaining.explainer import explain_findings
 from phasewatch_runner.job import Job
 
@@ -31,7 +32,7 @@ class Worktrees:
         self.project, self._specs = project, specs
         self.runs = max(spec.settings.runs for spec in specs)
         self.say: Callable[[str], None] = lambda message: say(f"  {message}")
-        self._builder = Builder(self.say)
+        self.builder = Builder(self.say)
         self._checkouts: dict[str, Checkout] = {}
         self._removers: dict[str, ExitStack] = {}
 
@@ -51,12 +52,21 @@ class Worktrees:
     def build(self, spec: Spec, sha: str) -> None:
         """Does nothing if that build is the commit's last. Raises `Unmeasurable`."""
         try:
-            self._builder.build(spec, self._checkouts[sha])
+            self.builder.build(spec, self._checkouts[sha])
         except RunFailed as failed:
             for line in failed.failure.output.splitlines():
                 self.say(f"| {line}")
             ending, _, _ = failed.failure.message.partition(". ")  # the rest points to a job's log
             raise Unmeasurable(sha, f"{ending}.") from None
+
+    def edited(self, good: str, bad: str) -> list[str]:
+        """The keys that affect speed, in which these commits' own settings of the cases differ."""
+        old, new = (self._checkouts.get(sha) for sha in (good, bad))
+        with suppress(PhasewatchError):
+            if old and new and (own := counterpart(self.project, new.project)):
+                edits = Edits(own, old.project)
+                return sorted({k for s in self._specs for k in edits.affecting_speed(s.name)})
+        return []
 
     def _checkout(self, sha: str) -> Checkout:
         if sha not in self._checkouts:
@@ -83,7 +93,8 @@ class _Sitting:
             replace(spec, settings=spec.settings.model_copy(update={"build": None}))
             for spec in self._specs
         ]
-        return Job(self._lab.project, specs, list(self._sides.values()), self._lab.say)
+        lab, sides = self._lab, list(self._sides.values())
+        return Job(lab.project, specs, sides, lab.say, builder=lab.builder)
 
     def measure(self, rounds: int, deadline: float | None) -> tuple[Result, Result]:
         unbuilt = []
@@ -111,13 +122,18 @@ class _Sitting:
 
     def explain(self, comparison: Comparison) -> tuple[Result, Result]:
         explain_findings(self._job, comparison)
-        base, head = map(self._job.result, self._job.checkouts)
+        base, head = self._all_results()
         return base, head
 
+    def _all_results(self) -> list[Result]:
+        aliases = self._lab.project.config.policy.case_aliases or ()
+        return [self._job.result(checkout).aliased(aliases) for checkout in self._job.checkouts]
+
     def _results(self) -> tuple[Result, Result] | None:
-        results = list(map(self._job.result, self._job.checkouts))
+        results = self._all_results()
         sound = set.intersection(*({c.name for c in r.cases if c.runs} for r in results))
-        self.left_out = [case.name for case in results[1].cases if case.name not in sound]
+        names = dict.fromkeys(case.name for result in results for case in result.cases)
+        self.left_out = [name for name in names if name not in sound]
         base, head = (
             result.model_copy(update={"cases": [c for c in result.cases if c.name in sound]})
             for result in results

@@ -42,6 +42,7 @@ class Outcome(Model):
     others: list[Finding] = []  # slower at the ends too, and not followed
     skipped: list[Skipped] = []  # commits that could not be measured
     left_out: list[str] = []  # cases that could not be compared at the ends
+    edited: list[str] = []  # keys of the settings that differ at the ends, which no run shows
     built: int = 0  # commits, by this start
     stopped: str | None = None  # why it is unfinished. The same command goes on with it
     ends: Comparison | None = None  # of `bad` against `good`

@@ -72,6 +72,12 @@ def notes(outcome: Outcome) -> Iterator[str]:
     if outcome.others:
         places = words.some(f"{phrases.place(other)} in {other.case}" for other in outcome.others)
         yield f"Also worse at {outcome.bad.short}: {places}. Follow one with --case and --phase."
+    if outcome.edited:
+        keys = " and ".join(f"`{key}`" for key in outcome.edited)
+        yield (
+            f"The range edits the settings ({keys}), and all commits ran by yours. To measure that "
+            "edit, use `phasewatch run` on each end, and then `phasewatch compare`."
+        )
     if outcome.stopped:
         yield f"It is unfinished, since {outcome.stopped}. The same command goes on from here."
     elif outcome.left_out:
@@ -80,7 +86,7 @@ def notes(outcome: Outcome) -> Iterator[str]:
     elif outcome.answer == "inconclusive":
         if outcome.ends and outcome.ends.verdict.fails:
             yield f"The ends differed at first, but not in later runs. {_remedy(outcome)}"
-        else:
+        elif not outcome.edited:
             yield f"The noise is large enough to hide a slowdown. {_remedy(outcome)}"
 
 

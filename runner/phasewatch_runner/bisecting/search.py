@@ -6,7 +6,7 @@ is searched for there. That finds a second culprit, and mends a wrong turn too.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -47,9 +47,18 @@ class Search:
     """Finds the commits that caused a slowdown, in a `line` of SHAs that runs from good to bad."""
 
     def __init__(
-        self, line: Sequence[str], gauge: Gauge, slowdown: Shift, min_change: float
+        self,
+        line: Sequence[str],
+        gauge: Gauge,
+        slowdown: Shift,
+        min_change: float,
+        reverts: Mapping[int, int],
     ) -> None:
-        """`slowdown` is that of the line's last commit against its first."""
+        """`slowdown` is that of the line's last commit against its first.
+
+        `reverts` leads from the place of a commit to that of the later one which undoes it.
+        """
+        self._reverts = reverts
         self._line, self._gauge, self._slowdown = line, gauge, slowdown
         least = max(math.log1p(min_change), _SMALLEST_CULPRIT * slowdown.size)
         self._least = min(least, slowdown.size / 2)
@@ -92,6 +101,10 @@ class Search:
         self._suspect(span)
         narrow, expected = self._narrowed(span, slowdown.size)
         proof, rest = self._proof(narrow, expected), slowdown.size
+        if proof.is_slower and (later := self._after_revert(narrow, span, slowdown.size)):
+            self._pending = span
+            self._search(*later)
+            return
         if proof.is_slower:
             self._leads.append(Lead(narrow, proof, is_narrow=True))
             self._pending, rest = None, rest - proof.shift.size
@@ -103,6 +116,13 @@ class Search:
         for part in (Span(span.good, narrow.good), Span(narrow.bad, span.bad)):
             if part.commits and (shift := self._slowdown_in(part, rest)):
                 self._search(part, shift)
+
+    def _after_revert(self, narrow: Span, span: Span, size: float) -> tuple[Span, Shift] | None:
+        """If `narrow` was reverted, the part of `span` after that, where it is slower again."""
+        if (start := self._reverts.get(narrow.bad, span.bad)) >= span.bad:
+            return None
+        shift = self._slowdown_in(rest := Span(start, span.bad), size)
+        return (rest, shift) if shift and shift.size > size / 2 else None
 
     def _narrowed(self, span: Span, size: float) -> tuple[Span, float]:
         """The span that is left when no commit in it can be tried, and its slowdown."""

@@ -1,9 +1,9 @@
 """What `phasewatch bisect` does, from the two ends to the outcome."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from phasewatch import __version__, words
@@ -57,7 +57,9 @@ def bisect(
             with closing(Worktrees(project, specs, say)) as lab:
                 sittings = Sittings(lab, project.config.policy, deadline)
                 describe = partial(commits.described, project.folder)
-                outcome = Bisector(line, sittings, answers, describe, say).run(hint)
+                reverts = commits.reverts(project.folder, line)
+                outcome = Bisector(line, sittings, answers, describe, say, reverts).run(hint)
+                outcome = _with_edits(outcome, lab.edited(line[0], line[-1]))
         except KeyboardInterrupt:
             raise Interrupted("interrupted. The same command goes on from here.") from None
         except PhasewatchError:
@@ -68,6 +70,14 @@ def bisect(
             answers.discard()
     slowdowns = [_with_branch(project, slowdown) for slowdown in outcome.slowdowns]
     return outcome.model_copy(update={"built": lab.built, "slowdowns": slowdowns})
+
+
+def _with_edits(outcome: Outcome, edited: list[str]) -> Outcome:
+    """All commits ran by the same settings, so an edit of those is not ruled out as the cause."""
+    is_open = edited and outcome.answer == "alike"
+    answer = "inconclusive" if is_open else outcome.answer
+    outcome = outcome.model_copy(update={"edited": edited, "answer": answer})
+    return outcome.model_copy(update={"summary": report.summary(outcome)})
 
 
 def _with_branch(project: LocalProject, slowdown: Slowdown) -> Slowdown:
@@ -86,6 +96,7 @@ class Bisector:
     journal: Journal
     describe: Callable[[str], Commit]
     say: Say
+    reverts: Mapping[int, int] = field(default_factory=dict)  # see `commits.reverts`
 
     def run(self, hint: Hint) -> Outcome:
         try:
@@ -101,7 +112,7 @@ class Bisector:
         self.say(f"following {trail.title} in {trail.case}")
         gauge = Gauge(self.sittings, self.journal, trail, self.say)
         min_change = self.sittings.policy.thresholds(trail.case, *trail.paths).min_change
-        search = Search(self.line, gauge, ends.shift, min_change)
+        search = Search(self.line, gauge, ends.shift, min_change, self.reverts)
         leads = [lead for lead in search.run() if lead.proof or not ends.is_paid_for]
         slowdowns = [self._slowdown(lead, gauge.trail) for lead in leads]
         return self._outcome(

@@ -14,6 +14,8 @@ Watched = Sequence[Mapping[str, Any]]  # a report of `Watch` for each rank
 
 _OVERLOADED = 2.0  # runnable processes a core
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d{1,2})?")
+_CUT_BEFORE = re.compile(r"\d[\d.,']*([eEdD][-+]?)?$")
+_CUT_AFTER = re.compile(r"(,\d{3})+\b|(\.\d*)?[eEdD][-+]?\d+\b")
 
 
 def memory(watched: Watched) -> dict[str, Metric]:
@@ -36,7 +38,7 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
             for line in lines:
                 for name, figure in figures.items():
                     if found := re.search(figure.pattern, line.rstrip("\n")):
-                        last[name] = (found[1] or "").strip()
+                        last[name] = _number_in(found)
     metrics = {}
     for name, figure in figures.items():
         if name not in last:
@@ -51,6 +53,16 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
         value = float(last[name].lower().replace("d", "e"))  # Fortran writes 1.5D+03
         metrics[name] = Metric(value=value, unit=figure.unit, better=figure.better)
     return metrics
+
+
+def _number_in(found: re.Match[str]) -> str:
+    """The group, with any part of a longer number that the pattern has cut off unawares."""
+    text, (start, end) = found.string, found.span(1)
+    before = (
+        _CUT_BEFORE.search(text[max(start - 40, 0) : start]) if start == found.start() else None
+    )
+    after = _CUT_AFTER.match(text, end) if end == found.end() else None
+    return f"{before[0] if before else ''}{found[1] or ''}{after[0] if after else ''}".strip()
 
 
 def disturbance(watched: Watched) -> CodedWarning | None:

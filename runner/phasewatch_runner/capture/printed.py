@@ -36,12 +36,13 @@ def run(
     """
     settings, log = spec.settings, scratch / OUTPUT
     file = checkout.folder(settings.folder) / name if (name := settings.table_file) else log
-    before = _written_at(file)
+    before, old = _written_at(file), file.read_bytes() if file.is_file() else b""
     plain = launch(settings, checkout.command(settings.command, settings.folder))
-    watched = run_to_its_end(spec, checkout, plain, scratch, say)
+    watched = run_to_its_end(spec, checkout, plain, scratch, say, with_root=not settings.launcher)
     if _written_at(file) == before:
         raise RunFailed("no_ranges", f"It did not write {name}. Check its table_file.", log)
     try:
+        file = _own_part(file, old, scratch)
         reader = settings.table if isinstance(settings.table, str) else None
         result = read(file, policy=policy, reader=reader)
         metrics = figures.memory(watched) | figures.reported(settings.figures, log)
@@ -49,6 +50,20 @@ def run(
         reason = redacted(str(error).removeprefix(f"{file}: "))
         raise RunFailed("no_ranges", f"In {name or 'its output'}: {reason}", log) from error
     return with_facts(result, metrics, watched)
+
+
+def _own_part(file: Path, old: bytes, scratch: Path) -> Path:
+    """The file; or if the run only appended to its `old` content, a copy of the new part.
+
+    Rows that were appended to a CSV get its header.
+    """
+    if not old or not (content := file.read_bytes()).startswith(old) or content == old:
+        return file
+    header, new = old.splitlines(keepends=True)[0], content.removeprefix(old)
+    (part := scratch / f"appended{file.suffix}").write_bytes(
+        new if header in new.splitlines(keepends=True) else header + new
+    )
+    return part
 
 
 def _written_at(file: Path) -> int | None:

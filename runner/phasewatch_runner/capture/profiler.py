@@ -15,7 +15,8 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Failure
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
-from phasewatch.model.run import Metric, Run
+from phasewatch.model.run import MEMORY, Metric, Run
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers import read, read_ranks
 from phasewatch.readers.nsys.export import EmptyTrace, NoEvents
 from phasewatch.readers.nsys.tool import BadStream, Nsys
@@ -29,6 +30,11 @@ WAITING = "waiting for another job to leave the GPU"
 NSYS_ERROR = 1  # its exit status for its own errors, though a program may use it too
 _SILENT = "Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
 _NEARLY_FULL_BYTES = 20 * 10**6
+_NO_FIGURES = CodedWarning(
+    code=WarningCode.FIGURE_LEFT_OUT,
+    message="A suite's `figures` belong to none of its tests, so they are not compared. Give the "
+    "program that prints them a case of its own.",
+)
 
 Outcome = TypeVar("Outcome")
 
@@ -232,6 +238,8 @@ def with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watc
         # The memory of a whole test suite says nothing of one of its tests.
         own = {} if run.iterations else metrics
         warnings = [*run.warnings, *filter(None, [disturbed])]
+        if run.iterations and metrics.keys() - MEMORY:
+            warnings.append(_NO_FIGURES)
         return run.model_copy(update={"machine": machine, "metrics": own, "warnings": warnings})
 
     cases = [c.model_copy(update={"runs": list(map(completed, c.runs))}) for c in result.cases]

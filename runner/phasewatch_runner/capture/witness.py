@@ -59,7 +59,7 @@ class Witness:
                     self._write(_of_process(Path(f"/proc/{pid}")))
 
     def starts(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
-        """Notes the script and interpreter of a command, which may end before the first look."""
+        """Notes the program and the script of a command, which may end before the first look."""
         self._write(_of_command(command, folder, env))
 
     def _write(self, notes: Iterable[Note]) -> None:
@@ -94,13 +94,15 @@ def _of_command(command: Sequence[str], folder: Path, env: Mapping[str, str]) ->
     script = next((word for word in arguments if not word.startswith("-")), "")
     if script:
         yield NoteKind.SCRIPT, str(folder / script)
+    found = shutil.which(folder / program if "/" in program else program, path=env.get("PATH"))
+    if found and "/" in program:
+        yield NoteKind.BINARY, str(folder / found)
     if not _PYTHON.fullmatch(Path(program).name):
         return
     options = arguments[: arguments.index(script)] if script else arguments
     paths = list(filter(None, env.get("PYTHONPATH", "").split(os.pathsep)))
     if any(map(_IGNORES_PYTHONPATH.fullmatch, options)):
         paths = []
-    found = shutil.which(folder / program if "/" in program else program, path=env.get("PATH"))
     if found and str(PYTHON_HOOK) not in paths:
         yield NoteKind.BARE_PYTHON, str(folder / found)
         yield from ((NoteKind.BARE_PATH, str(folder / path)) for path in paths)

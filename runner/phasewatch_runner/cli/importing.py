@@ -55,10 +55,14 @@ def _merged(results: list["phasewatch.Result"], testbed: str | None) -> "phasewa
     from phasewatch.model.result import Testbed
 
     result = phasewatch.merge(results)
+    repeated = sum(map(_runs, results)) - _runs(result)
+    # As under `run`, a benchmark that failed in one run has failed. A job's failure may be retried.
+    failed = {c.name: c for each in results for c in each.cases if c.failure and c.source != "nsys"}
+    result = result.model_copy(update={"cases": [failed.get(c.name, c) for c in result.cases]})
     if testbed:
         labelled = Testbed(**dict(result.testbed, label=testbed))
         result = result.model_copy(update={"testbed": labelled})
-    if repeated := sum(map(_runs, results)) - _runs(result):
+    if repeated:
         say(f"left out {words.plural(repeated, 'run')} that another file holds too")
     for each in result.cases:
         for warning in each.warnings:

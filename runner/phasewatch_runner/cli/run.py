@@ -101,6 +101,8 @@ def run(
         runs=runs,
         timeout=timeout,
     )
+    if changed and (doubt := sessions.doubts_of_paths(project)):
+        say(f"warning: {doubt}")
     if not specs:
         say(f"no case depends on what changed since {changed}, so there is no result")
     elif dry_run:

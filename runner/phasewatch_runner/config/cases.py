@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import product
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,7 +19,7 @@ from pydantic import ValidationError
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import MAX_CASES, MAX_LABEL, first_fault
-from phasewatch.model.policy import matches
+from phasewatch.model.policy import matches_case
 from phasewatch_runner.config.schema import CaseSettings, Config
 
 _INTERPRETERS = re.compile(r"python[\d.]*|julia|bash|sh|env|uv|run|node|mpiexec|mpirun|srun")
@@ -147,12 +148,8 @@ def select(
     No patterns, no tags or None leaves that test out. A pattern or tag that fits no case raises
     `PhasewatchError`; a change that touches none gives an empty list.
     """
-
-    def named(spec: Spec, pattern: str) -> bool:
-        return matches(pattern, spec.name) or matches(f"{pattern}[*]", spec.name)
-
     for pattern in patterns:
-        if not any(named(spec, pattern) for spec in specs):
+        if not any(matches_case(pattern, spec.name) for spec in specs):
             known = words.some((spec.name for spec in specs), 10)
             raise PhasewatchError(f'no case matches "{pattern}". The cases are {known}.')
     for tag in tags:
@@ -162,21 +159,36 @@ def select(
     return [
         spec
         for spec in specs
-        if (not patterns or any(named(spec, pattern) for pattern in patterns))
+        if (not patterns or any(matches_case(pattern, spec.name) for pattern in patterns))
         and (not tags or not set(tags).isdisjoint(spec.settings.tags))
         and (changed is None or _touched(spec, changed))
     ]
 
 
+def unmatched_paths(specs: Sequence[Spec], files: Collection[str]) -> list[str]:
+    """Those of the cases' `paths` that cover none of the files, each once."""
+    paths = dict.fromkeys(path for spec in specs for path in spec.settings.paths)
+    return [p for p in paths if not any(_covers(_as_glob(p), file) for file in files)]
+
+
 def _touched(spec: Spec, changed: Collection[str]) -> bool:
     """A case that names no paths may depend on any."""
     settings = spec.settings
-    # Only `*` is special in `paths`, while `inputs` are globs.
-    globs = [glob.escape(path).replace("[*]", "*") for path in settings.paths] + settings.inputs
+    globs = [*map(_as_glob, settings.paths), *settings.inputs]
     return not settings.paths or any(_covers(each, path) for each in globs for path in changed)
 
 
+@cache
+def _as_glob(path: str) -> str:
+    """Only `*` is special in `paths`, while `inputs` are globs."""
+    return glob.escape(path).replace("[*]", "*")
+
+
 def _covers(pattern: str, path: str) -> bool:
-    """Whether the glob matches `path` or a folder above it. Its `*` also matches a slash."""
+    """Whether the glob matches `path` or a folder above it. Its `*` also matches a slash.
+
+    It also covers a path that it lies below, as git lists a submodule without its files.
+    """
     pattern = posixpath.normpath(pattern).replace("**/", "*")
-    return any(fnmatchcase(str(each), pattern) for each in (path, *PurePosixPath(path).parents))
+    is_matched = fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+    return is_matched or pattern.startswith(f"{path}/") or pattern == "."

@@ -132,6 +132,8 @@ class _Action:
         specs = sessions.choose(
             project, None, inputs.cases, inputs.tags, changed, inputs.lockstep, runs=inputs.runs
         )
+        if changed and (doubt := sessions.doubts_of_paths(project)):
+            step.annotate("warning", doubt)
         if not specs:
             return None
         result, traces = self._folder / "result.json", None

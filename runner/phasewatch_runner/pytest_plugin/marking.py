@@ -53,7 +53,8 @@ class Marking:
             fixture._calibrate_timer = lambda runner: calibrate(agreed(runner, case, folder))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed:
+        # The rounds of an attempt that a plugin repeats would be pooled with those of the next.
+        if report.outcome not in ("passed", "skipped"):
             _mark(marks.failed(report.nodeid))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

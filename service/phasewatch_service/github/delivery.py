@@ -1,5 +1,7 @@
 """The queue's work for GitHub. Each task sends the present state, so repeating it is harmless."""
 
+from dataclasses import replace
+
 from sqlalchemy.orm import Session
 
 from phasewatch.github import checks, pulls, sticky
@@ -73,7 +75,11 @@ class Delivery:
         twins = {twin.pr: twin.review(db, self._settings).check() for twin in push.twins(db)}
         db.commit()
         with self._credentials.client(project.name, "set checks or commit statuses") as github:
-            others = [each for pr, each in twins.items() if pulls.is_open_at(github, pr, push.head)]
+            others = [
+                replace(each, title=f"In #{pr}: {each.title}")
+                for pr, each in twins.items()
+                if pulls.is_open_at(github, pr, push.head)
+            ]
             checks.put(github, push.head, checks.gravest([check, *others]))
 
     def _accept(self, db: Session, project: Project, key: str) -> None:

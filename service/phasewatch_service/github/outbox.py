@@ -98,7 +98,17 @@ def queue_checks(db: Session, project: Project, pr: int) -> None:
     waiting = update(StoredJob).filter_by(project_id=project.id, pr=pr, unchecked=True)
     for head in set(db.scalars(waiting.values(unchecked=False).returning(StoredJob.head_sha))):
         queue.enqueue(db, project.id, CHECK, check_key(pr, head))
+    twins_out_of_date(db, project, pr)
     db.commit()
+
+
+def twins_out_of_date(db: Session, project: Project, pr: int) -> None:
+    """Queue the checks that other pull requests share with this one, which may have moved on."""
+    own = select(StoredJob.head_sha).filter_by(project_id=project.id, pr=pr)
+    twins = select(StoredJob.pr, StoredJob.head_sha).filter_by(project_id=project.id).distinct()
+    twins = twins.where(StoredJob.pr.not_in([pr, NO_PR]), StoredJob.head_sha.in_(own))
+    for twin in db.execute(twins).all():
+        queue.enqueue(db, project.id, CHECK, check_key(*twin))
 
 
 def outcome(

@@ -3,8 +3,8 @@
 A trend follows one job of each commit, so a slowdown in the others could go unseen.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Row, select
@@ -14,13 +14,19 @@ from phasewatch.model.merge import changed_entries
 from phasewatch_service.history.tables import Summary, TrackedCase
 
 
-def cases_of(db: Session, verdicts: Sequence[Row[Any]]) -> dict[tuple[str, int], list[str]]:
+def cases_of(
+    db: Session, verdicts: Sequence[Row[Any]], jobs: Mapping[int, str | None]
+) -> dict[tuple[str, int], list[str]]:
     """By name and rank count, how a case's jobs differ, if they do at several of these commits.
 
-    Once is no habit: a job may have been repeated on a new driver.
+    `verdicts` are the newest first, and `jobs` names each result's job. Once is no habit: a job
+    with no name may have been repeated on a new driver.
     """
-    jobs = Counter((row.name, row.ranks, row.commit_sha) for row in verdicts)
-    repeated = {row.result_id for row in verdicts if jobs[row.name, row.ranks, row.commit_sha] > 1}
+    latest: dict[tuple[str, int, str], dict[str | int, int]] = defaultdict(dict)
+    for row in verdicts:
+        job = jobs.get(row.result_id) or row.result_id
+        latest[row.name, row.ranks, row.commit_sha].setdefault(job, row.result_id)
+    repeated = {each for ids in latest.values() if len(ids) > 1 for each in ids.values()}
     if not repeated:
         return {}
     summaries = select(TrackedCase.name, TrackedCase.ranks, Summary.commit_sha, Summary.setting)

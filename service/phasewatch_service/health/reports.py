@@ -34,7 +34,7 @@ class CaseReport:
 
     name: str
     ranks: int
-    words: list[Row[Any]]  # for each commit, the newest first: the gravest verdict of its jobs
+    words: list[Row[Any]]  # for each commit, the newest first: its last verdict, or a failure
 
     @property
     def newest(self) -> Row[Any]:
@@ -118,7 +118,7 @@ def _of(db: Session, project: Project, testbed: ActiveTestbed) -> TestbedReport 
         result_id=newest.result_id,
         uploads=uploads,
         cases=_cases(rows, age, jobs),
-        mixed=mixing.cases_of(db, [row for row in rows if age[row.commit_sha] < LASTING]),
+        mixed=mixing.cases_of(db, [row for row in rows if age[row.commit_sha] < LASTING], jobs),
     )
 
 
@@ -127,7 +127,7 @@ def _cases(
 ) -> list[CaseReport]:
     """`rows` are the newest first, and a commit's `age` counts the measured ones after it.
 
-    `jobs` has the name of each result's job. Only that job, or one with no name, overrules it.
+    `jobs` names each result's job. Only that job, or one with no name, overrules a failure.
     """
     heard: dict[tuple[str, int, str], set[str | None]] = defaultdict(set)
     ran = {(row.name, row.ranks) for row in rows if row.verdict != Verdict.FAILED}
@@ -140,9 +140,9 @@ def _cases(
         elif (row.name, row.ranks) not in ran and row.name in ran_later:
             continue
         job, later = jobs.get(row.result_id), heard[row.name, row.ranks, row.commit_sha]
-        if not later or (job and later.isdisjoint({job, None})):
-            said = words[row.name, row.ranks]
-            said[row.commit_sha] = min(said.get(row.commit_sha, row), row, key=_gravity)
+        is_apart = job and later.isdisjoint({job, None})
+        if not later or (is_apart and row.verdict == Verdict.FAILED):
+            words[row.name, row.ranks][row.commit_sha] = row
         later.add(job)
 
     def is_dropped(commits: list[str]) -> bool:
@@ -155,7 +155,3 @@ def _cases(
         for (name, ranks), said in sorted(words.items())
         if not is_dropped(list(said))
     ]
-
-
-def _gravity(word: Row[Any]) -> int:
-    return list(Verdict).index(Verdict(word.verdict))

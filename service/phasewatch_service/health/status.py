@@ -218,10 +218,10 @@ def _open_question(case: CaseReport) -> int | None:
         if word.verdict != Verdict.REGRESSION:  # that has a step of its own
             level *= 1 + (word.change or 0)
         looked_slower = min(word.change or 0, level - 1) > _SUSPICIOUS
-        if word.verdict == Verdict.NOT_COMPARABLE:
-            # With no earlier verdict, its baseline had another rank count.
-            return age if looked_slower and case.words[age + 1 :] else None
-        if word.verdict == Verdict.INCONCLUSIVE and looked_slower:
+        # A case's first verdict is not comparable if its baseline had another rank count.
+        if word.verdict == Verdict.NOT_COMPARABLE and not (word.change and case.words[age + 1 :]):
+            return None
+        if word.verdict in _UNANSWERED and looked_slower:
             return age
     return None
 

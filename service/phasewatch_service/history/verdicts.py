@@ -7,7 +7,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from phasewatch import words
-from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind
+from phasewatch.comparison.outcome import CaseComparison, Change, Comparison, Finding, Kind, Verdict
 from phasewatch.history.model import Origin
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.result import Result
@@ -58,14 +58,23 @@ def store(db: Session, row: StoredResult, result: Result, comparison: Comparison
     db.execute(insert(CaseVerdict), verdicts)
 
 
-def moves_of(db: Session, name: str, result_ids: Sequence[int]) -> dict[int, Moves]:
-    """The stored `Moves` of the case `name`, by result id. Results with none are left out."""
-    rows = select(CaseVerdict.result_id, CaseVerdict.moves).where(
-        CaseVerdict.result_id.in_(result_ids),
+def moves_of(db: Session, name: str, commits: Sequence[Sequence[int]]) -> list[Moves | None]:
+    """For each commit, given as its results' ids, the `Moves` of the case `name`, if it has any.
+
+    They are those of its last verdict, but one that could not tell overrules none.
+    """
+    rows = select(CaseVerdict.result_id, CaseVerdict.verdict, CaseVerdict.moves).where(
+        CaseVerdict.result_id.in_([each for ids in commits for each in ids]),
         CaseVerdict.name == name,
-        CaseVerdict.moves.is_not(None),
     )
-    return {each: Moves.model_validate_json(moves) for each, moves in db.execute(rows) if moves}
+    said = {row.result_id: row for row in db.execute(rows)}
+
+    def standing(ids: Sequence[int]) -> Moves | None:
+        own = (said[each] for each in reversed(ids) if each in said)
+        last = min(own, key=lambda row: row.verdict == Verdict.INCONCLUSIVE, default=None)
+        return Moves.model_validate_json(last.moves) if last and last.moves else None
+
+    return list(map(standing, commits))
 
 
 def _change(total: Change) -> float | None:

@@ -146,7 +146,7 @@ class _Endings:
         if kind != "step" and incident.topic in self._running:
             said = f"{subject} no longer fails."
         elif kind != "step":
-            said = f"{subject} was failing, and is no longer measured."
+            said = f"{subject} was failing, and has not been measured lately."
             sentences = self._news.dropped
         elif incident.topic.split()[1] in self._mixed:
             return False  # the trend may only have turned to another job

@@ -17,7 +17,7 @@ _MENTION = re.compile(r"(?<=<)(?=[@!#])|(?<=@)(?=everyone|here|channel)")
 
 
 def messages(news: News, status: Status, home: str) -> Iterator[Message]:
-    """At most one unsaved message each for failures, slowdowns, fixes and lost cases, in order.
+    """At most one unsaved message each for failures, slowdowns, fixes and missing cases, in order.
 
     `home` is the address of the project's first page.
     """
@@ -30,7 +30,7 @@ def messages(news: News, status: Status, home: str) -> Iterator[Message]:
         yield _message("warning", f"{where} got slower", parts, home)
     for kind, title, sentences in (
         ("success", "has a fix", news.mended),
-        ("info", "has lost a case", news.dropped),
+        ("info", "is missing a case", news.dropped),
     ):
         if sentences:
             message = _message(kind, f"{where} {title}", [[each] for each in sentences], home)

@@ -9,7 +9,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.github.acceptance import reason_in
 from phasewatch.model.base import Count, Label, Model, first_fault
 from phasewatch.model.result import PullNumber, Sha
-from phasewatch_service.github import accepting
+from phasewatch_service.github import accepting, outbox
 from phasewatch_service.github.tables import TrustedRepository
 from phasewatch_service.history import branches
 from phasewatch_service.projects import registry
@@ -97,6 +97,8 @@ def _commented(db: Session, event: _Commented) -> None:
 
 def _pull_changed(db: Session, event: _PullChanged) -> None:
     pull = event.pull_request
+    if event.action == "closed" and (project := _project(db, event)):
+        outbox.twins_out_of_date(db, project, pull.number)
     is_merged = event.action == "closed" and pull.merged
     if is_merged and pull.merge_commit_sha and (project := _project(db, event)):
         accepting.merged(db, project, pull.number, pull.merge_commit_sha)

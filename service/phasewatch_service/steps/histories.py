@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from phasewatch.history.steps import CaseHistory, Step
 from phasewatch.model.base import PhasePath
-from phasewatch.model.run import Part
+from phasewatch.model.run import MEMORY, Part
 from phasewatch.model.summary import key_of
 from phasewatch_service.history import verdicts
 from phasewatch_service.history.trends import Trend
@@ -29,6 +29,7 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
     )
     alarms, shifts = _of_verdicts(db, trend, paths)
     figures = {origin.metric.name for step in alarms for origin in step.origins if origin.metric}
+    figures |= trend.points[-1].metrics.keys() & MEMORY
     return CaseHistory(
         case=trend.case.name,
         paths=paths,
@@ -78,11 +79,12 @@ def _of_verdicts(
     db: Session, trend: Trend, paths: list[PhasePath]
 ) -> tuple[list[Step], list[tuple[int, PhasePath]]]:
     """The regressions as steps, and the shifts, with their phases under today's names."""
-    found = verdicts.moves_of(db, trend.case.name, [point.result_id for point in trend.points])
+    jobs = [[job.result_id for job in point.jobs] for point in trend.points]
+    found = verdicts.moves_of(db, trend.case.name, jobs)
     index = {point.commit: k for k, point in enumerate(trend.points)}
     alarms, shifts = [], []
     for at, point in enumerate(trend.points):
-        if not at or not (moves := found.get(point.result_id)):
+        if not at or not (moves := found[at]):
             continue
         today = trend.todays_names(point, paths)
         shifts += [(at, today.get(path, path)) for path in moves.shifts]

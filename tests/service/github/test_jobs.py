@@ -4,6 +4,8 @@ import json
 import os
 import time
 
+import pytest
+
 from phasewatch_runner.cli import run_to_status
 from tests.support.reviews import CRASHED
 from tests.support.timings import result, slow
@@ -71,14 +73,20 @@ def test_an_earlier_run_that_ends_last_does_not_replace_a_later_one(repo):
     assert repo.seen(1, "head")[0] == "success"
 
 
-def test_a_commit_in_two_open_pull_requests_gets_the_graver_check(repo):
+@pytest.mark.parametrize("leaves_by", ["closing", "a push"])
+def test_a_commit_in_two_open_pull_requests_gets_the_graver_check(repo, leaves_by):
     repo.upload(result(), commit="base"), repo.upload(slow(), commit="old", branch="release")
     first, _ = repo.hub.pull(1, "head"), repo.hub.pull(2, "head")
     repo.upload(slow(1), commit="m1", head="head", pr=1, base="base")
-    for state, check in (("open", "failure"), ("closed", "success")):
-        first["state"] = state
-        repo.upload(slow(2), commit="m2", head="head", pr=2, base="old")
-        assert repo.seen(2, "head")[0] == check
+    repo.upload(slow(2), commit="m2", head="head", pr=2, base="old")
+    assert repo.seen(2, "head")[0] == "failure"
+    if leaves_by == "closing":
+        first["state"] = "closed"
+        repo.hook("pull_request", action="closed", pull_request={"number": 1, "merged": False})
+    else:
+        repo.hub.pull(1, "next")
+        repo.tell("started", commit="next", pr=1, job="a")
+    assert repo.seen(2, "head")[0] == "success"
 
 
 def test_a_closed_set_and_a_quiet_project(repo):
