@@ -14,7 +14,6 @@ from tempfile import TemporaryDirectory
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
-from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.profile import Profile
 from phasewatch.model.result import Against, Result
@@ -268,23 +267,22 @@ class Job:
             is_table=not is_unmarked and not spec.settings.is_traced,
             warnings=[*filter(None, [no_lockstep]), *self.warnings.get(spec.name, ())],
             kept_trace=self._kept.get((checkout, spec.name, number)),
-            ordinary=ordinary and self._named_apart(spec, ordinary),
+            ordinary=ordinary,
         )
-        record.add(self._named_apart(spec, result), known)
+        self._claim_names(spec, result)
+        record.add(result, known)
         total = sum(run.total_ns or 0 for run in cases[0].runs)
         found = words.duration(total) if total else words.plural(len(cases[0].phases.name), "phase")
         return words.plural(len(cases), "case") if len(cases) > 1 else found
 
-    def _named_apart(self, spec: Spec, result: Result) -> Result:
-        """Tables and suites name their own cases, and those of a matrix may all agree."""
-
-        def named(name: str) -> str:
-            if name == DEFAULT_CASE or self._owners.setdefault(name, spec.name) == spec.name:
-                return name
-            return words.clip_uniquely(f"{name} ({spec.name})", MAX_LABEL)
-
-        cases = [case.model_copy(update={"name": named(case.name)}) for case in result.cases]
-        return result.model_copy(update={"cases": cases})
+    def _claim_names(self, spec: Spec, result: Result) -> None:
+        """Tables and suites name their own cases. A clash fails one case, and not the whole job."""
+        for name in {case.name for case in result.cases} - {DEFAULT_CASE}:
+            if (owner := self._owners.setdefault(name, spec.name)) != spec.name:
+                raise PhasewatchError(
+                    f'It yields the case "{name}", and so does "{owner}". Have each give its '
+                    "cases names of their own."
+                )
 
     def scratch(self, spec: Spec) -> TemporaryDirectory[str]:
         """A new temporary folder for the traces of one run, which is removed on leaving it."""

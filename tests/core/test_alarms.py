@@ -76,6 +76,11 @@ def test_a_split_of_the_slower_phase_mends_nothing(rest, undone_at):
     assert told(steps(flux, new, unseen=[16]))[0] == (10, "flux", undone_at)
 
 
+def test_a_new_phase_in_between_keeps_no_reverted_slowdown_open():
+    flux, new = [80] * 10 + [100] * 6 + [80] * 2, [0] * 13 + [25] * 5
+    assert told(steps(flux, new, unseen=[13]))[0] == (10, "flux", 16)
+
+
 @pytest.mark.parametrize("after", [1, 3, 12])
 def test_slowdowns_of_neighbouring_commits_stay_apart(after):
     found = steps([80] * 13 + [120] * after, [40] * 12 + [50] * (after + 1))

@@ -1,7 +1,9 @@
 """Time that the phases do not show must not pay for a slowdown, or pass for a gain."""
 
+import json
 import random
 from contextlib import nullcontext
+from itertools import zip_longest
 
 import pytest
 
@@ -194,6 +196,18 @@ def test_a_first_call_that_is_start_up_in_only_a_few_runs_adds_no_noise():
     assert case.detectable < 0.05
 
 
+def test_what_an_older_result_lacks_of_start_up_is_taken_from_neither_side():
+    def side(seed):
+        firsts = enumerate((56, 56, 66, 56, 56))
+        return merge([measured(warming, 1, seed=seed + k, first=[ms] * 2) for k, ms in firsts])
+
+    stored = json.loads(side(0).to_json())
+    for run in stored["cases"][0]["runs"]:
+        del run["columns"]["near_startup_host_ns"]
+    [case] = compare(phasewatch.Result.model_validate(stored), side(10)).cases
+    assert case.total.change == pytest.approx(0, abs=0.02)
+
+
 def test_slower_second_calls_do_not_hide_behind_a_slow_first_one():
     head = measured(warming, seed=1, first=[200, 50])
     assert compare(measured(warming, first=[200]), head).verdict == "regression"
@@ -279,6 +293,22 @@ def test_new_work_on_some_ranks_is_one_finding_as_large_as_the_delay(writers):
         assert abs(finding.delta_ns) == pytest.approx(40 * MS * writers, rel=0.1)
         assert abs(case.unexplained_ns) < 3 * MS
         assert ("the busiest one's time" in finding.detail) == (writers == 1)
+
+
+def test_new_phases_that_run_beside_each_other_are_not_each_charged_the_whole_delay():
+    def program(thread, jitter, names=()):
+        ranks = [thread, *(thread.trace.thread(pid=200 + k, at=thread.now) for k in range(3))]
+        for own, name in zip_longest(ranks, names):
+            on_host(own, jitter, 20)
+            if name:
+                with own.range(name):
+                    own.work(jitter(40 * MS))
+            with own.range("finish"):
+                own.work(jitter(5 * MS))
+
+    comparison = compare(measured(program), measured(program, seed=1, names=["write", "plot"]))
+    assert comparison.verdict == "regression"
+    assert comparison.cases[0].unexplained_ns > -MS
 
 
 def test_the_start_up_of_a_rank_with_time_to_spare_is_no_part_of_the_total():

@@ -285,9 +285,11 @@ def test_ends_whose_settings_differ_are_not_called_alike(sh, bisect):
 
 
 def test_commits_that_build_into_one_place_are_refused(sh, bisect, tmp_path):
-    sh.write("print", "#!/bin/sh\necho phase,seconds; echo flux,1.000").chmod(0o755)
+    sh.write("table", "phase,seconds\nflux,1.000\n")
     sh.commit()
     git(sh.folder, "commit", "--allow-empty", "-m", "Next")
-    case = f"build = 'sleep 0.1; cp print {tmp_path}/out'\ncommand = '{tmp_path}/out'\ntable = true"
-    sh.write("phasewatch.toml", f"[cases.c]\n{case}")
+    build = f"build = 'sleep 0.1; cp \"$(command -v cat)\" {tmp_path}/cat'"
+    sh.write(
+        "phasewatch.toml", f"[cases.c]\n{build}\ncommand = '{tmp_path}/cat table'\ntable = true"
+    )
     assert "which the later build wrote" in bisect("HEAD~", "HEAD", status=2).err

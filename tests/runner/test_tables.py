@@ -122,12 +122,18 @@ def test_the_memory_of_a_program_that_prints_a_table_is_its_own(sh, cli):
     )
     [case], _ = measured(sh, cli, f'command = ["{sys.executable}", "hold.py"]\ntable = true')
     assert all(run.metrics["peak host memory"].value > 1e8 for run in case.runs)
+    # An earlier release measured only its children, and that is no baseline for this figure.
+    older = json.loads((result := phasewatch.read("result.json")).to_json())
+    for run in older["cases"][0]["runs"]:
+        run["metrics"]["peak host memory"] = {"value": 1e7, "unit": "B"}
+    assert not phasewatch.compare(phasewatch.Result.model_validate(older), result).findings
 
 
-def test_the_cases_of_a_matrix_keep_apart_what_their_tables_name_alike(sh, cli):
+def test_tables_that_name_their_cases_alike_fail_the_second_and_lose_no_other(sh, cli):
     sh.write("times", "case,phase,seconds\nsolve,flux,1.000\n")
-    cases, _ = measured(sh, cli, 'command = "cat times"\ntable = true\nmatrix.n = [1, 2]')
-    assert [case.name for case in cases] == ["solve", "solve (c[n=2])"]
+    cases, _ = measured(sh, cli, 'command = "cat times"\ntable = true\nmatrix.n = [1, 2]', 2)
+    assert [(case.name, len(case.runs)) for case in cases] == [("solve", 2), ("c[n=2]", 0)]
+    assert 'and so does "c[n=1]"' in cases[1].failure.message
 
 
 @pytest.mark.parametrize(
@@ -139,6 +145,10 @@ def test_the_cases_of_a_matrix_keep_apart_what_their_tables_name_alike(sh, cli):
         (r"^\d+,(\d+)$", "1,200", 200),
         (r"rate (\d+)", "rate 7, loss 3", 7),
         (r"(\d+) cells", "step 3, 40 cells", 40),
+        (r"([\d.]+)$", "gemm,1024,950.5", 950.5),
+        (r"([\d.]+)$", "gemm,128,950.5", 950.5),
+        (r"RESULT,([\d.]+)", "RESULT,950,128,256", 950),
+        (r"(\d+) cells", "size-40 cells", 40),
         (r"(\d+) cells", "1,200 cells", None),
         (r"rate (\d+)", "rate 1,200", None),
     ],

@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from phasewatch.attribution import exposure, shared, waiting
+from phasewatch.attribution import exposure, ranks, shared, waiting
 from phasewatch.attribution.ledger import Effect, Ledger, LedgerOrigin, Support
 from phasewatch.attribution.transfers import Transfers
 from phasewatch.attribution.tree import ROOT, Tree
@@ -48,7 +46,7 @@ def attribute(ledger: Ledger) -> Books:
                 exposure.traced_back(ledger, standing, found) if part == Part.WAIT else standing
             )
 
-    found = list(_by_busiest_rank(ledger, found))
+    found = ranks.by_busiest(ledger, found)
     reported = [origin for origin in found if _is_reported(ledger, origin)]
     silenced = [o for o in found if o.certain and o.kind != "shift" and o not in reported]
     near_misses = sorted((o for o in reported if not o.certain), key=lambda o: -abs(o.delta))
@@ -80,32 +78,6 @@ def _exposed(ledger: Ledger, origin: LedgerOrigin) -> LedgerOrigin | None:
         return origin
     whole = ledger.measure(ledger.times[Part.HOST][ROOT] + ledger.overlapped, ROOT, Part.HOST)
     return origin if whole.delta / origin.delta > tuning.MOST else None
-
-
-def _by_busiest_rank(ledger: Ledger, origins: Sequence[LedgerOrigin]) -> Iterator[LedgerOrigin]:
-    """A phase that came or went on a few ranks delays them all, if the total shows that."""
-    if ledger.busiest is None or not ledger.has_total:
-        yield from origins
-        return
-    changes = filter(_is_change, origins)
-    left = ledger.measure(ledger.total, ROOT, None).delta - sum(o.delta for o in changes)
-    for origin in origins:
-        rows = list(origin.sources or [origin.row])
-        if _is_change(origin) and origin.part in WORK and ledger.tree.changed[rows].all():
-            longest = ledger.measure(ledger.busiest[rows].sum(axis=0), origin.row, None)
-            works = [ledger.times[part][rows] for part in WORK if part in ledger.times]
-            work = ledger.measure(np.sum(works, axis=(0, 1)), origin.row, None).delta
-            idle = longest.delta - work
-            # It is most of the phase's work, and the ranks' idling is large and shows in the total.
-            if work and idle and min(origin.delta / work, idle / work, left / idle) > tuning.MOST:
-                left -= longest.delta - origin.delta
-                yield replace(origin, effects=[replace(longest, part=origin.part, uneven=True)])
-                continue
-        yield origin
-
-
-def _is_change(origin: LedgerOrigin) -> bool:
-    return origin.kind == "untold" or (origin.kind != "shift" and origin.certain)
 
 
 def _is_reported(ledger: Ledger, origin: LedgerOrigin) -> bool:

@@ -31,7 +31,7 @@ def measured_throughout(table: AlignedRuns) -> list[str]:
     return [
         name
         for name, metric in runs[-1].metrics.items()
-        if all(name in run.metrics and run.metrics[name].unit == metric.unit for run in runs)
+        if all(metric.is_like(run.metrics.get(name)) for run in runs)
     ]
 
 
@@ -52,7 +52,7 @@ def compared(table: AlignedRuns, policy: Policy, alpha: float, drift: float) -> 
         metric = table.runs[design.runs - 1].metrics[name]
         is_memory = name in MEMORY
         found = [run.metrics.get(name) for run in table.runs]
-        values = np.array([m.value if m and m.unit == metric.unit else np.nan for m in found])
+        values = np.array([m.value if m and metric.is_like(m) else np.nan for m in found])
         base, head = (float(side.mean()) for side in design.sides(values))
         bound = math.log(tuning.PLAUSIBLE_MEMORY if is_memory else tuning.PLAUSIBLE_OTHER)
         if positive := (values[: design.runs] > 0).all():

@@ -25,11 +25,20 @@ def with_common_startup(cases: Sequence[Case]) -> list[Case]:
 
     The first two cases are the sides.
     """
+    known = {run.columns.near_startup_host_ns is not None for c in cases[:2] for run in c.runs}
+    if len(known) > 1:  # what an older release did not record must count on neither side
+        cases = list(map(_without_near_startup, cases))
     longest = {part: found for part in Part if (found := _slow_starters(cases[:2], part))}
     if not longest:
         return list(cases)
     first_calls = _with_relatives(cases[:2], set(longest.get(Part.HOST, ())))
     return [_with_startup(case, longest, first_calls) for case in cases]
+
+
+def _without_near_startup(case: Case) -> Case:
+    blank = {f"near_startup_{part}_ns": None for part in Part}
+    runs = [r.model_copy(update={"columns": r.columns.model_copy(update=blank)}) for r in case.runs]
+    return case.model_copy(update={"runs": runs})
 
 
 def _column(case: Case, name: str) -> Floats:

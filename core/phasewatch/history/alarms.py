@@ -112,6 +112,9 @@ class _Witness:
     def shows_at(self, commit: int) -> bool:
         return bool(self.values[commit] - self.values[commit - 1] >= self.delta / 2)
 
+    def falls_at(self, commit: int) -> bool:
+        return bool(self.values[commit - 1] - self.values[commit] >= self.delta / 2)
+
     def is_back(self, start: int, stop: int) -> bool:
         """Whether these commits are near the earlier level, and clearly not at the slow one."""
         known = self.values[start:stop][~np.isnan(self.values[start:stop])]
@@ -152,7 +155,8 @@ class _Levels:
         added = sum(origin.delta_ns / (ranks if origin.part else 1) for origin in slower)
         whole = _witness(self._history.total, step.first, since, added)
         unseen = step.shape == "step" and not all(witness.shows_at(step.at) for witness in own)
-        shifts = self._shifts(slower) + self._arrivals(tuning.MOST * added * ranks)
+        arrivals = self._arrivals(tuning.MOST * added * ranks)
+        shifts = self._shifts(slower) + [at for at in arrivals if any(w.falls_at(at) for w in own)]
         for commit in range(max(stretch.start, step.last + 1), stretch.stop):
             stop = min(commit + _LEVEL, stretch.stop)
             if all(witness.is_back(commit, stop) for witness in own):

@@ -195,6 +195,11 @@ class Metric(Model):
     value: Value
     unit: Name = ""
     better: Literal["lower", "higher"] = "lower"
+    method: Label | None = None  # where earlier releases took it in another way
+
+    def is_like(self, other: "Metric | None") -> bool:
+        """Whether the two can be compared."""
+        return other is not None and (self.unit, self.method) == (other.unit, other.method)
 
 
 class MetricChange(Model):

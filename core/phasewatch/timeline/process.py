@@ -101,7 +101,11 @@ def _of_calls(
     parts: Iterator[tuple[Part, Ints, Ints | None]], order: CallOrder, heaviest: list[int]
 ) -> tuple[dict[str, Ints], dict[int, dict[Part, Spread]]]:
     """Each part's start-up and hidden time, and how the calls of the heaviest phases spread."""
-    sums: dict[str, Ints] = {"hidden_host_ns": np.zeros(order.phases, np.int64)}  # marks all known
+    # These two say that the same is known of the other parts, and nil where a column is missing.
+    sums: dict[str, Ints] = {
+        name: np.zeros(order.phases, np.int64)
+        for name in ("hidden_host_ns", "near_startup_host_ns")
+    }
     spreads: dict[int, dict[Part, Spread]] = {phase: {} for phase in heaviest}
     for part, ns, hidden in parts:
         if ns.any() and (values := ns[order.ranges]).any():

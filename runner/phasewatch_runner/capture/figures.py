@@ -14,8 +14,8 @@ Watched = Sequence[Mapping[str, Any]]  # a report of `Watch` for each rank
 
 _OVERLOADED = 2.0  # runnable processes a core
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d{1,2})?")
-_CUT_BEFORE = re.compile(r"\d[\d.,']*([eEdD][-+]?)?$")
-_CUT_AFTER = re.compile(r"(,\d{3})+\b|(\.\d*)?[eEdD][-+]?\d+\b")
+# Digits in threes may be one number, unless other commas show that they are fields.
+_PRINTED = re.compile(rf"(?<![\d.,])\d{{1,3}}(,\d{{3}})+(\.\d+)?(?!\d|,\S)|{_NUMBER.pattern}")
 
 
 def memory(watched: Watched) -> dict[str, Metric]:
@@ -56,13 +56,20 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
 
 
 def _number_in(found: re.Match[str]) -> str:
-    """The group, with any part of a longer number that the pattern has cut off unawares."""
-    text, (start, end) = found.string, found.span(1)
-    before = (
-        _CUT_BEFORE.search(text[max(start - 40, 0) : start]) if start == found.start() else None
-    )
-    after = _CUT_AFTER.match(text, end) if end == found.end() else None
-    return f"{before[0] if before else ''}{found[1] or ''}{after[0] if after else ''}".strip()
+    """The group, or all of a longer number that the pattern has begun or ended in unawares."""
+    start, end = found.span(1)
+    for whole in _PRINTED.finditer(found.string):
+        if whole.start() <= start and end <= whole.end():
+            begins_inside = start == found.start() and found.string[whole.start() : start].strip(
+                "+-"
+            )
+            # To leave out the decimals is harmless.
+            ends_inside = end == found.end() and re.search(
+                "[,eEdD]", found.string[end : whole.end()]
+            )
+            if begins_inside or ends_inside:
+                return whole[0]
+    return (found[1] or "").strip()
 
 
 def disturbance(watched: Watched) -> CodedWarning | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
+from phasewatch.model.run import PEAK_HOST_MEMORY
 from phasewatch.readers import read, reader_named
 from phasewatch_runner.capture import commands, figures
 from phasewatch_runner.capture.checkout import Checkout
@@ -49,6 +50,8 @@ def run(
     except PhasewatchError as error:
         reason = redacted(str(error).removeprefix(f"{file}: "))
         raise RunFailed("no_ranges", f"In {name or 'its output'}: {reason}", log) from error
+    if (peak := metrics.get(PEAK_HOST_MEMORY)) and not settings.launcher:
+        metrics[PEAK_HOST_MEMORY] = peak.model_copy(update={"method": "with the first process"})
     return with_facts(result, metrics, watched)
 
 

@@ -95,7 +95,7 @@ def _of_command(command: Sequence[str], folder: Path, env: Mapping[str, str]) ->
     if script:
         yield NoteKind.SCRIPT, str(folder / script)
     found = shutil.which(folder / program if "/" in program else program, path=env.get("PATH"))
-    if found and "/" in program:
+    if found and "/" in program and _is_compiled(folder / found):
         yield NoteKind.BINARY, str(folder / found)
     if not _PYTHON.fullmatch(Path(program).name):
         return
@@ -106,3 +106,10 @@ def _of_command(command: Sequence[str], folder: Path, env: Mapping[str, str]) ->
     if found and str(PYTHON_HOOK) not in paths:
         yield NoteKind.BARE_PYTHON, str(folder / found)
         yield from ((NoteKind.BARE_PATH, str(folder / path)) for path in paths)
+
+
+def _is_compiled(program: Path) -> bool:
+    """A script may be a mere wrapper, which the sides can share."""
+    with suppress(OSError), program.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF"
+    return False

@@ -6,9 +6,10 @@ import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from phasewatch.arrays import Floats
 from phasewatch.history.steps import CaseHistory, Step
 from phasewatch.model.base import PhasePath
-from phasewatch.model.run import MEMORY, Part
+from phasewatch.model.run import MEMORY, Metric, Part
 from phasewatch.model.summary import key_of
 from phasewatch_service.history import verdicts
 from phasewatch_service.history.trends import Trend
@@ -29,7 +30,7 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
     )
     alarms, shifts = _of_verdicts(db, trend, paths)
     figures = {origin.metric.name for step in alarms for origin in step.origins if origin.metric}
-    figures |= trend.points[-1].metrics.keys() & MEMORY
+    figures |= trend.points[-1].jobs[-1].metrics.keys() & MEMORY
     return CaseHistory(
         case=trend.case.name,
         paths=paths,
@@ -43,13 +44,16 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
         alarms=alarms,
         shifts=shifts,
         known=_known(db, trend, paths),
-        metrics={
-            name: np.array(
-                [p.jobs[-1].metrics.get(name, {}).get("value") for p in trend.points], float
-            )
-            for name in figures
-        },
+        metrics={name: _values(trend, name) for name in figures},
     )
+
+
+def _values(trend: Trend, name: str) -> Floats:
+    """A figure at each point where it was taken as it last was; elsewhere NaN."""
+    stored = (point.jobs[-1].metrics.get(name) for point in trend.points)
+    found = [Metric(**each) if each else None for each in stored]
+    last = next(filter(None, reversed(found)), None)
+    return np.array([each.value if each and each.is_like(last) else None for each in found], float)
 
 
 def _known(db: Session, trend: Trend, paths: list[PhasePath]) -> list[Step]:
