@@ -87,6 +87,26 @@ def test_host_work_that_now_follows_the_wait_is_lost_overlap():
     assert phrases.headline([comparison]).startswith("Regression: host no longer overlaps")
 
 
+def test_lost_overlap_is_found_in_a_phase_that_holds_an_unclosed_range():
+    def program(thread, jitter, order="launch host wait"):
+        steps = {"launch": lambda: thread.kernel("k", jitter(10 * MS)), "wait": thread.sync}
+        for step in range(20):
+            for name in order.split():
+                with thread.range(name):
+                    if name in steps:
+                        steps[name]()
+                        continue
+                    for part in range(8):
+                        with thread.range("abcdefgh"[part]):
+                            thread.work(jitter(0.75 * MS))
+                    if step == 19:
+                        thread.mark("stray", thread.now, None)
+
+    assert found(change(program, order="launch wait host"), "regression") == [
+        ("host", "regression", "overlap")
+    ]
+
+
 def test_a_new_wait_is_itself_the_cause():
     comparison = change(beside_a_kernel, syncs=1)
     assert found(comparison, "regression") == [("launch", "regression", "sync")]

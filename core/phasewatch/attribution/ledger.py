@@ -123,5 +123,9 @@ class LedgerOrigin:
         return sum(effect.delta for effect in self.effects)
 
     @property
+    def after(self) -> float:
+        return self.before + self.delta
+
+    @property
     def certain(self) -> bool:
         return self.kind != "untold" and self.effects[0].support == Support.CERTAIN

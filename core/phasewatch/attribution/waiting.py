@@ -26,9 +26,7 @@ def unexplained(
         left = measured.delta * way - explained
         floor = ledger.limits.general.min_share * ledger.size
         # Waiting that is new comes first: old waits also grow when the work does.
-        for origin in sorted(
-            group, key=lambda o: -abs(o.delta) / max(o.before, o.before + o.delta)
-        ):
+        for origin in sorted(group, key=lambda o: -abs(o.delta) / max(o.before, o.after, 1)):
             if left > max(_SURELY * measured.se, floor, tuning.MOST * explained):
                 yield origin
             left -= abs(origin.delta)

@@ -136,7 +136,8 @@ def _startup(table: AlignedRuns) -> Iterator[Fact]:
 
 
 def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
-    estimate = table.design.difference(ns[None] / max(table.medians(ns)), tuning.MOST)
+    scale = np.max(table.medians(ns), initial=1)
+    estimate = table.design.difference(ns[None] / scale, tuning.MOST)
     return bool(estimate.significant(tuning.LIKELY).all())
 
 

@@ -82,7 +82,8 @@ def _finding(table: AlignedRuns, origin: LedgerOrigin) -> Finding:
     below, above = np.sum([each.reach for each in trials], axis=0)
     ns = np.sum([each.ns for each in trials], axis=0)
     if origin.kind == "overlap" and origin.part:  # its test is that of the wait that showed it
-        ns = (table.times[origin.part] - table.hidden[origin.part])[list(origin.sources)].sum(0)
+        exposed = table.times[origin.part] - table.hidden[origin.part]
+        ns = np.nansum(exposed[list(origin.sources)], axis=0)
     base, head = map(float, table.medians(ns))
     measured = head / base - 1 if not of_case and base > 0 and origin.kind != "diffuse" else None
     if origin.kind == "shared":  # it was measured with the phases that stand out

@@ -176,7 +176,7 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
         origin
         for origin in books.near_misses
         if origin.kind in ("change", "shared") and origin.delta > 0
-        if origin.before + origin.delta >= tuning.MAIN_PHASE * table.size
+        if origin.after >= tuning.MAIN_PHASE * table.size
     ]
     slower = total.shift >= math.log1p(tuning.LOOKS_LARGE * limits.min_change) and not limits.mute
     if not total.df:
@@ -216,7 +216,8 @@ def _not_ruled_out(effects: Effects) -> int | None:
 
 def _excused(total: Effect, books: Books) -> float:
     """How much of the total's shift the policy keeps quiet."""
-    return -math.log(max(1 - max(books.silenced_ns, 0) / total.after, tuning.FINEST))
+    share = max(books.silenced_ns, 0) / max(total.after, 1)
+    return -math.log(max(1 - share, tuning.FINEST))
 
 
 def _slower_in_most_pairs(effects: Effects, books: Books) -> Iterator[Fact]:

@@ -187,7 +187,9 @@ class _Levels:
 
     @cached_property
     def _of_new_phases(self) -> Floats:
-        ns = np.nansum(list(self._history.parts.values()), axis=0)
+        history = self._history
+        nothing = np.zeros((len(history.total), len(history.paths)))
+        ns = sum(map(np.nan_to_num, history.parts.values()), nothing)
         return np.asarray((ns[1:] * (ns[:-1] == 0)).sum(axis=1))
 
     def _shifts(self, origins: Sequence[Origin]) -> list[int]:

@@ -110,7 +110,7 @@ def _felt(logs: Floats, present: Flags, shared: Floats) -> Floats:
         limit = 4 * np.median(np.abs(off), axis=1, keepdims=True)
         power = np.maximum((swing**2).sum(axis=1, keepdims=True), 1e-12)
         felt += (off.clip(-limit, limit) * swing).sum(axis=1, keepdims=True) / power
-    return felt.clip(0)
+    return felt.clip(0, tuning.MOST_FELT)
 
 
 def _in_ns(change: ChangePoint, measured: Ints, offset: float) -> ChangePoint:

@@ -121,6 +121,7 @@ SHORTEST_CREEP = 12  # commits
 SHORT_RAMP_COST, CREEP_COST = 10, 4
 MOST_RAMPS = 30  # in one series, to bound the time
 FEWEST_TO_CANCEL = 5  # phases; the median of fewer holds too much of each one's own noise
+MOST_FELT = 10  # times the shared noise; a larger fit is chance, and would magnify its spikes
 NEARLY_ALWAYS = 0.9  # of the commits must have a phase, for it to count in the common mode
 ABSENT = 1e-3  # of a series' mean: added, so that a phase that is absent has a logarithm
 FEWEST_STAIRS = 3  # small steps one way that make a creep

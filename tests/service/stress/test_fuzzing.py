@@ -1,11 +1,9 @@
-import json
 import random
 
 import pytest
 
-import phasewatch
-from tests.conftest import ROOT
 from tests.service.conftest import Project
+from tests.support.absurd import absurd, recorded
 from tests.support.timings import result, slow
 from tools.local_service import LocalService
 
@@ -54,34 +52,15 @@ def test_schemathesis_finds_no_server_error(sh, database_url, engine, github, tm
         assert f'/{route}", "status": 200' in log
 
 
-def scrambled(data, rng, share):
-    """With some figures replaced by ones that the schema allows and no timer gives."""
-    if isinstance(data, dict):
-        fixed = ("phases", "schema_version", "policy", "testbed", "phase", "kernel", "ranks")
-        return {k: v if k in fixed else scrambled(v, rng, share) for k, v in data.items()}
-    if isinstance(data, list):
-        return [scrambled(each, rng, share) for each in data]
-    odd = type(data) in (int, float) and rng.random() < share
-    return rng.choice([0, 0, 1, 2**62]) if odd else data
-
-
 def test_absurd_figures_in_a_valid_result_break_nothing(database_url, engine, github, tmp_path):
-    traces = sorted(ROOT.glob("tests/core/gpu_traces/heat-plain-*"))
-    real = json.loads(phasewatch.merge(phasewatch.read(t, "heat") for t in traces).to_json())
     with LocalService(tmp_path, github, PHASEWATCH_DATABASE_URL=database_url) as service:
         project, rng = Project(service, engine), random.Random(0)
         github.repository = project.name
         for number in range(120):
-            data = scrambled(real, rng, rng.choice([0, 0.01, 0.1, 1]))
-            data["cases"][0]["moment"]["ns"] |= 1  # the schema forbids 0 here
-            runs = data["cases"][0]["runs"] = data["cases"][0]["runs"][: rng.choice([1, 2, 5])]
-            unmeasured = rng.sample(sorted(runs[0]["columns"]), rng.choice([0, 0, 3, 15]))
-            for run in runs:
-                run |= {"id": f"{number} {run['id']}", "job": str(number)}
-                run["columns"] |= dict.fromkeys(unmeasured)
+            data = absurd(recorded("heat-plain", "heat"), rng, number)
             for pr in ({"pr": 1}, {}):
                 place = {"commit": f"c{number}", "parent": f"c{number - 1}", **pr}
-                answer = project.post(json.dumps(data), **place)
+                answer = project.post(data, **place)
                 assert answer.status_code == 201, (number, service.log.read_text()[-3000:])
             project.http.get(answer.json()["url"]).raise_for_status()
         project.settle()
