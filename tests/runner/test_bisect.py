@@ -275,6 +275,25 @@ def test_a_commit_that_was_reverted_is_not_the_culprit(sh, bisect):
     assert outcome["suspects"] == [git(sh.folder, "rev-parse", "HEAD").strip()]
 
 
+@pytest.mark.stress
+@pytest.mark.parametrize("alias", [False, True])
+def test_a_case_that_was_renamed_in_the_range_is_followed_by_its_alias_or_told(traced, alias):
+    suite = "import time\ndef test_kept(benchmark): benchmark.pedantic(time.sleep, (0.01,))\n"
+    suite += "def test_{}(benchmark): benchmark.pedantic(time.sleep, ({},))\n"
+    settings = "[cases.suite]\ncommand = 'pytest --phasewatch test_a.py'\nruns = 3\n"
+    if alias:
+        settings += "[[policy.case_aliases]]\nold = 'test_a.py::test_old'\n"
+        settings += "new = 'test_a.py::test_new'\n"
+    traced.write("phasewatch.toml", settings)
+    for name, seconds in (("old", 0.01), ("new", 0.1)):
+        traced.write("test_a.py", suite.format(name, seconds))
+        traced.commit()
+    done = traced("phasewatch", "bisect", "HEAD~", "HEAD", "--format=json", status=int(alias))
+    outcome = json.loads(done.stdout)
+    assert outcome["left_out"] == ([] if alias else ["test_a.py::test_old", "test_a.py::test_new"])
+    assert outcome["answer"] == ("culprit" if alias else "inconclusive")
+
+
 def test_ends_whose_settings_differ_are_not_called_alike(sh, bisect):
     planted(sh.folder, 1)
     edit_settings(sh.folder, "table = true", "table = true\nenv.THREADS = 1")

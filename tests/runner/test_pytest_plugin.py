@@ -42,6 +42,27 @@ def test_no_benchmark():
     assert False
 """
 
+TWO_TESTS = """
+def test_steady(benchmark):
+    benchmark.pedantic(sum, ([],), rounds=3)
+
+test_flaky = test_steady
+"""
+
+# What pytest-rerunfailures reports of an attempt that it goes on to repeat.
+AS_IF_REPEATED = """
+import copy, pytest
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if (item.name, call.when) == ("test_flaky", "call"):
+        attempt = copy.copy(report)
+        attempt.outcome = "rerun"
+        item.ihook.pytest_runtest_logreport(report=attempt)
+    return report
+"""
+
 # Enough of the CUDA driver to count synchronisations: one device, with an active context.
 DRIVER = """
 int waits;
@@ -119,6 +140,16 @@ def test_calibration_follows_the_first_side_unless_this_one_is_far_slower(tmp_pa
     assert calibrated(0.03, 3e-05, 3e-05) == 1e-05
     assert calibrated(5.0) == 5.0
     assert calibrated(*[3e-05] * 3, case="b/c") == calibrated(*[3e-05] * 3, calls=2) == 3e-05
+
+
+def test_a_benchmark_that_passes_only_when_a_plugin_repeats_it_has_failed(traced):
+    traced.write("conftest.py", AS_IF_REPEATED)
+    traced.write("test_suite.py", TWO_TESTS)
+    traced("pytest", "--phasewatch", "--phasewatch-output=r.json", "--phasewatch-runs=1", status=1)
+    assert {name: bool(case.failure) for name, case in cases(traced).items()} == {
+        "test_steady": False,
+        "test_flaky": True,
+    }
 
 
 def test_a_suite_without_benchmarks_is_not_a_pass(traced):
