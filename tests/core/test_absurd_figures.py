@@ -9,7 +9,7 @@ import pytest
 import phasewatch
 from phasewatch import Policy, Result
 from phasewatch.history.steps import CaseHistory, find_steps
-from phasewatch.model.run import Part
+from phasewatch.model.run import Metric, Part
 from phasewatch.reports import html, markdown, text
 from tests.support import mixtures
 from tests.support.absurd import absurd, recorded
@@ -74,9 +74,17 @@ def searched(seed):
         part: np.column_stack([series() for _ in paths]) for part in Part if rng.random() < 0.6
     }
     history = CaseHistory(
-        "case", paths, series(), parts, [0] * commits, flat=rng.random() < 0.2,
-        overlapped=series(), margins=series(), metrics={"peak host memory": series()},
-    )  # fmt: skip
+        "case",
+        paths,
+        series(),
+        parts,
+        [0] * commits,
+        flat=rng.random() < 0.2,
+        overlapped=series(),
+        margins=series(),
+        metrics={"peak host memory": series(), "rate": series()},
+        searched={"rate": Metric(value=1, better="higher")},
+    )
     return commits, find_steps(history, Policy())
 
 

@@ -9,7 +9,7 @@ from benchmarks import steps as benchmark
 from benchmarks.histories import Branch, Noise
 from phasewatch.history.steps import CaseHistory, change_points, find_steps
 from phasewatch.model.policy import Policy, Rule
-from phasewatch.model.run import Part
+from phasewatch.model.run import Metric, Part
 from tests.conftest import ROOT
 
 COMMITS = 120
@@ -275,3 +275,35 @@ def test_memory_that_creeps_is_a_step_if_a_verdict_would_mind_its_size(
     found = find_steps(history, Policy(rules=rules))
     assert [step.shape for step in found] == shapes
     assert all(step.origins[0].change == pytest.approx(0.79, abs=0.05) for step in found)
+
+
+def with_rate(growth, better, total_growth=1):
+    """From the tenth commit on, the figure and the total change by these factors at each."""
+    noise, age = np.random.default_rng(0).normal(1, 0.002, (2, 50)), (np.arange(50) - 10).clip(0)
+    total = 1e8 * total_growth**age * noise[1]
+    return replace(
+        only(Part.HOST, total),
+        total=total,
+        metrics={"rate": 500 * growth**age * noise[0]},
+        searched={"rate": Metric(value=1, unit="tokens/s", better=better)},
+    )
+
+
+@pytest.mark.parametrize(("growth", "better"), [(0.99, "higher"), (1.01, "lower")])
+def test_a_printed_figure_that_creeps_is_a_step_only_for_the_worse(growth, better):
+    [step] = find_steps(with_rate(growth, better), Policy())
+    [origin] = step.origins
+    assert (step.shape, step.is_slower, origin.metric.unit) == ("creep", True, "tokens/s")
+    assert origin.change == pytest.approx(abs(growth**39 - 1), abs=0.03)
+    assert not find_steps(with_rate(1 / growth, better), Policy())
+
+
+@pytest.mark.parametrize(("total_growth", "figures"), [(1 / 0.99, []), (1.002, ["rate"])])
+def test_a_figure_that_only_mirrors_the_total_is_no_second_step(total_growth, figures):
+    origins = [
+        origin
+        for step in find_steps(with_rate(0.99, "higher", total_growth), Policy())
+        for origin in step.origins
+    ]
+    assert [origin.path for origin in origins if not origin.metric] == [("a",)]
+    assert [origin.metric.name for origin in origins if origin.metric] == figures

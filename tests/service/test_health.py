@@ -77,6 +77,27 @@ def test_more_memory_is_a_step_too(project):
 
 
 @postgresql_in_stress
+def test_a_rate_that_falls_bit_by_bit_is_not_steady(project):
+    def commit(n):
+        [case] = (made := result(n)).cases
+        value = 500 * 0.985 ** max(n - 5, 0) if n < 20 else 500
+        metrics = {"rate": Metric(value=value, unit="tokens/s", better="higher")}
+        runs = [run.model_copy(update={"metrics": metrics}) for run in case.runs]
+        return made.model_copy(update={"cases": [case.model_copy(update={"runs": runs})]})
+
+    receipts = project.commits(range(20), commit)
+    assert {receipt["comparison"]["verdict"] for receipt in receipts[1:]} == {"unchanged"}
+    project.settle()
+    [step] = status(project)["open"]
+    assert (health(project), step["phase"], step["shape"]) == ("slower", "rate", "creep")
+    for page in (f"steps/{step['id']}", f"steps/{step['id']}.svg", "steps?format=csv"):
+        project.http.get(f"/p/{project.name}/{page}").raise_for_status()
+    project.commits(range(20, 26), commit)
+    project.settle()
+    assert health(project) == "steady"
+
+
+@postgresql_in_stress
 def test_a_decision_covers_what_its_author_saw(project):
     project.commits(range(10))
     project.commits([10], lambda n: result(n, {"step/update": 50}))

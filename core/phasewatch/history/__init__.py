@@ -6,7 +6,7 @@
 2. `events` joins the changes whose ranges of commits overlap or touch.
 3. `ledgers` hands each event to `attribution`, as a comparison does. The policy's thresholds apply
    as there, and a muted phase still explains the waits that it causes.
-4. `memory` adds the lasting rises of peak memory.
+4. `metrics` adds the figures other than time that have got worse for good.
 5. `alarms` joins the regressions of single verdicts, and sees which slowdowns were undone.
 
 docs/steps.md has the search's limits.

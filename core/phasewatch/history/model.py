@@ -6,7 +6,7 @@ from typing import Literal
 
 from phasewatch.arrays import Floats
 from phasewatch.model.base import Model, PhasePath
-from phasewatch.model.run import MetricChange, Part
+from phasewatch.model.run import Metric, MetricChange, Part
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class CaseHistory:
     shifts: Sequence[tuple[int, PhasePath]] = ()
     known: Sequence["Step"] = ()  # the slowdowns that earlier searches found
     metrics: Mapping[str, Floats] = field(default_factory=dict)  # figures that are not times
+    # Those of them to search, each as it was last taken. Peak memory is searched in any case.
+    searched: Mapping[str, Metric] = field(default_factory=dict)
 
 
 class Origin(Model):

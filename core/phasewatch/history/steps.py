@@ -7,7 +7,7 @@ import numpy as np
 from phasewatch.attribution import ledger
 from phasewatch.attribution.origins import attribute
 from phasewatch.attribution.tree import ROOT
-from phasewatch.history import memory
+from phasewatch.history import metrics
 from phasewatch.history.alarms import with_alarms
 from phasewatch.history.events import JointMove, events_of, extent, with_stairs_joined
 from phasewatch.history.ledgers import Bookkeeper, Scale, shared_moves
@@ -56,7 +56,7 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
         step.model_copy(update={"undone_at": _undone_at(step, steps[k + 1 :])})
         for k, step in enumerate(steps)
     ]
-    steps += memory.rises(history, policy)
+    steps = [*steps, *metrics.worsened(history, policy, steps)]
     return with_alarms(history, steps, {part: panel.times for part, panel in panels.items()})
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from phasewatch.arrays import Floats
 from phasewatch.history.steps import CaseHistory, Step
 from phasewatch.model.base import PhasePath
-from phasewatch.model.run import MEMORY, Metric, Part
+from phasewatch.model.run import Metric, Part
 from phasewatch.model.summary import key_of
 from phasewatch_service.history import verdicts
 from phasewatch_service.history.trends import Trend
@@ -30,7 +30,7 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
     )
     alarms, shifts = _of_verdicts(db, trend, paths)
     figures = {origin.metric.name for step in alarms for origin in step.origins if origin.metric}
-    figures |= trend.points[-1].jobs[-1].metrics.keys() & MEMORY
+    latest = trend.points[-1].metrics
     return CaseHistory(
         case=trend.case.name,
         paths=paths,
@@ -44,7 +44,8 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
         alarms=alarms,
         shifts=shifts,
         known=_known(db, trend, paths),
-        metrics={name: _values(trend, name) for name in figures},
+        metrics={name: _values(trend, name) for name in figures | latest.keys()},
+        searched=latest,
     )
 
 
@@ -62,7 +63,7 @@ def _known(db: Session, trend: Trend, paths: list[PhasePath]) -> list[Step]:
     steps, today = [], dict[int, PhasePath]()
     for row in db.scalars(select(StoredStep).filter_by(case_id=trend.case.id, slower=True)):
         figures = StepFigures.model_validate(row.figures)
-        of_a_verdict = any(o.cause or o.detail or o.metric for o in figures.origins)
+        of_a_verdict = any(o.cause or o.detail for o in figures.origins)
         if of_a_verdict or not index.keys() >= {row.good_sha, row.commit_sha, row.bad_sha}:
             continue
         today = today or {old: path for path in paths for old in trend.renames.keys(key_of(path))}
