@@ -48,6 +48,14 @@ def test_a_late_job_of_an_old_push_gets_its_check_and_leaves_the_comment(github,
     assert (github.check("old"), github.check("new")) == ("failure", "success")
 
 
+def test_an_older_run_that_ends_last_leaves_the_newer_verdict(github, report, monkeypatch):
+    for run, flux in ((2, 6), (1, 4), (3, 4)):
+        monkeypatch.setenv("GITHUB_RUN_ID", str(run))
+        report(comparison(flux=flux), run=run)
+        assert github.check("new") == ("success" if run == 3 else "failure")
+        assert ("No regression" in body(github)) == (run == 3)
+
+
 def test_the_check_waits_until_the_set_is_closed(github, report, as_workflow):
     context = UploadContext(commit="new", pr=1, job="a", expect="close")
     Direct(as_workflow()).tell(JobNote(state="started"), context)

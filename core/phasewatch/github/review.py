@@ -45,6 +45,11 @@ class Review:
         )
         self._comparisons = [section.comparison for section in self._sections]
         self._verdicts = {case.verdict for each in self._comparisons for case in each.cases}
+        self._lacks_base = any(
+            case.baseline and case.baseline.stands_in
+            for each in self._comparisons
+            for case in each.cases
+        )
         self._slower = markdown.entries(self._sections, Kind.REGRESSION)
         self._open = [entry for entry in self._slower if not entry.accepted]
         self._trusted = [entry for entry in self._open if not entry.case.in_doubt]
@@ -65,7 +70,7 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        if self._open or self._beyond or self._verdicts & _UNANSWERED:
+        if self._open or self._beyond or self._lacks_base or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
 
@@ -135,7 +140,10 @@ class Review:
             return "⏳", f"Waiting for {roster.awaited}"
         if not self._sections:
             return "⚪", "Nothing to measure"
-        return markdown.icon(verdict), phrases.headline(self._comparisons, name)
+        said = phrases.headline(self._comparisons, name)
+        if self._lacks_base and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+            return "🟡", f"{said}, but the base itself was not measured"
+        return markdown.icon(verdict), said
 
     def _notes(self) -> Iterator[str]:
         roster = self._roster

@@ -252,5 +252,6 @@ def _stand_in(origin: Baseline) -> str:
         named += f" and {len(between) - _NAMED_COMMITS} more"
     return (
         f"The base {wanted} has no result, so its ancestor {used} stands in. A finding may "
-        f"come from the {words.plural(len(between), 'commit')} between: {named}."
+        f"come from the {words.plural(len(between), 'commit')} between: {named}. A gain there "
+        "would hide a slowdown."
     )

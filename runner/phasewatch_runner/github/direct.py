@@ -56,7 +56,7 @@ class Direct:
         if not (github := self._github):
             self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
             return
-        about = context.model_dump(include={"job", "expect", "quiet"})
+        about = context.model_dump(include={"job", "expect", "quiet", "run"})
         own = JobPart.model_validate(about | news | {"at": time.time(), "link": step.run_page()})
         github = self._store(github, context.checked, own)
         try:
@@ -109,19 +109,24 @@ class Direct:
 
 def _view(github: GitHub, context: UploadContext, own: JobPart) -> _View:
     sha = context.checked
-    parts = [part for part in _parts(github, sha) if part.job != own.job]
-    parts = sorted([*parts, own], key=lambda part: part.at)
+    parts = _standing([*_stored(github, sha), own])
     head = (pulls.head_of(github, context.pr) if context.pr else None) or sha
-    return _View(parts, head, parts if head == sha else _parts(github, head))
+    return _View(parts, head, parts if head == sha else _standing(_stored(github, head)))
 
 
-def _parts(github: GitHub, sha: str) -> list[JobPart]:
-    """Only our own App's check runs are believed."""
+def _stored(github: GitHub, sha: str) -> list[JobPart]:
+    """In the order of their check runs. Only our own App's are believed."""
     runs = sorted(checks.runs(github, sha), key=lambda run: run["id"]) if github.app_id else []
     # A job of a reusable workflow can have such a name too, but holds no part.
     named = (run for run in runs if run["name"].startswith(_PART))
-    texts = {run["name"]: text for run in named if (text := run["output"].get("text"))}
-    return sorted(filter(None, map(JobPart.unpacked, texts.values())), key=lambda part: part.at)
+    texts = (text for run in named if (text := run["output"].get("text")))
+    return list(filter(None, map(JobPart.unpacked, texts)))
+
+
+def _standing(parts: Sequence[JobPart]) -> list[JobPart]:
+    """Each job's last part of its latest workflow run: an earlier may have had an older base."""
+    last = {part.job: part for part in sorted(parts, key=lambda part: part.run or 0)}
+    return sorted(last.values(), key=lambda part: part.at)
 
 
 def _of_this_run(check: checks.Check) -> checks.Check:

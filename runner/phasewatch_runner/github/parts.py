@@ -21,6 +21,7 @@ class JobPart(JobReport):
     """One job's state and comparison, as its check run stores them. `at` is in Unix seconds."""
 
     at: float
+    run: int | None = None  # of the workflow; a later one has a higher id
     quiet: bool = False
     link: str | None = None
     comparison: Comparison | None = None

@@ -111,6 +111,17 @@ def test_a_stand_in_is_neutral_until_the_true_baseline_arrives(repo):
     assert (check, comment.count("stands in")) == ("failure", 0)
 
 
+def test_a_gain_since_the_stand_in_does_not_turn_a_slowdown_green(repo):
+    repo.upload(slow(), commit="old")
+    repo.upload(slow(1), commit="head", pr=1, base="base", ancestors=["old"])
+    check, comment = repo.seen(1, "head")
+    assert check == "neutral"
+    assert "No regression, but the base itself was not measured" in comment
+    assert "A gain there would hide a slowdown" in comment.partition("<details>")[0]
+    repo.upload(result(2), commit="base", parent="old")
+    assert repo.seen(1, "head")[0] == "failure"
+
+
 def test_the_comment_follows_the_pull_request_also_when_it_is_pushed_back(repo):
     def push(commit, made, at):
         repo.hub.pull(1, at)
