@@ -257,7 +257,7 @@ class Job:
         """Records a run, and says in a few words what it holds."""
         record, cases = self._records[checkout, spec.name], result.cases
         is_unmarked = spec.name in self._unmarked
-        no_lockstep = self._lockstep.warnings.get(spec.name)
+        noticed = self._lockstep.warnings.get(spec.name), self._provenance[spec.name].warning
         known = Circumstances(
             case=spec.name,
             job=self.id,
@@ -265,7 +265,7 @@ class Job:
             fingerprint=record.fingerprint | (lifetime.FINGERPRINT if is_unmarked else {}),
             tools=self._tools(spec),
             is_table=not is_unmarked and not spec.settings.is_traced,
-            warnings=[*filter(None, [no_lockstep]), *self.warnings.get(spec.name, ())],
+            warnings=[*filter(None, noticed), *self.warnings.get(spec.name, ())],
             kept_trace=self._kept.get((checkout, spec.name, number)),
             ordinary=ordinary,
         )

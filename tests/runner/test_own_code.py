@@ -173,7 +173,7 @@ def test_a_program_that_both_builds_write_to_one_place_is_refused(inside, agains
 
 
 @pytest.mark.parametrize("shared", ["program", "library"])
-def test_setup_may_write_a_dependency_but_not_the_program(inside, against, tmp_path, shared):
+def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp_path, shared):
     need("gcc")
     inside.write("main.c", PROGRAM)
     inside.write("flux.c", LIBRARY.format(json.dumps(table(100))))
@@ -184,7 +184,8 @@ def test_setup_may_write_a_dependency_but_not_the_program(inside, against, tmp_p
         assert (verdict, "which `setup` wrote" in said) == ("failed", True)
     else:
         setup = f"setup = 'gcc -shared -fPIC flux.c -o {out}'"
-        assert against("./a.out", f"build = 'gcc main.c {out}'", top=setup)[0] == "unchanged"
+        inside.write("flux.c", LIBRARY.format(json.dumps(table(130))))
+        assert against("./a.out", f"build = 'gcc main.c {out}'", top=setup)[0] == "inconclusive"
 
 
 LATE = """

@@ -114,6 +114,8 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     # Once the baseline is from another job, each side has run by its own settings.
     if WarningCode.SETTINGS_CHANGED in head & base:
         yield Fact.of("settings changed")
+    if WarningCode.SHARED_INSTALL in head & base:
+        yield Fact.of("shared install")
     if not effects.total and not len(effects.series):
         yield Fact.of("nothing in common")
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]

@@ -21,6 +21,7 @@ class WarningCode(StrEnum):
     DISTURBED = "disturbed"
     NO_LOCKSTEP = "no_lockstep"
     SETTINGS_CHANGED = "settings_changed"
+    SHARED_INSTALL = "shared_install"
 
     CUT_OFF = "cut_off"
     UNENDED_LINE = "unended_line"
@@ -59,7 +60,12 @@ class WarningCode(StrEnum):
 # Something other than the change may be the cause of a finding. Reports never fold these away.
 CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCode.OTHER_SOURCE)
 # In a run, these concern only the change that it measured, and not a later one.
-OF_SETTINGS = (WarningCode.SETTINGS_CHANGED, WarningCode.CASES_GONE, WarningCode.FIGURE_LEFT_OUT)
+OF_SETTINGS = (
+    WarningCode.SETTINGS_CHANGED,
+    WarningCode.SHARED_INSTALL,
+    WarningCode.CASES_GONE,
+    WarningCode.FIGURE_LEFT_OUT,
+)
 # Something has changed that the verdict leaves out. Reports never fold these away either.
 UNJUDGED = (
     WarningCode.STARTUP_CHANGED,

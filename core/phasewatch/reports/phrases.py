@@ -68,6 +68,7 @@ _DOUBTS: dict[str, str] = {
     WarningCode.BASELINE_OUTLIER: "the baseline of {} is in doubt",
     WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
     "settings changed": "the edit of the settings of {} was not measured",
+    "shared install": "both sides of {} ran with the same installed code",
 }
 NOTABLE = 0.01  # of the total
 ADJUSTED = (

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.nsys.tool import Nsys, cache_folder
-from phasewatch_runner.against import installs
+from phasewatch_runner.against import installs, requirements
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.against.installs import Install
 from phasewatch_runner.against.trees import Trees, identity
@@ -41,8 +42,9 @@ class Provenance:
 
     def __init__(self, checkouts: Sequence[Checkout]) -> None:
         sides = [checkout for checkout in checkouts if isinstance(checkout, Elsewhere)]
-        self._set_ups = [side.set_up for side in sides]
+        self._last_set_up = max((s.set_up for s in sides), key=lambda r: r.start, default=range(0))
         self._judges: dict[Checkout, _Judge] = {}
+        self.warning: CodedWarning | None = None  # of a change that the runs so far cannot show
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
             self._judges = {side: _Judge(trees, side.root) for side in sides}
@@ -58,19 +60,41 @@ class Provenance:
         own = (f"the {checkout.label} {fault}" for fault in judge.faults(notes))
         if fault := next(chain(own, self._overwritten(later_build)), None):
             said = f"There is no verdict, since {fault}"
-            raise ForeignCode(words.printable(said).encode(errors="replace").decode())
+            raise ForeignCode(_printable(said))
+        if not self.warning and (said := next(self._shared(checkout), "")):
+            self.warning = CodedWarning(code=WarningCode.SHARED_INSTALL, message=_printable(said))
 
     def _overwritten(self, later_build: range) -> Iterator[str]:
-        judges = self._judges.values()
         writers = {"the later build": later_build}
         # `setup` may well install a dependency for both, but not all the code that they run.
-        if not any(judge.ran_own_code for judge in judges):
-            writers["`setup`"] = max(self._set_ups, key=lambda each: each.start)
-        for file in sorted(set.intersection(*(judge.outside for judge in judges))):
-            for writer, when in writers.items():
-                with suppress(OSError):
-                    if when and file.stat().st_ctime_ns in when:
-                        yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
+        if not any(judge.ran_own_code for judge in self._judges.values()):
+            writers["`setup`"] = self._last_set_up
+        for writer, when in writers.items():
+            for file in self._written(when):
+                yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
+
+    def _shared(self, checkout: Checkout) -> Iterator[str]:
+        """What both sides ran alike, although the change may have altered it."""
+        others = [judge for side, judge in self._judges.items() if side is not checkout]
+        for package, version, manifest in self._judges[checkout].unmet(others):
+            yield (
+                f'This change edits "{manifest}", but the {checkout.label} ran with {package} '
+                f"{version}, which its side of that file does not ask for. So the effect of that "
+                "edit was not measured."
+            )
+        for file in self._written(self._last_set_up):
+            yield f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
+
+    def _written(self, when: range) -> Iterator[Path]:
+        """The binaries outside the project that all sides have loaded, and that date from then."""
+        for file in sorted(set.intersection(*(judge.outside for judge in self._judges.values()))):
+            with suppress(OSError):
+                if when and file.stat().st_ctime_ns in when:
+                    yield file
+
+
+def _printable(text: str) -> str:
+    return words.printable(text).encode(errors="replace").decode()[:2000]
 
 
 class _Judge:
@@ -81,6 +105,7 @@ class _Judge:
         self._others = [root for root in trees.roots if root != own]
         self._judged, self._bare_paths = set[Note](), set[Path]()
         self.outside = set[Path]()  # the binaries that it loaded from no side's folder or install
+        self._installed = set[Path]()  # what it loaded from site-packages, and is yet to be checked
         self.ran_own_code = False
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
@@ -100,6 +125,12 @@ class _Judge:
                     yield fault
             self._judged.add((kind, path))
 
+    def unmet(self, others: Sequence["_Judge"]) -> Iterator[requirements.Unmet]:
+        """Of what it has loaded since the last call: the packages that its side does not want."""
+        loaded, self._installed = self._installed, set()
+        for other in others:
+            yield from requirements.unmet(self._trees, self._own, other._own, loaded)
+
     def _fault(self, kind: NoteKind, path: Path) -> str | None:
         if kind == NoteKind.BARE_PYTHON:
             return self._bare_python(path)
@@ -112,7 +143,9 @@ class _Judge:
             return None
         if root:
             return self._from_another_folder(kind, root, path.relative_to(root))
-        if kind == NoteKind.BINARY and not installs.site_of(path):
+        if installs.site_of(path):
+            self._installed.add(path)
+        elif kind == NoteKind.BINARY:
             self.outside.add(path)
         return self._installed_copy(kind, path)
 

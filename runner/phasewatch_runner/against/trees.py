@@ -59,6 +59,10 @@ class Trees:
         """The places, relative to a root, that `file` could have been copied from."""
         return self._places.get(_name(file), [])
 
+    def matching(self, pattern: re.Pattern[str]) -> list[Path]:
+        """The places, relative to a root, of the other commits' files in whose path it is found."""
+        return sorted(p for named in self._places.values() for p in named if pattern.search(str(p)))
+
     def differ(self, one: Path, other: Path, folder: Path) -> bool:
         """Whether some file that both roots have in `folder` is not the same."""
         places = (p for named in self._places.values() for p in named if p.is_relative_to(folder))

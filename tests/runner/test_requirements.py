@@ -1,0 +1,113 @@
+"""A change of a dependency's version gets no all-clear if both sides ran with the same one."""
+
+import json
+import random
+import sys
+
+import pytest
+
+from phasewatch_runner.against.requirements import required, unmet
+from phasewatch_runner.against.trees import Trees
+from phasewatch_runner.cli import run_to_status
+from tests.support.programs import table
+
+# What pip would leave of the version in requirements.txt. Version 2 is slower.
+INSTALL = f"""
+import sysconfig, pathlib
+version = open("requirements.txt").read().split("==")[1].strip()
+site = pathlib.Path(sysconfig.get_path("purelib"))
+(site / "fast_math.py").write_text("TABLE = " + repr({[table(100), table(130)]}[version > "2"]))
+(about := site / f"fast_math-{{version}}.dist-info").mkdir(exist_ok=True)
+(about / "METADATA").write_text(f"Name: fast-math\\nVersion: {{version}}\\n")
+(about / "RECORD").write_text("fast_math.py,,\\n")
+"""
+BUILD = f"{sys.executable} -m venv --without-pip .venv && .venv/bin/python install.py"
+SETTINGS = "[cases.c]\ncommand = '.venv/bin/python bench.py'\ntable = true\nruns = 3\n"
+
+
+@pytest.fixture
+def bumped(inside, monkeypatch):
+    def bumped(settings=""):
+        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+        inside.write(".gitignore", ".venv\n")
+        inside.write("install.py", INSTALL)
+        inside.write("bench.py", "import fast_math; print(fast_math.TABLE, end='')")
+        inside.write("phasewatch.toml", SETTINGS + settings)
+        for version in ("1.0", "2.0"):
+            inside.write("requirements.txt", f"fast-math=={version}\n")
+            inside.commit()
+        inside("sh", "-c", BUILD)
+
+    return bumped
+
+
+def said(capsys, *command):
+    run_to_status(list(command))
+    return capsys.readouterr().out
+
+
+def test_a_new_version_in_one_environment_is_not_cleared(bumped, capsys):
+    bumped()
+    comment = said(capsys, "run", "--against=HEAD~", "--budget=0.001", "--format=markdown")
+    assert "Inconclusive: both sides of `c` ran with the same installed code" in comment
+    assert "the base ran with fast-math 2.0" in comment.partition("<details>")[0]
+    outcome = " ".join(said(capsys, "bisect", "HEAD~", "HEAD", "--phase=*", "--runs=3").split())
+    assert "fast-math 2.0, which its side of that file does not ask for" in outcome
+    assert "is not slower" not in outcome
+
+
+def test_an_environment_for_each_side_measures_it(bumped, capsys):
+    bumped(f"build = '{BUILD}'")
+    found = json.loads(said(capsys, "run", "--against=HEAD~", "--format=json"))
+    assert found["verdict"] == "regression"
+    assert "shared_install" not in {each["code"] for each in found["cases"][0]["warnings"]}
+
+
+WHEEL = "https://files.example/ab/cd/fast_math-{}-cp311-cp311-linux_x86_64.whl"
+
+
+@pytest.mark.parametrize(
+    ("file", "form", "old", "new", "is_unmet"),
+    [
+        ("requirements.txt", "fast-math=={}\r\n", "1.0", "2.1", True),
+        ("requirements.txt", "\ufeffFast_Math[gpu] == {} ; os_name != 'nt'", "1.0", "2.1", True),
+        ("requirements/gpu.txt", "fast-math=={} \\\n --hash=sha256:0a", "1.0", "1.5", True),
+        ("dev-requirements.in", "fast-math{}", "<2", "", True),
+        ("requirements.txt", "fast-math>={}", "1.0", "2.0", False),
+        ("requirements.txt", "fast-math{}", "", "==2.1", False),
+        ("requirements.txt", "fast-math  # fast-math=={} was slow", "1.0", "1.5", False),
+        ("requirements.txt", "fast-math==1.0\nidle=={}", "1.0", "2.1", False),
+        ("requirements.txt", "not-fast-math=={}", "1.0", "2.1", False),
+        ("notes.txt", "fast-math=={}", "1.0", "2.1", False),
+        ("python/pyproject.toml", "a = ['fast-math>=1,<{}']\nb = ['fast-math>=1']", 2, 3, True),
+        ("environment.yml", "dependencies:\n  - fast-math={}", "1.0=py311_0", "2.1", True),
+        ("environment.yml", "dependencies:\n  - fast-math={}", "2", "2.1=py311_0", False),
+        ("uv.lock", f'wheels = [{{{{ url = "{WHEEL}" }}}}]', "1.0%2Bcu12", "2.1%2Bcu12", True),
+        ("poetry.lock", 'file = "fast-math-{}.tar.gz"', "1.0", "2.1", True),
+    ],
+)
+def test_only_an_edit_that_a_loaded_version_fails_counts(tmp_path, file, form, old, new, is_unmet):
+    site, roots = tmp_path / "site-packages", [tmp_path / "base", tmp_path / "head"]
+    for name in ("fast_math", "idle"):
+        (about := site / f"{name}-2.1.dist-info").mkdir(parents=True)
+        (about / "METADATA").write_text(f"Name: {name}\nVersion: 2.1+cu12\n")
+        (about / "RECORD").write_text(f"{name}.py,,\n")
+        (site / f"{name}.py").touch()
+    for root, version in zip(roots, (old, new), strict=True):
+        (root / file).parent.mkdir(parents=True)
+        (root / file).write_text(form.format(version))
+    trees, loaded = Trees(roots[1], roots), {site / "fast_math.py"}
+    found = {u.package for sides in (roots, roots[::-1]) for u in unmet(trees, *sides, loaded)}
+    assert found == ({"fast-math"} if is_unmet else set())
+
+
+def test_a_pin_reads_alike_however_it_is_laid_out():
+    rng = random.Random(0)
+    for _ in range(300):
+        version = ".".join(str(rng.randrange(30)) for _ in range(rng.randint(1, 3)))
+        name, space = rng.choice(["fast-math2", "Fast_Math2", "fast.math2"]), rng.choice(["", " "])
+        pin = f"{name}{rng.choice(['', '[a, b]'])}{space}=={space}{version}"
+        text = rng.choice(
+            ["{}", "x>1 # y\r{}\r\n", "['x', '{}']", "  - {}  # why", "\"{}; a>'3'\""]
+        )
+        assert required(text.format(pin))["fast-math2"] == {f"=={version}"}
