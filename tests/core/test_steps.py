@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import steps as benchmark
 from benchmarks.histories import Branch, Noise
-from phasewatch.history.steps import CaseHistory, change_points, find_steps
+from phasewatch.history.steps import CaseHistory, Origin, Step, change_points, find_steps
 from phasewatch.model.policy import Policy, Rule
 from phasewatch.model.run import Metric, Part
 from tests.conftest import ROOT
@@ -296,6 +296,33 @@ def test_a_printed_figure_that_creeps_is_a_step_only_for_the_worse(growth, bette
     assert (step.shape, step.is_slower, origin.metric.unit) == ("creep", True, "tokens/s")
     assert origin.change == pytest.approx(abs(growth**39 - 1), abs=0.03)
     assert not find_steps(with_rate(1 / growth, better), Policy())
+
+
+@pytest.mark.parametrize("slow", [range(25, 26), range(25, 28), range(25, 50)])
+def test_an_unrelated_slowdown_hides_no_creep_of_a_figure(slow):
+    history = with_rate(0.99, "higher")
+    history.total[slow] *= 1.5
+    history.parts[Part.HOST][slow] *= 1.5
+    times = {"before_ns": 1e8, "after_ns": 1.5e8}
+    alarm = Step(
+        **{"shape": "step", "at": 25, "first": 25, "last": 25},
+        **{f"total_{key}": ns for key, ns in times.items()},
+        origins=[Origin(path=("a",), part=Part.HOST, change=0.5, relative_to="phase", **times)],
+    )
+    found = find_steps(replace(history, alarms=[alarm]), Policy())
+    assert [step.shape for step in found if step.origins[0].metric] == ["creep"]
+
+
+def test_a_figures_step_is_remembered_until_the_figure_is_muted_gone_or_redefined():
+    history = with_rate(0.99, "higher")
+    known = find_steps(history, Policy())
+    missed = replace(history, known=known, metrics={"rate": np.full(50, np.nan)})
+    assert find_steps(missed, Policy()) == known != []
+    assert not find_steps(missed, Policy(rules=[Rule(phase="rate", mute=True)]))
+    rate = history.searched["rate"]
+    for edit in ({"unit": "tok/s"}, {"better": "lower"}, None):
+        searched = {"rate": rate.model_copy(update=edit)} if edit else {}
+        assert not find_steps(replace(missed, searched=searched), Policy())
 
 
 @pytest.mark.parametrize(("total_growth", "figures"), [(1 / 0.99, []), (1.002, ["rate"])])

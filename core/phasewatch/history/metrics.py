@@ -1,5 +1,6 @@
 """Figures other than time that got worse for good with no verdict finding it, as bit by bit."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from phasewatch.history.events import with_stairs_joined
@@ -12,21 +13,33 @@ from phasewatch.stats import tuning
 _PEAK = Metric(value=0, unit="B")
 
 
-def worsened(history: CaseHistory, policy: Policy, of_times: Sequence[Step]) -> Iterator[Step]:
+def worsened(history: CaseHistory, policy: Policy, standing: Sequence[Step]) -> Iterator[Step]:
     """The steps and creep of each figure for the worse, by the same thresholds as in a verdict.
 
-    Left out is what the history's alarms have told already, or the steps `of_times`.
+    Left out is what the `standing` steps, of times and of verdicts, have told already.
     """
-    kinds = {name: _PEAK for name in MEMORY if name in history.metrics} | dict(history.searched)
-    for name, kind in kinds.items():
-        if (limits := policy.thresholds(history.case, (name,))).mute:
-            continue
+    for name, kind in (kinds := _searched(history, policy)).items():
+        limits = policy.thresholds(history.case, (name,))
         alpha = policy.false_alarms * tuning.BUDGET_OF_FIGURES / len(kinds)
         for move in _for_the_worse(history, name, kind, limits.min_change, alpha):
             step = _step(name, kind, move)
-            near = [each for each in (*of_times, *history.alarms) if _overlap(each, step)]
-            if not _is_told(step.origins[0], near):
+            if not _is_told(step, [each for each in standing if _lasts_beside(each, step)]):
                 yield step
+
+
+def still_followed(history: CaseHistory, policy: Policy) -> list[Step]:
+    """The history's known steps, but for those of a figure that is muted, gone or redefined."""
+    kinds = {(name, each.unit, each.better) for name, each in _searched(history, policy).items()}
+    return [
+        step
+        for step in history.known
+        if all((m.name, m.unit, m.better) in kinds for o in step.origins if (m := o.metric))
+    ]
+
+
+def _searched(history: CaseHistory, policy: Policy) -> dict[str, Metric]:
+    kinds = {name: _PEAK for name in MEMORY if name in history.metrics} | dict(history.searched)
+    return {n: kind for n, kind in kinds.items() if not policy.thresholds(history.case, (n,)).mute}
 
 
 def _for_the_worse(
@@ -42,20 +55,23 @@ def _for_the_worse(
     return filter(is_large, with_stairs_joined(moves, is_large))
 
 
-def _overlap(one: Step, other: Step) -> bool:
-    return one.first - 1 <= other.last and other.first - 1 <= one.last
+def _lasts_beside(other: Step, step: Step) -> bool:
+    """Whether `other` is a slowdown at about the same commits, which still held at their end."""
+    overlaps = other.first - 1 <= step.last and step.first - 1 <= other.last
+    return overlaps and other.is_slower and (other.undone_at or math.inf) > step.last
 
 
-def _is_told(origin: Origin, steps: Sequence[Step]) -> bool:
+def _is_told(step: Step, others: Sequence[Step]) -> bool:
     """Whether they hold most of it. A printed rate or time may only mirror a slower total."""
-    own = sum(o.change for step in steps for o in step.origins if o.subject == origin.subject)
+    [origin] = step.origins
+    own = (o for each in others for o in each.origins if o.subject == origin.subject)
     mirrored = (
-        step.total_after_ns / step.total_before_ns - 1
-        for step in steps
-        if step.is_slower and step.total_after_ns and step.total_before_ns
+        each.total_after_ns / each.total_before_ns - 1
+        for each in others
+        if each.shape == step.shape and each.total_after_ns and each.total_before_ns
         if origin.path[0] not in MEMORY
     )
-    return max(own, *mirrored, 0) >= tuning.MOST * origin.change
+    return max(sum(o.change for o in own), *mirrored, 0) >= tuning.MOST * origin.change
 
 
 def _step(name: str, kind: Metric, move: Move) -> Step:

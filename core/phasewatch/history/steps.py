@@ -1,6 +1,7 @@
 """The lasting changes in a case's history, each with the phases where it began."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,7 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
 
     The policy's `false_alarms` is the budget for the whole case.
     """
+    history = replace(history, known=metrics.still_followed(history, policy))
     if len(history.total) < FEWEST_COMMITS:
         return with_alarms(history, [], {})
     scale = Scale(history, policy)
@@ -56,8 +58,9 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
         step.model_copy(update={"undone_at": _undone_at(step, steps[k + 1 :])})
         for k, step in enumerate(steps)
     ]
-    steps = [*steps, *metrics.worsened(history, policy, steps)]
-    return with_alarms(history, steps, {part: panel.times for part, panel in panels.items()})
+    calm = {part: panel.times for part, panel in panels.items()}
+    steps += metrics.worsened(history, policy, with_alarms(replace(history, known=()), steps, calm))
+    return with_alarms(history, steps, calm)
 
 
 def _stands_out(move: Move, shared: Sequence[Move]) -> bool:
