@@ -18,8 +18,8 @@ def report(github, as_workflow, monkeypatch):
     monkeypatch.setattr(access, "_PAUSES_S", (0, 0, 0))
     github.pull(1, "new")
 
-    def report(found, job="a", head="new", client=None, **fields):
-        context = UploadContext(commit="merge", head=head, pr=1, job=job, **fields)
+    def report(found, job="a", head="new", client=None, pr=1, **fields):
+        context = UploadContext(commit="merge", head=head, pr=pr, job=job, **fields)
         Direct(client or as_workflow()).report(Measurement(result(), found), context)
 
     return report
@@ -54,6 +54,32 @@ def test_an_older_run_that_ends_last_leaves_the_newer_verdict(github, report, mo
         report(comparison(flux=flux), run=run)
         assert github.check("new") == ("success" if run == 3 else "failure")
         assert ("No regression" in body(github)) == (run == 3)
+
+
+def test_an_older_run_does_not_answer_for_one_that_is_under_way(
+    github, report, as_workflow, monkeypatch
+):
+    monkeypatch.setenv("GITHUB_RUN_ID", "2")
+    context = UploadContext(commit="merge", head="new", pr=1, job="a", run=2)
+    Direct(as_workflow()).tell(JobNote(state="started"), context)
+    monkeypatch.setenv("GITHUB_RUN_ID", "1")
+    report(comparison(), run=1)
+    assert (github.check("new"), github.comments(1)) == ("in_progress", [])
+    monkeypatch.setenv("GITHUB_RUN_ID", "2")
+    report(comparison(flux=6), run=2)
+    assert github.check("new") == "failure"
+
+
+@pytest.mark.parametrize("order", [(1, 2), (2, 1)])
+def test_two_pull_requests_of_one_commit_get_their_own_comments_and_the_worse_check(
+    github, report, monkeypatch, order
+):
+    github.pull(2, "new")
+    for pr in order:
+        monkeypatch.setenv("GITHUB_RUN_ID", str(pr))
+        report(comparison(flux=6 if pr == 1 else 4), pr=pr, run=pr)
+    assert github.check("new") == "failure"
+    assert ["No regression" in github.comments(pr)[0]["body"] for pr in (1, 2)] == [False, True]
 
 
 def test_the_check_waits_until_the_set_is_closed(github, report, as_workflow):

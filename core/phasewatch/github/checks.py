@@ -66,7 +66,7 @@ def put_run(
     """Create or update the commit's check run, and return it. Safe to call again after any error.
 
     Of runs with one name, GitHub shows the latest. Ours are known by their `external_id`: a job of
-    the same name has a run that we may not change.
+    the same name has a run that we may not change. Those left open are closed, and keep their text.
     """
     body, known = _body(check, text), runs(github, sha, name)
     latest = max(known, key=lambda run: run["id"], default=None)
@@ -88,7 +88,8 @@ def put_run(
     if check.conclusion != "pending":  # one left open in another suite would block the merge
         for other in known:
             if other["id"] != run["id"] and _is_ours_and_open(other, run["app"]["id"]):
-                github.send("PATCH", f"check-runs/{other['id']}", body)
+                output = body["output"] | {"text": other["output"].get("text") or ""}
+                github.send("PATCH", f"check-runs/{other['id']}", body | {"output": output})
     return dict(run)
 
 

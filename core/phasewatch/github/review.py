@@ -45,7 +45,7 @@ class Review:
         )
         self._comparisons = [section.comparison for section in self._sections]
         self._verdicts = {case.verdict for each in self._comparisons for case in each.cases}
-        self._lacks_base = any(
+        self._has_stand_in = any(
             case.baseline and case.baseline.stands_in
             for each in self._comparisons
             for case in each.cases
@@ -70,7 +70,7 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        if self._open or self._beyond or self._lacks_base or self._verdicts & _UNANSWERED:
+        if self._open or self._beyond or self._has_stand_in or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
 
@@ -141,8 +141,8 @@ class Review:
         if not self._sections:
             return "⚪", "Nothing to measure"
         said = phrases.headline(self._comparisons, name)
-        if self._lacks_base and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-            return "🟡", f"{said}, but the base itself was not measured"
+        if self._has_stand_in and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+            return "🟡", f"{said}, but the baseline is not the base commit"
         return markdown.icon(verdict), said
 
     def _notes(self) -> Iterator[str]:

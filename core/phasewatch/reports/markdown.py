@@ -10,7 +10,7 @@ from typing import NamedTuple
 from phasewatch import words
 from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Place, Verdict
-from phasewatch.model.warnings import CONFOUNDERS, UNJUDGED, CodedWarning, WarningCode
+from phasewatch.model.warnings import CONFOUNDERS, UNJUDGED, CodedWarning, WarningCode, one_of_each
 from phasewatch.reports import assurance, functions, layers, markdown_case, phrases
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.markup import code, prose, row, strong
@@ -273,12 +273,14 @@ def _warnings(
     warnings: list[CodedWarning] = [w for comparison in comparisons for w in comparison.warnings]
     warnings += [w for entry in found for w in entry.case.warnings if w.code in CONFOUNDERS]
     cases = [case for comparison in comparisons for case in comparison.cases]
-    warnings += [w for case in cases for w in case.warnings if w.code == WarningCode.STAND_IN]
     warnings += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
     said = [prose(warning.message, 1000) for warning in dict.fromkeys(warnings)]
     for case in cases:
         label = f"{code(case.name, 80)}: " if len(cases) > 1 else ""
         said += [label + prose(w.message, 1000) for w in case.warnings if w.code in UNJUDGED]
+    if all(warning.code != WarningCode.STAND_IN for warning in warnings):
+        stand_ins = (w for case in cases for w in case.warnings if w.code == WarningCode.STAND_IN)
+        said += [prose(warning.message, 1000) for warning in one_of_each(stand_ins)]
     for message in said[:most]:
         yield f"> ⚠️ {message}"
     if len(said) > most:

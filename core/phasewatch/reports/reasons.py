@@ -247,7 +247,7 @@ def _stand_in(origin: Baseline) -> str:
     if not (between := origin.between):
         return (
             f"The base {wanted} was measured only as {used}, merged with commits that this "
-            "change lacks. A finding may come from those."
+            "change lacks. Those may cause a finding, or hide one."
         )
     named = ", ".join(map(words.commit, between[:_NAMED_COMMITS]))
     if len(between) > _NAMED_COMMITS:

@@ -66,7 +66,7 @@ class Provenance:
 
     def _overwritten(self, later_build: range) -> Iterator[str]:
         writers = {"the later build": later_build}
-        # `setup` may well install a dependency for both, but not all the code that they run.
+        # What `setup` wrote may be a mere dependency, unless it is all the code that they run.
         if not any(judge.ran_own_code for judge in self._judges.values()):
             writers["`setup`"] = self._last_set_up
         for writer, when in writers.items():

@@ -27,7 +27,7 @@ _MOST_ROUNDS = 50
 
 @dataclass(frozen=True)
 class _View:
-    parts: Sequence[JobPart]  # of this job's commit
+    parts: Sequence[Sequence[JobPart]]  # of this job's commit, by pull request; its own first
     head: str  # where the pull request is now
     parts_of_head: Sequence[JobPart]
 
@@ -56,7 +56,7 @@ class Direct:
         if not (github := self._github):
             self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
             return
-        about = context.model_dump(include={"job", "expect", "quiet", "run"})
+        about = context.model_dump(include={"job", "expect", "quiet", "run", "pr"})
         own = JobPart.model_validate(about | news | {"at": time.time(), "link": step.run_page()})
         github = self._store(github, context.checked, own)
         try:
@@ -94,9 +94,11 @@ class Direct:
                 self._check(github, context.checked, view.parts)
             written = view
 
-    def _check(self, github: GitHub, sha: str, parts: Sequence[JobPart]) -> None:
+    def _check(self, github: GitHub, sha: str, parts: Sequence[Sequence[JobPart]]) -> None:
+        """A commit has one check, however many pull requests propose it."""
+        check = _of_this_run(checks.gravest([_review(sha, each).check() for each in parts]))
         try:
-            patiently(lambda: checks.put(github, sha, _of_this_run(_review(sha, parts).check())))
+            patiently(lambda: checks.put(github, sha, check))
         except GitHubError as error:
             if github.app_id:  # otherwise `_store` has said why
                 self._warn(f"the check was not set: {error}. Run the job again.")
@@ -108,10 +110,13 @@ class Direct:
 
 
 def _view(github: GitHub, context: UploadContext, own: JobPart) -> _View:
-    sha = context.checked
-    parts = _standing([*_stored(github, sha), own])
-    head = (pulls.head_of(github, context.pr) if context.pr else None) or sha
-    return _View(parts, head, parts if head == sha else _standing(_stored(github, head)))
+    sha, pr = context.checked, context.pr
+    stored = [*_stored(github, sha), own]
+    others = sorted({part.pr for part in stored if part.pr and part.pr != pr})
+    twins = [other for other in others if pulls.is_open_at(github, other, sha)]
+    head = (pulls.head_of(github, pr) if pr else None) or sha
+    of_head = _standing(stored if head == sha else _stored(github, head), pr)
+    return _View([_standing(stored, each) for each in (pr, *twins)], head, of_head)
 
 
 def _stored(github: GitHub, sha: str) -> list[JobPart]:
@@ -123,9 +128,10 @@ def _stored(github: GitHub, sha: str) -> list[JobPart]:
     return list(filter(None, map(JobPart.unpacked, texts)))
 
 
-def _standing(parts: Sequence[JobPart]) -> list[JobPart]:
+def _standing(parts: Sequence[JobPart], pr: int | None) -> list[JobPart]:
     """Each job's last part of its latest workflow run: an earlier may have had an older base."""
-    last = {part.job: part for part in sorted(parts, key=lambda part: part.run or 0)}
+    own = (part for part in parts if part.pr in (pr, None))
+    last = {part.job: part for part in sorted(own, key=lambda part: part.run or 0)}
     return sorted(last.values(), key=lambda part: part.at)
 
 

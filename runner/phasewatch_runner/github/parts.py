@@ -22,6 +22,7 @@ class JobPart(JobReport):
 
     at: float
     run: int | None = None  # of the workflow; a later one has a higher id
+    pr: int | None = None
     quiet: bool = False
     link: str | None = None
     comparison: Comparison | None = None

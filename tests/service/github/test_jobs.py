@@ -116,7 +116,7 @@ def test_a_gain_since_the_stand_in_does_not_turn_a_slowdown_green(repo):
     repo.upload(slow(1), commit="head", pr=1, base="base", ancestors=["old"])
     check, comment = repo.seen(1, "head")
     assert check == "neutral"
-    assert "No regression, but the base itself was not measured" in comment
+    assert "No regression, but the baseline is not the base commit" in comment
     assert "A gain there would hide a slowdown" in comment.partition("<details>")[0]
     repo.upload(result(2), commit="base", parent="old")
     assert repo.seen(1, "head")[0] == "failure"
