@@ -188,6 +188,16 @@ def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp
         assert against("./a.out", f"build = 'gcc main.c {out}'", top=setup)[0] == "inconclusive"
 
 
+def test_a_new_hard_link_to_a_shared_library_is_no_write(inside, against, tmp_path):
+    need("gcc")
+    inside.write("main.c", PROGRAM)
+    inside.write("flux.c", LIBRARY.format(json.dumps(table(100))))
+    inside.commit()
+    inside("gcc", "-shared", "-fPIC", "flux.c", "-o", library := tmp_path / "libflux.so")
+    build = f"build = 'gcc main.c {library}; ln {library} linked.so'"
+    assert against("./a.out", build)[0] == "unchanged"
+
+
 LATE = """
 import ctypes, sys, time
 time.sleep(1.7)

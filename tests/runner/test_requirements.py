@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from phasewatch_runner.against.requirements import required, unmet
+from phasewatch_runner.against.requirements import MANIFEST, RequirementEdits, required
 from phasewatch_runner.against.trees import Trees
 from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
@@ -27,12 +27,12 @@ SETTINGS = "[cases.c]\ncommand = '.venv/bin/python bench.py'\ntable = true\nruns
 
 @pytest.fixture
 def bumped(inside, monkeypatch):
-    def bumped(settings=""):
+    def bumped(settings=SETTINGS):
         monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
         inside.write(".gitignore", ".venv\n")
         inside.write("install.py", INSTALL)
         inside.write("bench.py", "import fast_math; print(fast_math.TABLE, end='')")
-        inside.write("phasewatch.toml", SETTINGS + settings)
+        inside.write("phasewatch.toml", settings)
         for version in ("1.0", "2.0"):
             inside.write("requirements.txt", f"fast-math=={version}\n")
             inside.commit()
@@ -50,55 +50,83 @@ def test_a_new_version_in_one_environment_is_not_cleared(bumped, capsys):
     bumped()
     comment = said(capsys, "run", "--against=HEAD~", "--budget=0.001", "--format=markdown")
     assert "Inconclusive: both sides of `c` ran with the same installed code" in comment
-    assert "the base ran with fast-math 2.0" in comment.partition("<details>")[0]
+    assert "Both sides ran with fast-math 2.0" in comment.partition("<details>")[0]
     outcome = " ".join(said(capsys, "bisect", "HEAD~", "HEAD", "--phase=*", "--runs=3").split())
-    assert "fast-math 2.0, which its side of that file does not ask for" in outcome
+    assert "fast-math 2.0, although this change edits that requirement" in outcome
     assert "is not slower" not in outcome
 
 
 def test_an_environment_for_each_side_measures_it(bumped, capsys):
-    bumped(f"build = '{BUILD}'")
+    own = SETTINGS.replace(
+        "'.venv/bin/python bench.py'", "['sh', '-c', '.venv/bin/python bench.py']"
+    )
+    bumped(f"{own}build = '{BUILD}'")
     found = json.loads(said(capsys, "run", "--against=HEAD~", "--format=json"))
     assert found["verdict"] == "regression"
     assert "shared_install" not in {each["code"] for each in found["cases"][0]["warnings"]}
 
 
+def test_a_dropped_package_that_the_program_looks_for_is_not_cleared(inside, capsys):
+    code = f"try: import fast_math\nexcept ImportError: print({table(130)!r}, end='')"
+    inside.write("bench.py", code)
+    inside.write("phasewatch.toml", SETTINGS.replace(".venv/bin/python", sys.executable))
+    inside.write("requirements.txt", "fast-math\nflake8\n")
+    inside.commit()
+    for kept, verdict in (("fast-math", "unchanged"), ("flake8", "inconclusive")):
+        inside.write("requirements.txt", kept)
+        found = json.loads(said(capsys, "run", "--against=HEAD", "--budget=0.001", "--format=json"))
+        assert found["verdict"] == verdict
+
+
 WHEEL = "https://files.example/ab/cd/fast_math-{}-cp311-cp311-linux_x86_64.whl"
+PACKAGE, PYTHON = ["with fast_math 2.1+cu12"], ["with one Python"]
 
 
 @pytest.mark.parametrize(
-    ("file", "form", "old", "new", "is_unmet"),
+    ("file", "form", "old", "new", "expected"),
     [
-        ("requirements.txt", "fast-math=={}\r\n", "1.0", "2.1", True),
-        ("requirements.txt", "\ufeffFast_Math[gpu] == {} ; os_name != 'nt'", "1.0", "2.1", True),
-        ("requirements/gpu.txt", "fast-math=={} \\\n --hash=sha256:0a", "1.0", "1.5", True),
-        ("dev-requirements.in", "fast-math{}", "<2", "", True),
-        ("requirements.txt", "fast-math>={}", "1.0", "2.0", False),
-        ("requirements.txt", "fast-math{}", "", "==2.1", False),
-        ("requirements.txt", "fast-math  # fast-math=={} was slow", "1.0", "1.5", False),
-        ("requirements.txt", "fast-math==1.0\nidle=={}", "1.0", "2.1", False),
-        ("requirements.txt", "not-fast-math=={}", "1.0", "2.1", False),
-        ("notes.txt", "fast-math=={}", "1.0", "2.1", False),
-        ("python/pyproject.toml", "a = ['fast-math>=1,<{}']\nb = ['fast-math>=1']", 2, 3, True),
-        ("environment.yml", "dependencies:\n  - fast-math={}", "1.0=py311_0", "2.1", True),
-        ("environment.yml", "dependencies:\n  - fast-math={}", "2", "2.1=py311_0", False),
-        ("uv.lock", f'wheels = [{{{{ url = "{WHEEL}" }}}}]', "1.0%2Bcu12", "2.1%2Bcu12", True),
-        ("poetry.lock", 'file = "fast-math-{}.tar.gz"', "1.0", "2.1", True),
+        ("requirements.txt", "fast-math=={}\r\n", "1.0", "2.1", PACKAGE),
+        ("requirements.txt", "\ufeffFast_Math[gpu] == {} ; os_name != 'nt'", "1.0", "2.1", PACKAGE),
+        ("requirements/gpu.txt", "fast-math=={} \\\n --hash=sha256:0a", "1.0", "1.5", PACKAGE),
+        ("dev-requirements.in", "fast-math{}", "<2", "", PACKAGE),
+        ("requirements.txt", "fast-math>=2{}", "", ",<2.2", PACKAGE),
+        ("constraints.txt", "fast-math=={}", None, "2.1", PACKAGE),
+        ("requirements.txt", "idle\n{}", "fast-math", "", PACKAGE),
+        ("requirements.txt", "idle\n{}", "", "fast-math", []),
+        ("requirements.txt", "fast-math>={}", "1.0", "2.0", []),
+        ("requirements.txt", "fast-math>={}", "1.0", "3.0", PACKAGE),
+        ("requirements.txt", "fast-math @ git+https://git.example/a@{}", "0a1b2c3", "9f", PACKAGE),
+        ("requirements.txt", "fast-math  # fast-math=={} was slow", "1.0", "1.5", []),
+        ("requirements.txt", "fast-math==1.0\nidle=={}", "1.0", "2.1", []),
+        ("requirements.txt", "not-fast-math=={}", "1.0", "2.1", []),
+        ("notes.txt", "fast-math=={}", "1.0", "2.1", []),
+        ("python/pyproject.toml", "a = ['fast-math>=1,<{}']\nb = ['fast-math>=1']", 2, 3, PACKAGE),
+        ("pyproject.toml", 'requires-python = ">={}"', "3.9", "3.10", []),
+        ("environment.yml", "dependencies:\n  - fast-math={}", "1.0=py311_0", "2.1", PACKAGE),
+        ("environment.yml", "dependencies:\n  - python={}", "3.11", "3.10", PYTHON),
+        (".python-version", "{}\n", "3.11", "3.9", PYTHON),
+        ("uv.lock", f'wheels = [{{{{ url = "{WHEEL}" }}}}]', "1.0%2Bcu12", "2.1%2Bcu12", PACKAGE),
+        ("uv.lock", f"{WHEEL}\n{WHEEL.format('2.1')}", "1.0", "1.1", []),
+        ("poetry.lock", 'file = "fast-math-{}.tar.gz"', "1.0", "2.1", PACKAGE),
     ],
 )
-def test_only_an_edit_that_a_loaded_version_fails_counts(tmp_path, file, form, old, new, is_unmet):
+def test_an_edit_counts_if_it_could_change_what_was_loaded(
+    tmp_path, file, form, old, new, expected
+):
     site, roots = tmp_path / "site-packages", [tmp_path / "base", tmp_path / "head"]
     for name in ("fast_math", "idle"):
         (about := site / f"{name}-2.1.dist-info").mkdir(parents=True)
         (about / "METADATA").write_text(f"Name: {name}\nVersion: 2.1+cu12\n")
         (about / "RECORD").write_text(f"{name}.py,,\n")
+        (about / "direct_url.json").write_text('{"vcs_info": {"commit_id": "0a1b2c3d4e5f"}}')
         (site / f"{name}.py").touch()
     for root, version in zip(roots, (old, new), strict=True):
         (root / file).parent.mkdir(parents=True)
-        (root / file).write_text(form.format(version))
-    trees, loaded = Trees(roots[1], roots), {site / "fast_math.py"}
-    found = {u.package for sides in (roots, roots[::-1]) for u in unmet(trees, *sides, loaded)}
-    assert found == ({"fast-math"} if is_unmet else set())
+        if version is not None:
+            (root / file).write_text(form.format(version))
+    edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
+    loaded = {site / "fast_math.py", tmp_path / "encodings/__init__.py"}
+    assert list(edits.unmeasured(loaded, ["nt"])) == expected
 
 
 def test_a_pin_reads_alike_however_it_is_laid_out():

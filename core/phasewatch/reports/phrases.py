@@ -122,7 +122,8 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
     if doubt := next((_DOUBTS[r.kind] for r in first.reasons if r.kind in _DOUBTS), None):
         said = opening + doubt.format(subject)
     elif _looks_slower(first):
-        whole = f"{subject} looks {_share(first.total.change)} slower"
+        by = f"{_share(first.total.change)} " if first.total.change else ""  # a table may have none
+        whole = f"{subject} looks {by}slower"
         said = _suspicion(suspects(first)[0], name) if suspects(first) else whole
         said = f"{opening}{said}, with too little evidence"
     elif gains:

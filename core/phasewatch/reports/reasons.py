@@ -17,8 +17,9 @@ _PLAIN = {
     "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
     "settings changed": "To measure the edit of the settings, use `phasewatch run` on each commit, "
     "and then `phasewatch compare`.",
-    "shared install": "Have `build` install into each side's own folder, such as a `.venv` there. "
-    "What both sides may share, install before phasewatch runs.",
+    "shared install": "Have `build` install into each side's own folder. Start a Python there with "
+    "`uv run` or `sh -c`, or both sides get the head's. What they may share, install before "
+    "phasewatch runs.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
     "machine slower": "The total is slower, in the way that a busier machine would make it.",

@@ -33,8 +33,6 @@ class Elsewhere(Checkout):
     def command(self, command: list[str], folder: str) -> list[str]:
         in_head = self.head / os.path.relpath(self.folder(folder), self.root) / command[0]
         shared = "/" in command[0] and in_an_environment(in_head, self.head)
-        # Its `build` may have made this side an environment of its own.
-        shared = shared and not os.path.lexists(self.folder(folder) / command[0])
         return [str(in_head) if shared else self._moved(command[0]), *map(self._moved, command[1:])]
 
     def environment(self, env: dict[str, str]) -> dict[str, str]:

@@ -11,9 +11,10 @@ from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers.nsys.tool import Nsys, cache_folder
-from phasewatch_runner.against import installs, requirements
+from phasewatch_runner.against import installs
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.against.installs import Install
+from phasewatch_runner.against.requirements import MANIFEST, RequirementEdits
 from phasewatch_runner.against.trees import Trees, identity
 from phasewatch_runner.capture import witness
 from phasewatch_runner.capture.checkout import Checkout
@@ -48,6 +49,8 @@ class Provenance:
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
             self._judges = {side: _Judge(trees, side.root) for side in sides}
+            base, head = sides[0].root, sides[-1].root
+            self._requirements = RequirementEdits(base, head, trees.matching(MANIFEST))
 
     def require_own_code(self, checkout: Checkout, traces: Path, later_build: range) -> None:
         """Raises `ForeignCode` if the run that left `traces` loaded another side's code.
@@ -61,7 +64,7 @@ class Provenance:
         if fault := next(chain(own, self._overwritten(later_build)), None):
             said = f"There is no verdict, since {fault}"
             raise ForeignCode(_printable(said))
-        if not self.warning and (said := next(self._shared(checkout), "")):
+        if not self.warning and (said := next(self._shared(), "")):
             self.warning = CodedWarning(code=WarningCode.SHARED_INSTALL, message=_printable(said))
 
     def _overwritten(self, later_build: range) -> Iterator[str]:
@@ -73,14 +76,16 @@ class Provenance:
             for file in self._written(when):
                 yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
 
-    def _shared(self, checkout: Checkout) -> Iterator[str]:
+    def _shared(self) -> Iterator[str]:
         """What both sides ran alike, although the change may have altered it."""
-        others = [judge for side, judge in self._judges.items() if side is not checkout]
-        for package, version, manifest in self._judges[checkout].unmet(others):
+        judges = self._judges.values()
+        loaded = set.intersection(*(judge.installed for judge in judges))
+        absent = set.intersection(*(judge.absent for judge in judges))
+        for how in self._requirements.unmeasured(loaded, absent):
+            files = words.some(map(str, self._requirements.files))
             yield (
-                f'This change edits "{manifest}", but the {checkout.label} ran with {package} '
-                f"{version}, which its side of that file does not ask for. So the effect of that "
-                "edit was not measured."
+                f"Both sides ran {how}, although this change edits that requirement (in {files}). "
+                "So the effect of that edit was not measured."
             )
         for file in self._written(self._last_set_up):
             yield f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
@@ -89,7 +94,9 @@ class Provenance:
         """The binaries outside the project that all sides have loaded, and that date from then."""
         for file in sorted(set.intersection(*(judge.outside for judge in self._judges.values()))):
             with suppress(OSError):
-                if when and file.stat().st_ctime_ns in when:
+                # A copy can keep an old mtime, and a new hard link, as conda makes, sets the ctime.
+                status = file.stat()
+                if (status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns) in when:
                     yield file
 
 
@@ -105,7 +112,8 @@ class _Judge:
         self._others = [root for root in trees.roots if root != own]
         self._judged, self._bare_paths = set[Note](), set[Path]()
         self.outside = set[Path]()  # the binaries that it loaded from no side's folder or install
-        self._installed = set[Path]()  # what it loaded from site-packages, and is yet to be checked
+        self.installed = set[Path]()  # all that it loaded from no side's folder
+        self.absent = set[str]()  # the modules that it could not import
         self.ran_own_code = False
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
@@ -125,13 +133,10 @@ class _Judge:
                     yield fault
             self._judged.add((kind, path))
 
-    def unmet(self, others: Sequence["_Judge"]) -> Iterator[requirements.Unmet]:
-        """Of what it has loaded since the last call: the packages that its side does not want."""
-        loaded, self._installed = self._installed, set()
-        for other in others:
-            yield from requirements.unmet(self._trees, self._own, other._own, loaded)
-
     def _fault(self, kind: NoteKind, path: Path) -> str | None:
+        if kind == NoteKind.ABSENT:
+            self.absent.add(str(path))
+            return None
         if kind == NoteKind.BARE_PYTHON:
             return self._bare_python(path)
         path = path.resolve()
@@ -143,9 +148,8 @@ class _Judge:
             return None
         if root:
             return self._from_another_folder(kind, root, path.relative_to(root))
-        if installs.site_of(path):
-            self._installed.add(path)
-        elif kind == NoteKind.BINARY:
+        self.installed.add(path)
+        if kind == NoteKind.BINARY and not installs.site_of(path):
             self.outside.add(path)
         return self._installed_copy(kind, path)
 

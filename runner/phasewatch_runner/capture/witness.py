@@ -27,6 +27,7 @@ class NoteKind(StrEnum):
     """How the path of a note was used by the run."""
 
     MODULE = "module"
+    ABSENT = "absent"  # no path, but the name of a module that Python did not find
     BINARY = "binary"  # a program or a shared library
     SCRIPT = "script"  # a program's first argument
     BARE_PYTHON = "python"  # an interpreter that started without the hook, and lists nothing

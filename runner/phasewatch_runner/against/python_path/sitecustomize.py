@@ -1,6 +1,6 @@
 """Makes the base's Python import the base's code, although an editable install points to the head.
 
-At exit it lists the modules that were loaded, in the form that `capture.witness` reads.
+At exit it lists the modules that were loaded or not found, as `capture.witness` reads them.
 
 This folder is put on PYTHONPATH, so the case's own interpreter runs this, whatever its version.
 """
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _HEAD = os.environ.get("PHASEWATCH_HEAD", "")
 _BASE = os.environ.get("PHASEWATCH_BASE", "")
 _WITNESS = os.environ.get("PHASEWATCH_WITNESS", "")
+_ABSENT: set[str] = set()
 # A longer comment or path moves all arrays on the heap within their cache lines, which can make a
 # phase 30% slower in every run. Moving them at random turns that bias into noise.
 _PADDING = bytearray(100_000 + 16 * (os.urandom(1)[0] % 4))
@@ -44,6 +45,8 @@ class _Redirect:
     ) -> ModuleSpec | None:
         others = (f for f in sys.meta_path if f is not cls and hasattr(f, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if not spec and path is None:
+            _ABSENT.add(name)
         if not spec or not spec.has_location or not (own := _in_base(str(spec.origin))):
             return spec
         if not os.path.exists(own):
@@ -54,7 +57,7 @@ class _Redirect:
 
 
 def _list_modules() -> None:
-    notes = []
+    notes = [os.fsencode(f"absent {name}\0") for name in list(_ABSENT)]
     for module in list(sys.modules.values()):
         if issubclass(type(module), type(sys)):
             # Asked in the usual way, a lazy module would load itself.
