@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from phasewatch_runner.against.requirements import MANIFEST, RequirementEdits, required
+from phasewatch_runner.against.requirements import MANIFEST, Imports, RequirementEdits, required
 from phasewatch_runner.against.trees import Trees
 from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
@@ -23,6 +23,9 @@ site = pathlib.Path(sysconfig.get_path("purelib"))
 """
 BUILD = f"{sys.executable} -m venv --without-pip .venv && .venv/bin/python install.py"
 SETTINGS = "[cases.c]\ncommand = '.venv/bin/python bench.py'\ntable = true\nruns = 3\n"
+EACH_ITS_OWN = SETTINGS.replace(
+    "'.venv/bin/python bench.py'", "\"sh -c '.venv/bin/python bench.py'\""
+)
 
 
 @pytest.fixture
@@ -57,13 +60,21 @@ def test_a_new_version_in_one_environment_is_not_cleared(bumped, capsys):
 
 
 def test_an_environment_for_each_side_measures_it(bumped, capsys):
-    own = SETTINGS.replace(
-        "'.venv/bin/python bench.py'", "['sh', '-c', '.venv/bin/python bench.py']"
-    )
-    bumped(f"{own}build = '{BUILD}'")
+    bumped(f"{EACH_ITS_OWN}build = '{BUILD}'")
     found = json.loads(said(capsys, "run", "--against=HEAD~", "--format=json"))
     assert found["verdict"] == "regression"
     assert "shared_install" not in {each["code"] for each in found["cases"][0]["warnings"]}
+
+
+def test_a_stale_environment_on_one_side_is_no_improvement(inside, bumped, capsys):
+    bumped(f"{EACH_ITS_OWN}build = 'test -e .venv || ({BUILD})'")
+    inside(
+        "sh", "-c", f"git checkout HEAD~ requirements.txt; rm -r .venv; {BUILD}; git reset --hard"
+    )
+    comment = said(capsys, "run", "--against=HEAD", "--budget=0.001", "--format=markdown")
+    assert "Inconclusive: `flux` takes 23% less time, but" in comment
+    assert "different packages" in comment.splitlines()[0]
+    assert comment.partition("<details>")[0].count("fast-math 2.0 → 1.0") == 1
 
 
 def test_a_dropped_package_that_the_program_looks_for_is_not_cleared(inside, capsys):
@@ -126,7 +137,7 @@ def test_an_edit_counts_if_it_could_change_what_was_loaded(
             (root / file).write_text(form.format(version))
     edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
     loaded = {site / "fast_math.py", tmp_path / "encodings/__init__.py"}
-    assert list(edits.unmeasured(loaded, ["nt"])) == expected
+    assert list(edits.unmeasured(*[Imports(loaded, {"nt"})] * 2)) == expected
 
 
 def test_a_pin_reads_alike_however_it_is_laid_out():

@@ -116,6 +116,8 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         yield Fact.of("settings changed")
     if WarningCode.SHARED_INSTALL in head & base:
         yield Fact.of("shared install")
+    if WarningCode.UNLIKE_INSTALLS in head & base:
+        yield Fact.of("unlike installs")
     if not effects.total and not len(effects.series):
         yield Fact.of("nothing in common")
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]

@@ -22,6 +22,7 @@ class WarningCode(StrEnum):
     NO_LOCKSTEP = "no_lockstep"
     SETTINGS_CHANGED = "settings_changed"
     SHARED_INSTALL = "shared_install"
+    UNLIKE_INSTALLS = "unlike_installs"
 
     CUT_OFF = "cut_off"
     UNENDED_LINE = "unended_line"
@@ -58,11 +59,17 @@ class WarningCode(StrEnum):
 
 
 # Something other than the change may be the cause of a finding. Reports never fold these away.
-CONFOUNDERS = (WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED, WarningCode.OTHER_SOURCE)
+CONFOUNDERS = (
+    WarningCode.STAND_IN,
+    WarningCode.ENVIRONMENT_CHANGED,
+    WarningCode.OTHER_SOURCE,
+    WarningCode.UNLIKE_INSTALLS,
+)
 # In a run, these concern only the change that it measured, and not a later one.
 OF_SETTINGS = (
     WarningCode.SETTINGS_CHANGED,
     WarningCode.SHARED_INSTALL,
+    WarningCode.UNLIKE_INSTALLS,
     WarningCode.CASES_GONE,
     WarningCode.FIGURE_LEFT_OUT,
 )

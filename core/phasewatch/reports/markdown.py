@@ -272,12 +272,13 @@ def _warnings(
     """What a reader must know before believing the verdict."""
     warnings: list[CodedWarning] = [w for comparison in comparisons for w in comparison.warnings]
     warnings += [w for entry in found for w in entry.case.warnings if w.code in CONFOUNDERS]
-    cases = [case for comparison in comparisons for case in comparison.cases]
     warnings += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
     said = [prose(warning.message, 1000) for warning in dict.fromkeys(warnings)]
+    cases = [case for comparison in comparisons for case in comparison.cases]
     for case in cases:
         label = f"{code(case.name, 80)}: " if len(cases) > 1 else ""
-        said += [label + prose(w.message, 1000) for w in case.warnings if w.code in UNJUDGED]
+        unjudged = (w for w in case.warnings if w.code in UNJUDGED and w not in warnings)
+        said += [label + prose(warning.message, 1000) for warning in unjudged]
     if all(warning.code != WarningCode.STAND_IN for warning in warnings):
         stand_ins = (w for case in cases for w in case.warnings if w.code == WarningCode.STAND_IN)
         said += [prose(warning.message, 1000) for warning in one_of_each(stand_ins)]

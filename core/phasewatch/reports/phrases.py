@@ -69,6 +69,7 @@ _DOUBTS: dict[str, str] = {
     WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
     "settings changed": "the edit of the settings of {} was not measured",
     "shared install": "both sides of {} ran with the same installed code",
+    "unlike installs": "the sides of {} ran with different packages",
 }
 NOTABLE = 0.01  # of the total
 ADJUSTED = (

@@ -20,6 +20,7 @@ _PLAIN = {
     "shared install": "Have `build` install into each side's own folder. Start a Python there with "
     "`uv run` or `sh -c`, or both sides get the head's. What they may share, install before "
     "phasewatch runs.",
+    "unlike installs": "A faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
     "machine slower": "The total is slower, in the way that a busier machine would make it.",

@@ -14,7 +14,7 @@ from phasewatch.readers.nsys.tool import Nsys, cache_folder
 from phasewatch_runner.against import installs
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.against.installs import Install
-from phasewatch_runner.against.requirements import MANIFEST, RequirementEdits
+from phasewatch_runner.against.requirements import MANIFEST, Imports, RequirementEdits, unlike
 from phasewatch_runner.against.trees import Trees, identity
 from phasewatch_runner.capture import witness
 from phasewatch_runner.capture.checkout import Checkout
@@ -28,7 +28,11 @@ _INSTALLED = (
     "Both sides share what is installed. Use `pip install --editable`, or have `build` put it into "
     "each side's own folder."
 )
-_ONE_PLACE = "Have `build` write into the project's folder, and use relative paths."
+_ONE_PLACE = (
+    "Have `build` write into the project's folder, and use relative paths. Start a Python that it "
+    "installs with `sh -c`."
+)
+_AFRESH = "This change edits no requirement, so have `build` make each side's environment afresh."
 _BARE = (
     "Start Python without -I or -E, and have scripts add to PYTHONPATH, not replace or clear it."
 )
@@ -45,7 +49,7 @@ class Provenance:
         sides = [checkout for checkout in checkouts if isinstance(checkout, Elsewhere)]
         self._last_set_up = max((s.set_up for s in sides), key=lambda r: r.start, default=range(0))
         self._judges: dict[Checkout, _Judge] = {}
-        self.warning: CodedWarning | None = None  # of a change that the runs so far cannot show
+        self.warning: CodedWarning | None = None  # of installs, from the runs so far
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
             self._judges = {side: _Judge(trees, side.root) for side in sides}
@@ -59,13 +63,14 @@ class Provenance:
         """
         if not (judge := self._judges.get(checkout)):
             return
-        notes = witness.notes_in(traces / witness.FOLDER)
+        notes, seen = witness.notes_in(traces / witness.FOLDER), len(judge.judged)
         own = (f"the {checkout.label} {fault}" for fault in judge.faults(notes))
         if fault := next(chain(own, self._overwritten(later_build)), None):
             said = f"There is no verdict, since {fault}"
             raise ForeignCode(_printable(said))
-        if not self.warning and (said := next(self._shared(), "")):
-            self.warning = CodedWarning(code=WarningCode.SHARED_INSTALL, message=_printable(said))
+        is_news = len(judge.judged) > seen and len(self._judges) > 1
+        if is_news and not self.warning and (doubt := next(self._doubts(), None)):
+            self.warning = CodedWarning(code=doubt[0], message=_printable(doubt[1]))
 
     def _overwritten(self, later_build: range) -> Iterator[str]:
         writers = {"the later build": later_build}
@@ -76,19 +81,24 @@ class Provenance:
             for file in self._written(when):
                 yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
 
-    def _shared(self) -> Iterator[str]:
-        """What both sides ran alike, although the change may have altered it."""
-        judges = self._judges.values()
-        loaded = set.intersection(*(judge.installed for judge in judges))
-        absent = set.intersection(*(judge.absent for judge in judges))
-        for how in self._requirements.unmeasured(loaded, absent):
+    def _doubts(self) -> Iterator[tuple[WarningCode, str]]:
+        """What the sides share although the change may alter it, and the other way round."""
+        base, *_, head = (judge.imports for judge in self._judges.values())
+        if not self._requirements.files:
+            if packages := list(unlike(base, head)):
+                said = f"The sides ran with different packages: {words.some(packages)}. {_AFRESH}"
+                yield WarningCode.UNLIKE_INSTALLS, said
+        elif how := next(self._requirements.unmeasured(base, head), None):
             files = words.some(map(str, self._requirements.files))
-            yield (
-                f"Both sides ran {how}, although this change edits that requirement (in {files}). "
-                "So the effect of that edit was not measured."
+            said = (
+                f"Both sides ran {how}, although this change edits that requirement (in {files})."
             )
+            yield WarningCode.SHARED_INSTALL, f"{said} So the effect of that edit was not measured."
         for file in self._written(self._last_set_up):
-            yield f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
+            said = (
+                f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
+            )
+            yield WarningCode.SHARED_INSTALL, said
 
     def _written(self, when: range) -> Iterator[Path]:
         """The binaries outside the project that all sides have loaded, and that date from then."""
@@ -110,10 +120,9 @@ class _Judge:
     def __init__(self, trees: Trees, own: Path) -> None:
         self._trees, self._own = trees, own
         self._others = [root for root in trees.roots if root != own]
-        self._judged, self._bare_paths = set[Note](), set[Path]()
+        self.judged, self._bare_paths = set[Note](), set[Path]()
         self.outside = set[Path]()  # the binaries that it loaded from no side's folder or install
-        self.installed = set[Path]()  # all that it loaded from no side's folder
-        self.absent = set[str]()  # the modules that it could not import
+        self.imports = Imports(set(), set())
         self.ran_own_code = False
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
@@ -126,16 +135,16 @@ class _Judge:
         self._bare_paths = {
             Path(os.path.realpath(p)) for kind, p in notes if kind == NoteKind.BARE_PATH
         }
-        for kind, path in sorted(notes - self._judged):
+        for kind, path in sorted(notes - self.judged):
             # An argument may be any text, and a file may be gone.
             with suppress(OSError, RuntimeError):
                 if fault := self._fault(kind, Path(path)):
                     yield fault
-            self._judged.add((kind, path))
+            self.judged.add((kind, path))
 
     def _fault(self, kind: NoteKind, path: Path) -> str | None:
         if kind == NoteKind.ABSENT:
-            self.absent.add(str(path))
+            self.imports.absent.add(str(path))
             return None
         if kind == NoteKind.BARE_PYTHON:
             return self._bare_python(path)
@@ -148,7 +157,7 @@ class _Judge:
             return None
         if root:
             return self._from_another_folder(kind, root, path.relative_to(root))
-        self.installed.add(path)
+        self.imports.files.add(path)
         if kind == NoteKind.BINARY and not installs.site_of(path):
             self.outside.add(path)
         return self._installed_copy(kind, path)

@@ -1,4 +1,4 @@
-"""Edits of the required Python packages. If the sides share an environment, no run shows them."""
+"""Whether the sides' Python packages differ just where the change asks for other ones."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -22,6 +23,13 @@ _NAME = r"(?<![\w.-])([A-Za-z][\w.-]*?)"
 _CLAUSE = r"[<>=!~]=? *\d[\w.*+!]*"
 _MENTION = re.compile(rf"{_NAME}(?![\w.-])(?:\[[\w, -]*\])? *({_CLAUSE}(?: *, *{_CLAUSE})*)?")
 _ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%]|\.tar|\.zip)")  # as lock files name them
+
+
+class Imports(NamedTuple):
+    """The files that a side loaded from outside its code, and the modules that it did not find."""
+
+    files: set[Path]
+    absent: set[str]
 
 
 class RequirementEdits:
@@ -48,22 +56,17 @@ class RequirementEdits:
         self._texts = ["\n".join(texts[place][side] for place in self.files) for side in (0, 1)]
         self._before, self._after = map(required, self._texts)
 
-    def unmeasured(self, loaded: Collection[Path], absent: Collection[str]) -> Iterator[str]:
-        """Those that both sides ran alike, as "with numpy 2.1.0" or "without numba".
-
-        Both have `loaded` these files, and have tried in vain to import the modules `absent`.
-        """
-        if not self.files:
-            return
-        sites = sorted({str(site) for site in map(installs.site_of, loaded) if site})
-        for package in distributions(path=sites):
-            if package.name and self._is_edited(package) and _is_loaded(package, loaded):
+    def unmeasured(self, base: Imports, head: Imports) -> Iterator[str]:
+        """Those that both sides ran alike, as "with numpy 2.1.0" or "without numba"."""
+        loaded, absent = base.files & head.files, base.absent & head.absent
+        for package in _beside(loaded):
+            if self._is_edited(package) and _is_loaded(package, loaded):
                 yield f"with {package.name} {package.version}"
         is_one_python = any(file.match("encodings/__init__.py") for file in loaded)
         if is_one_python and self._has_new_ceiling("python"):
             yield "with one Python"
         dropped = self._before.keys() - self._after.keys()
-        for module in sorted(set(absent) - sys.stdlib_module_names):
+        for module in sorted(absent - sys.stdlib_module_names):
             name = canonicalize_name(module)
             if any(each == name or each.startswith(f"{name}-cu") for each in dropped):
                 yield f"without {module}"
@@ -91,6 +94,25 @@ class RequirementEdits:
         return any(not clause.startswith(">") for clause in clauses)
 
 
+def unlike(base: Imports, head: Imports) -> Iterator[str]:
+    """The packages in which two environments differ, as "numpy 2.1.0 → 2.2.0".
+
+    Left out are those that were built from a folder, as the project itself may be.
+    """
+
+    def versions(own: Imports, other: Imports) -> dict[str, str]:
+        shared = set(map(installs.site_of, other.files))
+        files = {file for file in own.files if installs.site_of(file) not in shared}
+        loaded = (p for p in _beside(files) if "dir_info" not in _source(p))
+        found = {str(canonicalize_name(p.name)): p.version for p in loaded if _is_loaded(p, files)}
+        return dict.fromkeys(map(canonicalize_name, own.absent), "none") | found
+
+    old, new = versions(base, head), versions(head, base)
+    for name in sorted(old.keys() & new.keys()):
+        if old[name] != new[name]:
+            yield f"{name} {old[name]} → {new[name]}"
+
+
 def required(text: str) -> dict[str, set[str]]:
     """Each word of a manifest that could name a package, with the clauses on its version."""
     found: dict[str, set[str]] = defaultdict(set)
@@ -110,6 +132,12 @@ def _text(file: Path) -> str:
             text = (content := file.read_bytes()).decode(json.detect_encoding(content), "replace")
             return f"python=={text}" if file.name == ".python-version" else text
     return ""
+
+
+def _beside(files: Collection[Path]) -> Iterator[Distribution]:
+    """All that is installed in the site-packages folders of these files."""
+    sites = sorted({str(site) for site in map(installs.site_of, files) if site})
+    return (package for package in distributions(path=sites) if package.name)
 
 
 def _source(package: Distribution) -> dict[str, dict[str, str]]:

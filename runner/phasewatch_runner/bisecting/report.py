@@ -7,7 +7,7 @@ from rich.text import Text
 from phasewatch import words
 from phasewatch.comparison.outcome import Finding
 from phasewatch.model.result import Commit
-from phasewatch.model.warnings import WarningCode
+from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.reports import functions, phrases, text
 from phasewatch.reports.terminal import line, paragraph
 from phasewatch_runner.bisecting.outcome import Outcome, Slowdown
@@ -79,8 +79,10 @@ def notes(outcome: Outcome) -> Iterator[str]:
             f"The range edits the settings ({keys}), and all commits ran by yours. To measure that "
             "edit, use `phasewatch run` on each end, and then `phasewatch compare`."
         )
-    if shared := shared_install(outcome):
-        yield f"{shared} To follow that, have `build` install into each commit's own folder."
+    if installs := of_installs(outcome):
+        is_shared = installs.code == WarningCode.SHARED_INSTALL
+        remedy = " To follow that, have `build` install into each commit's own folder."
+        yield installs.message + (remedy if is_shared else "")
     if outcome.stopped:
         yield f"It is unfinished, since {outcome.stopped}. The same command goes on from here."
     elif outcome.left_out:
@@ -89,14 +91,15 @@ def notes(outcome: Outcome) -> Iterator[str]:
     elif outcome.answer == "inconclusive":
         if outcome.ends and outcome.ends.verdict.fails:
             yield f"The ends differed at first, but not in later runs. {_remedy(outcome)}"
-        elif not outcome.edited and not shared:
+        elif not outcome.edited and not installs:
             yield f"The noise is large enough to hide a slowdown. {_remedy(outcome)}"
 
 
-def shared_install(outcome: Outcome) -> str | None:
-    """The warning that both ends ran with the same installed code, if they have one."""
+def of_installs(outcome: Outcome) -> CodedWarning | None:
+    """The warning that the ends did not run with the packages that they ask for, if any."""
     warnings = (w for case in outcome.ends.cases for w in case.warnings) if outcome.ends else ()
-    return next((w.message for w in warnings if w.code == WarningCode.SHARED_INSTALL), None)
+    codes = WarningCode.SHARED_INSTALL, WarningCode.UNLIKE_INSTALLS
+    return next((warning for warning in warnings if warning.code in codes), None)
 
 
 def _remedy(outcome: Outcome) -> str:
