@@ -24,6 +24,12 @@ from phasewatch.stats.design import Design
 from phasewatch.stats.estimates import Estimates, Values, ratio
 
 _FORBID = (WarningCode.BASELINE_OUTLIER, WarningCode.JOBS_DISAGREE)
+# Warnings that forbid an all-clear where both sides have them, each with the reason that it gives.
+_OF_ONE_JOB = {
+    WarningCode.SETTINGS_CHANGED: "settings changed",
+    WarningCode.SHARED_INSTALL: "shared install",
+    WarningCode.UNLIKE_INSTALLS: "unlike installs",
+}
 
 
 def decide(
@@ -112,12 +118,7 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     ):
         yield Fact.of("events lost")
     # Once the baseline is from another job, each side has run by its own settings.
-    if WarningCode.SETTINGS_CHANGED in head & base:
-        yield Fact.of("settings changed")
-    if WarningCode.SHARED_INSTALL in head & base:
-        yield Fact.of("shared install")
-    if WarningCode.UNLIKE_INSTALLS in head & base:
-        yield Fact.of("unlike installs")
+    yield from (Fact.of(kind) for code, kind in _OF_ONE_JOB.items() if code in head & base)
     if not effects.total and not len(effects.series):
         yield Fact.of("nothing in common")
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]

@@ -1,4 +1,4 @@
-"""Figures other than time that got worse for good with no verdict finding it, as bit by bit."""
+"""The search for steps and creep in figures other than time: peak memory, and printed ones."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,18 +13,13 @@ from phasewatch.stats import tuning
 _PEAK = Metric(value=0, unit="B")
 
 
-def worsened(history: CaseHistory, policy: Policy, standing: Sequence[Step]) -> Iterator[Step]:
-    """The steps and creep of each figure for the worse, by the same thresholds as in a verdict.
-
-    Left out is what the `standing` steps, of times and of verdicts, have told already.
-    """
+def worsened(history: CaseHistory, policy: Policy) -> Iterator[Step]:
+    """The steps and creep of each figure for the worse, by the same thresholds as in a verdict."""
     for name, kind in (kinds := _searched(history, policy)).items():
         limits = policy.thresholds(history.case, (name,))
         alpha = policy.false_alarms * tuning.BUDGET_OF_FIGURES / len(kinds)
         for move in _for_the_worse(history, name, kind, limits.min_change, alpha):
-            step = _step(name, kind, move)
-            if not _is_told(step, [each for each in standing if _lasts_beside(each, step)]):
-                yield step
+            yield _step(name, kind, move)
 
 
 def still_followed(history: CaseHistory, policy: Policy) -> list[Step]:
@@ -61,9 +56,12 @@ def _lasts_beside(other: Step, step: Step) -> bool:
     return overlaps and other.is_slower and (other.undone_at or math.inf) > step.last
 
 
-def _is_told(step: Step, others: Sequence[Step]) -> bool:
-    """Whether they hold most of it. A printed rate or time may only mirror a slower total."""
-    [origin] = step.origins
+def is_covered(step: Step, standing: Sequence[Step]) -> bool:
+    """Whether the `standing` steps, of times and of verdicts, hold most of a figure's step.
+
+    A printed rate or time may only mirror a slower total.
+    """
+    [origin], others = step.origins, [each for each in standing if _lasts_beside(each, step)]
     own = (o for each in others for o in each.origins if o.subject == origin.subject)
     mirrored = (
         each.total_after_ns / each.total_before_ns - 1

@@ -59,7 +59,9 @@ def find_steps(history: CaseHistory, policy: Policy) -> list[Step]:
         for k, step in enumerate(steps)
     ]
     calm = {part: panel.times for part, panel in panels.items()}
-    steps += metrics.worsened(history, policy, with_alarms(replace(history, known=()), steps, calm))
+    if of_figures := list(metrics.worsened(history, policy)):
+        standing = with_alarms(replace(history, known=()), steps, calm)
+        steps += [step for step in of_figures if not metrics.is_covered(step, standing)]
     return with_alarms(history, steps, calm)
 
 
@@ -89,7 +91,7 @@ def _of_series(
         )
         if move := next(filter(None, map(own.get, keys)), None):
             row, per = (origin.row, 1) if origin.part else (None, ranks)
-            after = max(origin.before + origin.delta, 0)
+            after = max(origin.after, 0)
             yield Move(origin.part, row, move.change).sized(origin.before / per, after / per)
 
 

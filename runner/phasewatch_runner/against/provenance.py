@@ -14,7 +14,12 @@ from phasewatch.readers.nsys.tool import Nsys, cache_folder
 from phasewatch_runner.against import installs
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.against.installs import Install
-from phasewatch_runner.against.requirements import MANIFEST, Imports, RequirementEdits, unlike
+from phasewatch_runner.against.requirements import (
+    MANIFEST,
+    Imports,
+    RequirementEdits,
+    differing_packages,
+)
 from phasewatch_runner.against.trees import Trees, identity
 from phasewatch_runner.capture import witness
 from phasewatch_runner.capture.checkout import Checkout
@@ -82,10 +87,10 @@ class Provenance:
                 yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
 
     def _doubts(self) -> Iterator[tuple[WarningCode, str]]:
-        """What the sides share although the change may alter it, and the other way round."""
+        """Warnings of installs that are shared and should differ, or differ and should not."""
         base, *_, head = (judge.imports for judge in self._judges.values())
         if not self._requirements.files:
-            if packages := list(unlike(base, head)):
+            if packages := list(differing_packages(base, head)):
                 said = f"The sides ran with different packages: {words.some(packages)}. {_AFRESH}"
                 yield WarningCode.UNLIKE_INSTALLS, said
         elif how := next(self._requirements.unmeasured(base, head), None):

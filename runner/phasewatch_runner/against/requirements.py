@@ -1,4 +1,4 @@
-"""Whether the sides' Python packages differ just where the change asks for other ones."""
+"""Comparing the Python packages that each side requires with those that it ran with."""
 
 import json
 import re
@@ -57,9 +57,9 @@ class RequirementEdits:
         self._before, self._after = map(required, self._texts)
 
     def unmeasured(self, base: Imports, head: Imports) -> Iterator[str]:
-        """Those that both sides ran alike, as "with numpy 2.1.0" or "without numba"."""
+        """The edits that no run can show, as "with numpy 2.1.0" or "without numba"."""
         loaded, absent = base.files & head.files, base.absent & head.absent
-        for package in _beside(loaded):
+        for package in _installed_with(loaded):
             if self._is_edited(package) and _is_loaded(package, loaded):
                 yield f"with {package.name} {package.version}"
         is_one_python = any(file.match("encodings/__init__.py") for file in loaded)
@@ -68,6 +68,7 @@ class RequirementEdits:
         dropped = self._before.keys() - self._after.keys()
         for module in sorted(absent - sys.stdlib_module_names):
             name = canonicalize_name(module)
+            # A build for one CUDA release has an ending, as cupy-cuda12x has for cupy.
             if any(each == name or each.startswith(f"{name}-cu") for each in dropped):
                 yield f"without {module}"
 
@@ -94,7 +95,7 @@ class RequirementEdits:
         return any(not clause.startswith(">") for clause in clauses)
 
 
-def unlike(base: Imports, head: Imports) -> Iterator[str]:
+def differing_packages(base: Imports, head: Imports) -> Iterator[str]:
     """The packages in which two environments differ, as "numpy 2.1.0 → 2.2.0".
 
     Left out are those that were built from a folder, as the project itself may be.
@@ -103,7 +104,7 @@ def unlike(base: Imports, head: Imports) -> Iterator[str]:
     def versions(own: Imports, other: Imports) -> dict[str, str]:
         shared = set(map(installs.site_of, other.files))
         files = {file for file in own.files if installs.site_of(file) not in shared}
-        loaded = (p for p in _beside(files) if "dir_info" not in _source(p))
+        loaded = (p for p in _installed_with(files) if "dir_info" not in _source(p))
         found = {str(canonicalize_name(p.name)): p.version for p in loaded if _is_loaded(p, files)}
         return dict.fromkeys(map(canonicalize_name, own.absent), "none") | found
 
@@ -134,7 +135,7 @@ def _text(file: Path) -> str:
     return ""
 
 
-def _beside(files: Collection[Path]) -> Iterator[Distribution]:
+def _installed_with(files: Collection[Path]) -> Iterator[Distribution]:
     """All that is installed in the site-packages folders of these files."""
     sites = sorted({str(site) for site in map(installs.site_of, files) if site})
     return (package for package in distributions(path=sites) if package.name)

@@ -60,7 +60,7 @@ class Trees:
         return self._places.get(_name(file), [])
 
     def matching(self, pattern: re.Pattern[str]) -> list[Path]:
-        """The places, relative to a root, of the other commits' files in whose path it is found."""
+        """The other commits' files whose path has a match of `pattern`, relative to their root."""
         return sorted(p for named in self._places.values() for p in named if pattern.search(str(p)))
 
     def differ(self, one: Path, other: Path, folder: Path) -> bool:

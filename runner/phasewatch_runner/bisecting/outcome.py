@@ -5,6 +5,7 @@ from typing import Literal
 from phasewatch.comparison.outcome import Comparison, Finding
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.result import Commit
+from phasewatch.model.warnings import CodedWarning, WarningCode
 
 Answer = Literal["culprit", "culprits", "suspects", "alike", "inconclusive"]
 
@@ -46,3 +47,10 @@ class Outcome(Model):
     built: int = 0  # commits, by this start
     stopped: str | None = None  # why it is unfinished. The same command goes on with it
     ends: Comparison | None = None  # of `bad` against `good`
+
+    @property
+    def install_warning(self) -> CodedWarning | None:
+        """The warning that the ends did not run with the packages that they ask for, if any."""
+        warnings = (w for case in self.ends.cases for w in case.warnings) if self.ends else ()
+        codes = WarningCode.SHARED_INSTALL, WarningCode.UNLIKE_INSTALLS
+        return next((warning for warning in warnings if warning.code in codes), None)

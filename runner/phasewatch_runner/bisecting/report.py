@@ -7,7 +7,7 @@ from rich.text import Text
 from phasewatch import words
 from phasewatch.comparison.outcome import Finding
 from phasewatch.model.result import Commit
-from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.model.warnings import WarningCode
 from phasewatch.reports import functions, phrases, text
 from phasewatch.reports.terminal import line, paragraph
 from phasewatch_runner.bisecting.outcome import Outcome, Slowdown
@@ -79,7 +79,7 @@ def notes(outcome: Outcome) -> Iterator[str]:
             f"The range edits the settings ({keys}), and all commits ran by yours. To measure that "
             "edit, use `phasewatch run` on each end, and then `phasewatch compare`."
         )
-    if installs := of_installs(outcome):
+    if installs := outcome.install_warning:
         is_shared = installs.code == WarningCode.SHARED_INSTALL
         remedy = " To follow that, have `build` install into each commit's own folder."
         yield installs.message + (remedy if is_shared else "")
@@ -93,13 +93,6 @@ def notes(outcome: Outcome) -> Iterator[str]:
             yield f"The ends differed at first, but not in later runs. {_remedy(outcome)}"
         elif not outcome.edited and not installs:
             yield f"The noise is large enough to hide a slowdown. {_remedy(outcome)}"
-
-
-def of_installs(outcome: Outcome) -> CodedWarning | None:
-    """The warning that the ends did not run with the packages that they ask for, if any."""
-    warnings = (w for case in outcome.ends.cases for w in case.warnings) if outcome.ends else ()
-    codes = WarningCode.SHARED_INSTALL, WarningCode.UNLIKE_INSTALLS
-    return next((warning for warning in warnings if warning.code in codes), None)
 
 
 def _remedy(outcome: Outcome) -> str:
