@@ -69,7 +69,8 @@ int main(int argc, char **argv) {
     snprintf(name, sizeof name, "step %d", step);
     nvtxRangeId_t id = is("start/end") ? nvtxRangeStartA(name) : nvtxRangePushA(name);
     if (is("thread") || is("process")) read(items[0], &item, 1);
-    work(3);
+    /* Work would take longer on a busy machine, and then the prefetcher would not set the pace. */
+    if (is("slower")) usleep(3000); else work(3);
     write(log_file, &side, 1);
     if (cuda) ((void (*)(int, int))dlsym(cuda, "launch"))(log_file, is("queue") ? 100000 : 0);
     if (is("start/end")) nvtxRangeEnd(id); else nvtxRangePop();
