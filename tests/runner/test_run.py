@@ -210,6 +210,20 @@ def test_a_capture_range_skips_start_up(traced):
     names = result(traced)["c"].phases.name
     assert "flux" in names
     assert "start" not in names
+    assert "repeated_capture" not in {warning.code for warning in result(traced)["c"].warnings}
+
+
+def test_a_capture_range_that_opens_again_gets_no_all_clear(traced):
+    code = "import nvtx\nfor name in 'abc': nvtx.annotate('loop')(nvtx.annotate(name)(int))()"
+    traced.write("bench.py", code)
+    settings = "command = 'python bench.py'\nruns = 1\ncapture.range = 'loop'"
+    traced.write("phasewatch.toml", f"[cases.c]\n{settings}")
+    traced("phasewatch", "run")
+    assert set(result(traced)["c"].phases.name) == {"loop", "a"}
+    files = ["phasewatch-result.json"] * 2
+    said = " ".join(traced("phasewatch", "compare", *files).stdout.split())
+    assert "Inconclusive: only the first call of the capture range of c was measured" in said
+    assert "Put that range around the whole loop." in said
 
 
 def test_only_cases_whose_paths_changed(traced):

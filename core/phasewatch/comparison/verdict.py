@@ -117,6 +117,8 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
+    if WarningCode.REPEATED_CAPTURE in head:
+        yield Fact.of("repeated capture")
     # Once the baseline is from another job, each side has run by its own settings.
     yield from (Fact.of(kind) for code, kind in _OF_ONE_JOB.items() if code in head & base)
     if not effects.total and not len(effects.series):

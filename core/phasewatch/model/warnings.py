@@ -18,6 +18,7 @@ class WarningCode(StrEnum):
     MISSING_KERNELS = "missing_kernels"
     NO_GPU_DATA = "no_gpu_data"
     NO_NVTX = "no_nvtx"
+    REPEATED_CAPTURE = "repeated_capture"
     DISTURBED = "disturbed"
     NO_LOCKSTEP = "no_lockstep"
     SETTINGS_CHANGED = "settings_changed"
@@ -78,6 +79,7 @@ UNJUDGED = (
     WarningCode.STARTUP_CHANGED,
     WarningCode.OUTSIDE_SLOWER,
     WarningCode.SLOWER_CALLS,
+    WarningCode.REPEATED_CAPTURE,
     *OF_SETTINGS,
 )
 

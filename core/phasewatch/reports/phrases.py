@@ -67,6 +67,7 @@ _OF_NO_PHASE: dict[Part | None, str] = {
 _DOUBTS: dict[str, str] = {
     WarningCode.BASELINE_OUTLIER: "the baseline of {} is in doubt",
     WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
+    "repeated capture": "only the first call of the capture range of {} was measured",
     "settings changed": "the edit of the settings of {} was not measured",
     "shared install": "both sides of {} ran with the same installed code",
     "unlike installs": "the sides of {} ran with different packages",

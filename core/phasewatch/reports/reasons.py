@@ -15,6 +15,8 @@ _PLAIN = {
     "no baseline": "The baseline has no result for it.",
     "nothing in common": "No phase has a time on both sides.",
     "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
+    "repeated capture": "Later calls of the capture range could be slower. Put that range around "
+    "the whole loop.",
     "settings changed": "To measure the edit of the settings, use `phasewatch run` on each commit, "
     "and then `phasewatch compare`.",
     "shared install": "Have `build` install into each side's own folder. Start a Python there with "

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,7 @@ from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.readers import read, read_ranks
 from phasewatch.readers.nsys.export import EmptyTrace, NoEvents
 from phasewatch.readers.nsys.tool import BadStream, Nsys
-from phasewatch_runner.capture import commands, figures, processes, starting
+from phasewatch_runner.capture import commands, figures, processes, rank, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
@@ -34,6 +34,10 @@ _NO_FIGURES = CodedWarning(
     code=WarningCode.FIGURE_LEFT_OUT,
     message="A suite's `figures` belong to none of its tests, so they are not compared. Give the "
     "program that prints them a case of its own.",
+)
+_REPEATED_CAPTURE = CodedWarning(
+    code=WarningCode.REPEATED_CAPTURE,
+    message="The capture range opens more than once, and only its first call is compared.",
 )
 
 Outcome = TypeVar("Outcome")
@@ -119,17 +123,18 @@ class Profiler:
                 _SILENT if self.nsys.version < "2025" else None
             )
             raise unmarked from error
-        return with_facts(result, metrics, watched)
+        repeats = any(len(calls) > 1 for calls in rank.reports(traces).values())
+        return with_facts(result, metrics, watched, [_REPEATED_CAPTURE] if repeats else [])
 
     def _read(self, spec: Spec, traces: Path, watched: figures.Watched) -> Result:
-        if not (found := _traces(traces)):
+        if not (found := rank.reports(traces)):
             raise _no_trace(spec)
         if missing := commands.expected_ranks(spec.settings) - found.keys():
             raise PhasewatchError(
                 f"{words.plural(len(missing), 'rank')} left no trace, such as rank {min(missing)}. "
                 "Set `traces` to a folder that all nodes share."
             )
-        files = [found[number] for number in sorted(found)]
+        files = [calls[0] for calls in found.values()]
         ended = [each["ended_at_ns"] for each in watched] if len(watched) == len(files) else []
         if len(files) == 1:
             return read(files[0], policy=self.policy, ended_at_ns=next(iter(ended), None))
@@ -162,15 +167,6 @@ def run_to_its_end(
         raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
     _require_success(status, spec, launch, traces, log)
     return watched
-
-
-def _traces(folder: Path) -> dict[int, Path]:
-    """By rank. A report is preferred to the stream that it was made from."""
-    return {
-        int(file.stem.removeprefix("rank")): file
-        for ending in ("qdstrm", "nsys-rep")
-        for file in folder.glob(f"rank*.{ending}")
-    }
 
 
 def _other_way(command: list[str], log: Path) -> str | None:
@@ -216,8 +212,8 @@ def _require_success(
             else "The job's log has its last output."
         )
         # nsys writes a trace of a program that fails.
-        is_nsys = status == NSYS_ERROR and launch.nsys and not launch.plan and not _traces(traces)
-        failed = NsysFailed if is_nsys else RunFailed
+        left_nothing = launch.nsys and not launch.plan and not rank.reports(traces)
+        failed = NsysFailed if status == NSYS_ERROR and left_nothing else RunFailed
         raise failed("exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log)
 
 
@@ -226,10 +222,15 @@ def _disk(traces: Path) -> str:
     return f" The disk of {traces.parent} is full: make room, or set `traces`." if full else ""
 
 
-def with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watched) -> Result:
-    """A copy of `result` whose runs have `metrics`, the machine's state, and any disturbance.
+def with_facts(
+    result: Result,
+    metrics: dict[str, Metric],
+    watched: figures.Watched,
+    noticed: Sequence[CodedWarning] = (),
+) -> Result:
+    """A copy of `result` whose runs have `metrics`, the machine's state, and more warnings.
 
-    The runs of a test suite get no metrics.
+    Those are the `noticed` ones, and any disturbance. The runs of a test suite get no metrics.
     """
     disturbed = figures.disturbance(watched)
     machine = {moment: watched[0][moment] for moment in ("before", "after")} if watched else {}
@@ -237,7 +238,7 @@ def with_facts(result: Result, metrics: dict[str, Metric], watched: figures.Watc
     def completed(run: Run) -> Run:
         # The memory of a whole test suite says nothing of one of its tests.
         own = {} if run.iterations else metrics
-        warnings = [*run.warnings, *filter(None, [disturbed])]
+        warnings = [*run.warnings, *noticed, *filter(None, [disturbed])]
         if run.iterations and metrics.keys() - MEMORY:
             warnings.append(_NO_FIGURES)
         return run.model_copy(update={"machine": machine, "metrics": own, "warnings": warnings})

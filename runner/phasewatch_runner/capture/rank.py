@@ -30,6 +30,19 @@ def traced(nsys: Sequence[str], report: Path, command: Sequence[str]) -> list[st
     return [*nsys, "-o", str(report).replace("%", "%%"), *command]
 
 
+def reports(folder: Path) -> dict[int, list[Path]]:
+    """Each rank's reports, in order. There is one for each recorded call of a capture range.
+
+    A raw stream stands in for a report that nsys could not make.
+    """
+    found: dict[int, dict[int, Path]] = {}
+    for ending in ("qdstrm", "nsys-rep"):
+        for file in folder.glob(f"rank*.{ending}"):
+            rank, _, call = file.stem.removeprefix("rank").partition(".")
+            found.setdefault(int(rank), {})[int(call or 1)] = file
+    return {rank: [calls[n] for n in sorted(calls)] for rank, calls in sorted(found.items())}
+
+
 @contextmanager
 def undisturbed(
     line: Sequence[str], env: Mapping[str, str]

@@ -12,7 +12,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.readers.nsys import export, samples
 from phasewatch.readers.nsys.samples import Samples
 from phasewatch.readers.nsys.tool import Nsys
-from phasewatch_runner.capture import commands, starting
+from phasewatch_runner.capture import commands, rank, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import Profiler, run_to_its_end
 from phasewatch_runner.config.cases import Spec
@@ -74,7 +74,8 @@ def sample(
     launch = commands.launch(nsys, settings, command, traces)
     run_to_its_end(replace(spec, settings=settings), checkout, launch, traces, profiler.say)
     found, with_json = [], not python_obstacle(nsys)
-    for report in sorted(traces.glob("rank*.nsys-rep")):
+    firsts = (calls[0] for calls in rank.reports(traces).values())
+    for report in (first for first in firsts if first.suffix == ".nsys-rep"):
         database = report.with_suffix(".sqlite")
         nsys.export(report, database, None, (*export.TABLES, *samples.TABLES), with_json)
         found.append(samples.read_samples(database, profiler.policy.names, may_be_own))
