@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -186,6 +187,43 @@ def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp
         setup = f"setup = 'gcc -shared -fPIC flux.c -o {out}'"
         inside.write("flux.c", LIBRARY.format(json.dumps(table(130))))
         assert against("./a.out", f"build = 'gcc main.c {out}'", top=setup)[0] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("edited", "build", "verdict"),
+    [
+        ("flux.c", "", "inconclusive"),
+        ("table.h", "test a.out -nt flux.c || {}", "inconclusive"),  # a forgotten dependency
+        ("table.h", "{}", "regression"),
+        ("other.c", "", "unchanged"),
+        ("tools/main.c", "", "unchanged"),
+    ],
+)
+def test_a_build_from_before_the_edit_gets_no_all_clear(inside, against, edited, build, verdict):
+    need("gcc")
+    compile_it = "gcc -g main.c flux.c"
+    inside.write("main.c", PROGRAM)
+    inside.write("flux.c", '#include "table.h"\n' + LIBRARY.format("TABLE"))
+    for file in ("table.h", "other.c", "tools/main.c"):
+        inside.write(file, f"const char TABLE[] = {json.dumps(table(100))};")
+    inside.commit()
+    inside("sh", "-c", compile_it)
+    time.sleep(0.02)  # the clock of files ticks coarsely
+    inside.write(edited, f"const char TABLE[] = {json.dumps(table(130))};")
+    lines = [f"build = '{build.format(compile_it)}'"] if build else []
+    assert against("./a.out", *lines, top=f"setup = '{compile_it}'")[0] == verdict
+    [case] = phasewatch.read(inside.folder / "phasewatch-result.json").cases
+    said = f'The head ran "a.out", which is older than its source "{edited}".'
+    assert (said in {warning.message for warning in case.warnings}) == (verdict == "inconclusive")
+
+
+def test_a_binary_that_is_unpacked_with_its_old_date_is_not_stale(inside, against):
+    need("gcc")
+    inside.write("main.c", PROGRAM)
+    inside.write("flux.c", LIBRARY.format(json.dumps(table(100))))
+    inside.commit()
+    inside.write("main.c", f"{PROGRAM}/* a comment */")
+    assert against("./a.out", "build = 'gcc *.c; touch -d 2020-01-01 a.out'")[0] == "unchanged"
 
 
 def test_a_new_hard_link_to_a_shared_library_is_no_write(inside, against, tmp_path):

@@ -6,7 +6,13 @@ import sys
 
 import pytest
 
-from phasewatch_runner.against.requirements import MANIFEST, Imports, RequirementEdits, required
+from phasewatch_runner.against.loaded import Loaded
+from phasewatch_runner.against.requirements import (
+    MANIFEST,
+    RequirementEdits,
+    differing_packages,
+    required,
+)
 from phasewatch_runner.against.trees import Trees
 from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
@@ -137,7 +143,43 @@ def test_an_edit_counts_if_it_could_change_what_was_loaded(
             (root / file).write_text(form.format(version))
     edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
     loaded = {site / "fast_math.py", tmp_path / "encodings/__init__.py"}
-    assert list(edits.unmeasured(*[Imports(loaded, {"nt"})] * 2)) == expected
+    sides = [Loaded(root, outside=loaded, absent={"nt"}) for root in roots]
+    assert list(edits.unmeasured(*sides)) == expected
+
+
+def conda_environment(prefix, **versions):
+    """The library of each package."""
+    for folder in ("conda-meta", "lib"):
+        (prefix / folder).mkdir(parents=True)
+    for name, version in versions.items():
+        record = prefix / f"conda-meta/lib-{name}-{version}-h1a2b_0.json"
+        record.write_text(json.dumps({"files": [f"lib/{name}.so"]}))
+        (prefix / f"lib/{name}.so").touch()
+    return {name: prefix / f"lib/{name}.so" for name in versions}
+
+
+@pytest.mark.parametrize(
+    ("file", "form"),
+    [
+        ("environment.yml", "dependencies:\n  - conda-forge::lib-{}={}"),
+        ("pixi.lock", "- conda: https://files.example/linux-64/lib-{}-{}-h1a2b_0.conda"),
+    ],
+)
+@pytest.mark.parametrize(("name", "expected"), [("fft", ["with lib-fft 3.3"]), ("idle", [])])
+def test_so_does_an_edit_of_a_compiled_conda_package(tmp_path, file, form, name, expected):
+    libraries = conda_environment(tmp_path / "env", fft="3.3", idle="3.3")
+    sides = [Loaded(tmp_path / side, outside={libraries["fft"]}) for side in ("base", "head")]
+    for side, version in zip(sides, ("3.2", "3.3"), strict=True):
+        side.root.mkdir()
+        (side.root / file).write_text(form.format(name, version))
+    edits = RequirementEdits(sides[0].root, sides[1].root, [])
+    assert list(edits.unmeasured(*sides)) == expected
+
+
+def test_two_conda_environments_differ_in_what_was_loaded(tmp_path):
+    each = [conda_environment(tmp_path / v, fft=v, same="1", idle=v) for v in ("3.2", "3.3")]
+    sides = [Loaded(tmp_path, outside={own["fft"], own["same"]}) for own in each]
+    assert list(differing_packages(*sides)) == ["lib-fft 3.2 → 3.3"]
 
 
 def test_a_pin_reads_alike_however_it_is_laid_out():

@@ -29,6 +29,7 @@ _OF_ONE_JOB = {
     WarningCode.SETTINGS_CHANGED: "settings changed",
     WarningCode.SHARED_INSTALL: "shared install",
     WarningCode.UNLIKE_INSTALLS: "unlike installs",
+    WarningCode.STALE_BUILD: "stale build",
 }
 
 

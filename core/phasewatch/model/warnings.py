@@ -24,6 +24,7 @@ class WarningCode(StrEnum):
     SETTINGS_CHANGED = "settings_changed"
     SHARED_INSTALL = "shared_install"
     UNLIKE_INSTALLS = "unlike_installs"
+    STALE_BUILD = "stale_build"
 
     CUT_OFF = "cut_off"
     UNENDED_LINE = "unended_line"
@@ -65,12 +66,14 @@ CONFOUNDERS = (
     WarningCode.ENVIRONMENT_CHANGED,
     WarningCode.OTHER_SOURCE,
     WarningCode.UNLIKE_INSTALLS,
+    WarningCode.STALE_BUILD,
 )
 # In a run, these concern only the change that it measured, and not a later one.
 OF_SETTINGS = (
     WarningCode.SETTINGS_CHANGED,
     WarningCode.SHARED_INSTALL,
     WarningCode.UNLIKE_INSTALLS,
+    WarningCode.STALE_BUILD,
     WarningCode.CASES_GONE,
     WarningCode.FIGURE_LEFT_OUT,
 )

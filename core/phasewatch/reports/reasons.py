@@ -19,9 +19,9 @@ _PLAIN = {
     "the whole loop.",
     "settings changed": "To measure the edit of the settings, use `phasewatch run` on each commit, "
     "and then `phasewatch compare`.",
-    "shared install": "Have `build` install into each side's own folder. Start a Python there with "
-    "`uv run` or `sh -c`, or both sides get the head's. What they may share, install before "
-    "phasewatch runs.",
+    "shared install": "Have `build` install into each side's own folder, and start a Python there "
+    "with `uv run` or `sh -c`. Install a library that both may share before phasewatch runs.",
+    "stale build": "Give the case a `build` that compiles it again after every edit.",
     "unlike installs": "A faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",

@@ -2,5 +2,6 @@
 
 `worktree` checks the base out, and `elsewhere` points the head's commands at it. `sequential` adds
 runs while the verdict is in doubt, and `provenance` proves after each that a side ran its own code.
-The sides share their settings and dependencies, so `edits` and `requirements` find changes there.
+Some changes cannot show in the runs: `edits` finds those of the settings, and `unmeasured` those
+that a shared install or a stale build hides.
 """

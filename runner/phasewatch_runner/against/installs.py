@@ -1,14 +1,16 @@
-"""What a Python environment has had installed from local folders and wheels."""
+"""What is installed in Python and conda environments, and where it came from."""
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import Distribution
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+
+_CONDA = "conda-meta"
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,37 @@ class Install:
 def site_of(file: Path) -> Path | None:
     """The site-packages that `file` lies in."""
     return next((folder for folder in file.parents if folder.name.endswith("-packages")), None)
+
+
+def home_of(file: Path) -> Path | None:
+    """The folder that has the record of `file`'s package: a site-packages, or conda-meta."""
+    records = (folder / _CONDA for folder in file.parents)
+    return site_of(file) or next(filter(os.path.isdir, records), None)
+
+
+def packages_in(home: Path) -> Iterable[Distribution]:
+    """All that is installed in a folder that `home_of` gave."""
+    if home.name == _CONDA:
+        return map(_CondaPackage, sorted(home.glob("*-*-*.json")))
+    return distributions(path=[str(home)])
+
+
+class _CondaPackage(Distribution):
+    """A record NAME-VERSION-BUILD.json, in the terms of a Python package."""
+
+    def __init__(self, record: Path) -> None:
+        self._record = record
+
+    def read_text(self, filename: str) -> str | None:
+        if filename == "METADATA":
+            return "Name: {}\nVersion: {}\n".format(*self._record.stem.rsplit("-", 2))
+        if filename == "SOURCES.txt":  # a plain list of files
+            with suppress(OSError, ValueError, KeyError):
+                return "\n".join(json.loads(self._record.read_bytes())["files"])
+        return None
+
+    def locate_file(self, path: str | os.PathLike[str]) -> Path:
+        return self._record.parents[1] / path
 
 
 def sites_of(python: Path) -> list[Path]:

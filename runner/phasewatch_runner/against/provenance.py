@@ -7,20 +7,15 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from phasewatch import words
 from phasewatch.errors import PhasewatchError
-from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.model.warnings import CodedWarning
 from phasewatch.readers.nsys.tool import Nsys, cache_folder
 from phasewatch_runner.against import installs
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.against.installs import Install
-from phasewatch_runner.against.requirements import (
-    MANIFEST,
-    Imports,
-    RequirementEdits,
-    differing_packages,
-)
+from phasewatch_runner.against.loaded import Loaded, shared_and_written
 from phasewatch_runner.against.trees import Trees, identity
+from phasewatch_runner.against.unmeasured import Unmeasured, as_message
 from phasewatch_runner.capture import witness
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.witness import Note, NoteKind
@@ -37,7 +32,6 @@ _ONE_PLACE = (
     "Have `build` write into the project's folder, and use relative paths. Start a Python that it "
     "installs with `sh -c`."
 )
-_AFRESH = "This change edits no requirement, so have `build` make each side's environment afresh."
 _BARE = (
     "Start Python without -I or -E, and have scripts add to PYTHONPATH, not replace or clear it."
 )
@@ -48,18 +42,23 @@ class ForeignCode(Exception):
 
 
 class Provenance:
-    """Judges the runs of one case. It remembers what it has seen, so use it after the builds."""
+    """Judges the runs of one case. It remembers what it has seen, so use it after the builds.
+
+    `warning` is what `unmeasured` makes of the files that the runs so far have loaded.
+    """
 
     def __init__(self, checkouts: Sequence[Checkout]) -> None:
         sides = [checkout for checkout in checkouts if isinstance(checkout, Elsewhere)]
         self._last_set_up = max((s.set_up for s in sides), key=lambda r: r.start, default=range(0))
         self._judges: dict[Checkout, _Judge] = {}
-        self.warning: CodedWarning | None = None  # of installs, from the runs so far
+        self._unmeasured: Unmeasured | None = None
+        self.warning: CodedWarning | None = None
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
             self._judges = {side: _Judge(trees, side.root) for side in sides}
-            base, head = sides[0].root, sides[-1].root
-            self._requirements = RequirementEdits(base, head, trees.matching(MANIFEST))
+        if len(sides) > 1:
+            base, *_, head = (judge.loaded for judge in self._judges.values())
+            self._unmeasured = Unmeasured(trees, base, head, self._last_set_up)
 
     def require_own_code(self, checkout: Checkout, traces: Path, later_build: range) -> None:
         """Raises `ForeignCode` if the run that left `traces` loaded another side's code.
@@ -68,55 +67,22 @@ class Provenance:
         """
         if not (judge := self._judges.get(checkout)):
             return
-        notes, seen = witness.notes_in(traces / witness.FOLDER), len(judge.judged)
+        notes = witness.notes_in(traces / witness.FOLDER)
+        is_news = not notes <= judge.judged
         own = (f"the {checkout.label} {fault}" for fault in judge.faults(notes))
         if fault := next(chain(own, self._overwritten(later_build)), None):
-            said = f"There is no verdict, since {fault}"
-            raise ForeignCode(_printable(said))
-        is_news = len(judge.judged) > seen and len(self._judges) > 1
-        if is_news and not self.warning and (doubt := next(self._doubts(), None)):
-            self.warning = CodedWarning(code=doubt[0], message=_printable(doubt[1]))
+            raise ForeignCode(as_message(f"There is no verdict, since {fault}"))
+        if is_news and self._unmeasured and not self.warning:
+            self.warning = self._unmeasured.warning()
 
     def _overwritten(self, later_build: range) -> Iterator[str]:
-        writers = {"the later build": later_build}
+        writers, sides = {"the later build": later_build}, [j.loaded for j in self._judges.values()]
         # What `setup` wrote may be a mere dependency, unless it is all the code that they run.
-        if not any(judge.ran_own_code for judge in self._judges.values()):
+        if not any(side.has_own_code for side in sides):
             writers["`setup`"] = self._last_set_up
         for writer, when in writers.items():
-            for file in self._written(when):
+            for file in shared_and_written(sides, when):
                 yield f'both sides loaded "{file}", which {writer} wrote. {_ONE_PLACE}'
-
-    def _doubts(self) -> Iterator[tuple[WarningCode, str]]:
-        """Warnings of installs that are shared and should differ, or differ and should not."""
-        base, *_, head = (judge.imports for judge in self._judges.values())
-        if not self._requirements.files:
-            if packages := list(differing_packages(base, head)):
-                said = f"The sides ran with different packages: {words.some(packages)}. {_AFRESH}"
-                yield WarningCode.UNLIKE_INSTALLS, said
-        elif how := next(self._requirements.unmeasured(base, head), None):
-            files = words.some(map(str, self._requirements.files))
-            said = (
-                f"Both sides ran {how}, although this change edits that requirement (in {files})."
-            )
-            yield WarningCode.SHARED_INSTALL, f"{said} So the effect of that edit was not measured."
-        for file in self._written(self._last_set_up):
-            said = (
-                f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
-            )
-            yield WarningCode.SHARED_INSTALL, said
-
-    def _written(self, when: range) -> Iterator[Path]:
-        """The binaries outside the project that all sides have loaded, and that date from then."""
-        for file in sorted(set.intersection(*(judge.outside for judge in self._judges.values()))):
-            with suppress(OSError):
-                # A copy can keep an old mtime, and a new hard link, as conda makes, sets the ctime.
-                status = file.stat()
-                if (status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns) in when:
-                    yield file
-
-
-def _printable(text: str) -> str:
-    return words.printable(text).encode(errors="replace").decode()[:2000]
 
 
 class _Judge:
@@ -126,9 +92,7 @@ class _Judge:
         self._trees, self._own = trees, own
         self._others = [root for root in trees.roots if root != own]
         self.judged, self._bare_paths = set[Note](), set[Path]()
-        self.outside = set[Path]()  # the binaries that it loaded from no side's folder or install
-        self.imports = Imports(set(), set())
-        self.ran_own_code = False
+        self.loaded = Loaded(own)
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
         self._differs = cache(lambda other, folder: trees.differ(own, other, folder))
@@ -149,7 +113,7 @@ class _Judge:
 
     def _fault(self, kind: NoteKind, path: Path) -> str | None:
         if kind == NoteKind.ABSENT:
-            self.imports.absent.add(str(path))
+            self.loaded.absent.add(str(path))
             return None
         if kind == NoteKind.BARE_PYTHON:
             return self._bare_python(path)
@@ -157,14 +121,16 @@ class _Judge:
         if kind == NoteKind.BARE_PATH:
             return self._bare_path(path)
         root = self._trees.holding(path)
-        self.ran_own_code |= root == self._own and path.is_file()
+        self.loaded.has_own_code |= root == self._own and path.is_file()
+        if root and kind == NoteKind.BINARY:
+            self.loaded.built.add(path)
         if root == self._own or any(map(path.is_relative_to, self._tools)):
             return None
         if root:
             return self._from_another_folder(kind, root, path.relative_to(root))
-        self.imports.files.add(path)
+        self.loaded.outside.add(path)
         if kind == NoteKind.BINARY and not installs.site_of(path):
-            self.outside.add(path)
+            self.loaded.libraries.add(path)
         return self._installed_copy(kind, path)
 
     def _from_another_folder(self, kind: NoteKind, root: Path, place: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""Comparing the Python packages that each side requires with those that it ran with."""
+"""Comparing the Python and conda packages that each side requires with those that it ran with."""
 
 import json
 import re
@@ -6,14 +6,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from importlib.metadata import Distribution, distributions
+from importlib.metadata import Distribution
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from phasewatch_runner.against import installs
+from phasewatch_runner.against.loaded import Loaded
 
 MANIFEST = re.compile(
     r"(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$|(^|/)(pyproject\.toml|setup\.(py|cfg)"
@@ -23,13 +23,6 @@ _NAME = r"(?<![\w.-])([A-Za-z][\w.-]*?)"
 _CLAUSE = r"[<>=!~]=? *\d[\w.*+!]*"
 _MENTION = re.compile(rf"{_NAME}(?![\w.-])(?:\[[\w, -]*\])? *({_CLAUSE}(?: *, *{_CLAUSE})*)?")
 _ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%]|\.tar|\.zip)")  # as lock files name them
-
-
-class Imports(NamedTuple):
-    """The files that a side loaded from outside its code, and the modules that it did not find."""
-
-    files: set[Path]
-    absent: set[str]
 
 
 class RequirementEdits:
@@ -56,9 +49,9 @@ class RequirementEdits:
         self._texts = ["\n".join(texts[place][side] for place in self.files) for side in (0, 1)]
         self._before, self._after = map(required, self._texts)
 
-    def unmeasured(self, base: Imports, head: Imports) -> Iterator[str]:
+    def unmeasured(self, base: Loaded, head: Loaded) -> Iterator[str]:
         """The edits that no run can show, as "with numpy 2.1.0" or "without numba"."""
-        loaded, absent = base.files & head.files, base.absent & head.absent
+        loaded, absent = base.outside & head.outside, base.absent & head.absent
         for package in _installed_with(loaded):
             if self._is_edited(package) and _is_loaded(package, loaded):
                 yield f"with {package.name} {package.version}"
@@ -95,15 +88,15 @@ class RequirementEdits:
         return any(not clause.startswith(">") for clause in clauses)
 
 
-def differing_packages(base: Imports, head: Imports) -> Iterator[str]:
+def differing_packages(base: Loaded, head: Loaded) -> Iterator[str]:
     """The packages in which two environments differ, as "numpy 2.1.0 → 2.2.0".
 
     Left out are those that were built from a folder, as the project itself may be.
     """
 
-    def versions(own: Imports, other: Imports) -> dict[str, str]:
-        shared = set(map(installs.site_of, other.files))
-        files = {file for file in own.files if installs.site_of(file) not in shared}
+    def versions(own: Loaded, other: Loaded) -> dict[str, str]:
+        shared = set(map(installs.home_of, other.outside))
+        files = {file for file in own.outside if installs.home_of(file) not in shared}
         loaded = (p for p in _installed_with(files) if "dir_info" not in _source(p))
         found = {str(canonicalize_name(p.name)): p.version for p in loaded if _is_loaded(p, files)}
         return dict.fromkeys(map(canonicalize_name, own.absent), "none") | found
@@ -136,9 +129,9 @@ def _text(file: Path) -> str:
 
 
 def _installed_with(files: Collection[Path]) -> Iterator[Distribution]:
-    """All that is installed in the site-packages folders of these files."""
-    sites = sorted({str(site) for site in map(installs.site_of, files) if site})
-    return (package for package in distributions(path=sites) if package.name)
+    """All that is installed in the homes of these files."""
+    homes = sorted(filter(None, set(map(installs.home_of, files))))
+    return (package for home in homes for package in installs.packages_in(home) if package.name)
 
 
 def _source(package: Distribution) -> dict[str, dict[str, str]]:

@@ -50,7 +50,7 @@ class Outcome(Model):
 
     @property
     def install_warning(self) -> CodedWarning | None:
-        """The warning that the ends did not run with the packages that they ask for, if any."""
+        """The warning that the ends did not run with their own builds or packages, if any."""
         warnings = (w for case in self.ends.cases for w in case.warnings) if self.ends else ()
-        codes = WarningCode.SHARED_INSTALL, WarningCode.UNLIKE_INSTALLS
+        codes = WarningCode.SHARED_INSTALL, WarningCode.UNLIKE_INSTALLS, WarningCode.STALE_BUILD
         return next((warning for warning in warnings if warning.code in codes), None)

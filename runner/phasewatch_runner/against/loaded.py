@@ -1,0 +1,28 @@
+"""What one side has loaded in its runs so far. `provenance` collects it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Loaded:
+    """Files are resolved, and leave out those of nsys and of phasewatch's hook."""
+
+    root: Path  # the side's own folder
+    has_own_code: bool = False  # some file from that folder
+    built: set[Path] = field(default_factory=set)  # binaries from any side's folder
+    outside: set[Path] = field(default_factory=set)  # all files from no side's folder
+    libraries: set[Path] = field(default_factory=set)  # their binaries, but for Python's packages
+    absent: set[str] = field(default_factory=set)  # the modules that Python did not find
+
+
+def shared_and_written(sides: Sequence[Loaded], when: range) -> Iterator[Path]:
+    """The libraries that all sides have loaded, and that date from `when`, as by `time.time_ns`."""
+    for file in sorted(set.intersection(*(side.libraries for side in sides))):
+        with suppress(OSError):
+            # A copy can keep an old mtime, and a new hard link, as conda makes, sets the ctime.
+            status = file.stat()
+            if (status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns) in when:
+                yield file
