@@ -376,3 +376,10 @@ def test_with_no_total_the_longest_phase_does_not_vouch_for_a_noisy_one(table):
     assert (case.verdict, '"io" could be much slower' in case.reason) == ("inconclusive", True)
     light = [s / 10 for s in noisy]
     assert compare(table(solve=1, io=light), table(solve=1, io=light[::-1])).verdict == "unchanged"
+
+
+def test_with_no_total_the_headline_names_the_phase_that_looks_slower(table):
+    noisy = [0.5, 0.56, 0.53, 0.47, 0.44]
+    comparison = compare(table(solve=1, io=noisy), table(solve=1, io=[1.17 * s for s in noisy]))
+    headline = markdown.render([markdown.Section(comparison)]).partition("\n")[0]
+    assert "Inconclusive: `io` looks 17% slower, with too little evidence" in headline
