@@ -3,7 +3,7 @@
 import re
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,7 +27,7 @@ class Builder:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._last: dict[Checkout, tuple[object, RunFailed | None]] = {}
-        self._times: dict[Checkout, range] = {}
+        self.times: dict[Checkout, range] = {}  # of the last build, as by `time.time_ns`
 
     def build(self, spec: Spec, checkout: Checkout) -> None:
         command, wanted = spec.settings.build, (spec.settings.build, spec.settings.build_env)
@@ -42,14 +42,9 @@ class Builder:
                 self._last[checkout] = wanted, None
             except RunFailed as failed:
                 self._last[checkout] = wanted, failed
-            self._times[checkout] = range(began, time.time_ns())
+            self.times[checkout] = range(began, time.time_ns())
         if failure := self._last[checkout][1]:
             raise failure
-
-    def later_build(self, checkouts: Sequence[Checkout]) -> range:
-        """When the last of these was built, as by `time.time_ns`. Empty unless all were built."""
-        times = [self._times.get(checkout, range(0)) for checkout in checkouts]
-        return max(times, key=lambda each: each.start) if all(times) else range(0)
 
 
 def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> None:

@@ -165,8 +165,7 @@ class Job:
                 self.say(f"  | {line}")
 
     def _require_own_code(self, spec: Spec, checkout: Checkout, traces: Path) -> None:
-        later_build = self._builder.later_build(self.checkouts)
-        self._provenance[spec.name].require_own_code(checkout, traces, later_build)
+        self._provenance[spec.name].require_own_code(checkout, traces, self._builder.times)
 
     def _refuse(self, spec: Spec, foreign: ForeignCode) -> None:
         """Both sides fail: with the base alone, it would be `no_baseline`, which passes."""

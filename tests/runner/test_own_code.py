@@ -193,10 +193,14 @@ def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp
     ("edited", "build", "verdict"),
     [
         ("flux.c", "", "inconclusive"),
-        ("table.h", "test a.out -nt flux.c || {}", "inconclusive"),  # a forgotten dependency
+        ("new.c", "", "inconclusive"),
+        ("notes.txt", "", "unchanged"),
         ("table.h", "{}", "regression"),
-        ("other.c", "", "unchanged"),
-        ("tools/main.c", "", "unchanged"),
+        ("table.h", "true", "inconclusive"),  # a build that has forgotten a dependency
+        ("Makefile", "true", "inconclusive"),
+        ("other.c", "true", "unchanged"),
+        ("tools/main.c", "true", "unchanged"),
+        ("notes.txt", "pwd > Makefile", "unchanged"),  # as CMake writes one
     ],
 )
 def test_a_build_from_before_the_edit_gets_no_all_clear(inside, against, edited, build, verdict):
@@ -210,10 +214,10 @@ def test_a_build_from_before_the_edit_gets_no_all_clear(inside, against, edited,
     inside("sh", "-c", compile_it)
     time.sleep(0.02)  # the clock of files ticks coarsely
     inside.write(edited, f"const char TABLE[] = {json.dumps(table(130))};")
-    lines = [f"build = '{build.format(compile_it)}'"] if build else []
+    lines = [f"build = 'sleep 0.02; {build.format(compile_it)}'"] if build else []
     assert against("./a.out", *lines, top=f"setup = '{compile_it}'")[0] == verdict
     [case] = phasewatch.read(inside.folder / "phasewatch-result.json").cases
-    said = f'The head ran "a.out", which is older than its source "{edited}".'
+    said = f'The head ran "a.out", which is older than the edit of "{edited}".'
     assert (said in {warning.message for warning in case.warnings}) == (verdict == "inconclusive")
 
 

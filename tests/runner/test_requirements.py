@@ -7,12 +7,8 @@ import sys
 import pytest
 
 from phasewatch_runner.against.loaded import Loaded
-from phasewatch_runner.against.requirements import (
-    MANIFEST,
-    RequirementEdits,
-    differing_packages,
-    required,
-)
+from phasewatch_runner.against.manifests import MANIFEST, required
+from phasewatch_runner.against.requirements import RequirementEdits, differing_packages
 from phasewatch_runner.against.trees import Trees
 from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
@@ -147,39 +143,69 @@ def test_an_edit_counts_if_it_could_change_what_was_loaded(
     assert list(edits.unmeasured(*sides)) == expected
 
 
-def conda_environment(prefix, **versions):
-    """The library of each package."""
+def conda_environment(prefix, version="3.3", build="nompi_0"):
+    """Its libraries that a program loads. The package fft has only headers, and libfft the code."""
     for folder in ("conda-meta", "lib"):
         (prefix / folder).mkdir(parents=True)
-    for name, version in versions.items():
-        record = prefix / f"conda-meta/lib-{name}-{version}-h1a2b_0.json"
-        record.write_text(json.dumps({"files": [f"lib/{name}.so"]}))
-        (prefix / f"lib/{name}.so").touch()
-    return {name: prefix / f"lib/{name}.so" for name in versions}
+    for name, depends in {"fft": [f"libfft {version} {build}"], "libfft": [], "idle": []}.items():
+        record = json.dumps({"files": [f"lib/{name}"], "depends": depends})
+        (prefix / f"conda-meta/{name}-{version}-{build}.json").write_text(record)
+        (prefix / f"lib/{name}").touch()
+    return {prefix / "lib/libfft"}
+
+
+def unmeasured(folder, file, form, old, new, loaded):
+    sides = [Loaded(folder / side, outside=own) for side, own in zip("ab", loaded, strict=True)]
+    for side, filling in zip(sides, (old, new), strict=True):
+        (side.root / file).parent.mkdir(parents=True)
+        (side.root / file).write_text(form.format(filling))
+    roots = [side.root for side in sides]
+    edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
+    return list(edits.unmeasured(*sides))
 
 
 @pytest.mark.parametrize(
-    ("file", "form"),
+    ("file", "form", "old", "new", "counts"),
     [
-        ("environment.yml", "dependencies:\n  - conda-forge::lib-{}={}"),
-        ("pixi.lock", "- conda: https://files.example/linux-64/lib-{}-{}-h1a2b_0.conda"),
+        ("environment.yml", "dependencies:\n  - conda-forge::fft={}", "3.2", "3.3", True),
+        ("environment.yml", "dependencies:\r\n  - fft {}\r\n", "3.2.*", "3.3.*", True),
+        ("conda.yaml", "- fft=3.3={}", "mpi_*", "nompi_*", True),
+        ("conda/environments/gpu.yaml", "- 'fft=*={}'", "*mkl", "nompi*", True),
+        ("pixi.lock", "- conda: https://files.example/fft-{}-h1a_0.conda", "3.2", "3.3", True),
+        ("spec-file.txt", "https://files.example/fft-{}-h1a_0.conda", "3.2", "3.3", True),
+        ("environment.yml", "- fft=3.3=nompi_*\n- idle={}", "3.2", "3.3", False),
+        ("environment.yml", "- fft{}", "=3.3", " 3.3.*", False),
+        ("environment.yml", "- fft >={}", "3.1", "3.2", False),
+        ("docs/environment.yml", "- fft={}", "3.2", "3.3", False),
+        ("environment-docs.yml", "- fft={}", "3.2", "3.3", False),
+        ("doc-search/environment.yml", "- fft={}", "3.2", "3.3", True),
+        ("pyproject.toml", "description = 'A fast {}'", "fft", "transform", False),
     ],
 )
-@pytest.mark.parametrize(("name", "expected"), [("fft", ["with lib-fft 3.3"]), ("idle", [])])
-def test_so_does_an_edit_of_a_compiled_conda_package(tmp_path, file, form, name, expected):
-    libraries = conda_environment(tmp_path / "env", fft="3.3", idle="3.3")
-    sides = [Loaded(tmp_path / side, outside={libraries["fft"]}) for side in ("base", "head")]
-    for side, version in zip(sides, ("3.2", "3.3"), strict=True):
-        side.root.mkdir()
-        (side.root / file).write_text(form.format(name, version))
-    edits = RequirementEdits(sides[0].root, sides[1].root, [])
-    assert list(edits.unmeasured(*sides)) == expected
+def test_so_does_an_edit_of_a_compiled_conda_package(tmp_path, file, form, old, new, counts):
+    loaded = [conda_environment(tmp_path / "env")] * 2
+    found = unmeasured(tmp_path, file, form, old, new, loaded)
+    assert found == (["with fft 3.3"] if counts else [])
+
+
+@pytest.mark.parametrize(
+    ("pin", "installed", "expected"),
+    [
+        ("=3.4", ("3.4", "nompi_0"), []),
+        ("=3.3=mpi_*", ("3.3", "mpi_0"), []),
+        ("=3.4", ("3.3", "nompi_0"), ["with fft 3.3"]),
+        ("=3.3=mpi_*", ("3.3", "nompi_0"), ["with fft 3.3"]),
+        ("<4", ("3.3", "nompi_0"), []),
+    ],
+)
+def test_a_sides_own_environment_must_have_followed_the_edit(tmp_path, pin, installed, expected):
+    loaded = conda_environment(tmp_path / "old"), conda_environment(tmp_path / "new", *installed)
+    assert unmeasured(tmp_path, "env.yml", "- fft{}", "=3.3=nompi_*", pin, loaded) == expected
 
 
 def test_two_conda_environments_differ_in_what_was_loaded(tmp_path):
-    each = [conda_environment(tmp_path / v, fft=v, same="1", idle=v) for v in ("3.2", "3.3")]
-    sides = [Loaded(tmp_path, outside={own["fft"], own["same"]}) for own in each]
-    assert list(differing_packages(*sides)) == ["lib-fft 3.2 → 3.3"]
+    sides = [Loaded(tmp_path, outside=conda_environment(tmp_path / v, v)) for v in ("3.2", "3.3")]
+    assert list(differing_packages(*sides)) == ["fft 3.2 → 3.3", "libfft 3.2 → 3.3"]
 
 
 def test_a_pin_reads_alike_however_it_is_laid_out():

@@ -71,7 +71,7 @@ _DOUBTS: dict[str, str] = {
     "settings changed": "the edit of the settings of {} was not measured",
     "shared install": "both sides of {} ran with the same installed code",
     "unlike installs": "the sides of {} ran with different packages",
-    "stale build": "{} ran a build that is out of date",
+    "stale build": "{} ran a build that may be out of date",
 }
 NOTABLE = 0.01  # of the total
 ADJUSTED = (

@@ -19,9 +19,9 @@ _PLAIN = {
     "the whole loop.",
     "settings changed": "To measure the edit of the settings, use `phasewatch run` on each commit, "
     "and then `phasewatch compare`.",
-    "shared install": "Have `build` install into each side's own folder, and start a Python there "
-    "with `uv run` or `sh -c`. Install a library that both may share before phasewatch runs.",
-    "stale build": "Give the case a `build` that compiles it again after every edit.",
+    "shared install": "Have `build` install into each side's own folder, and start a program from "
+    "there with `sh -c`. Install a library that both may share before phasewatch runs.",
+    "stale build": "Build it from scratch, or have the case's `build` do that, as `make -B` does.",
     "unlike installs": "A faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",

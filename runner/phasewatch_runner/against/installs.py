@@ -35,22 +35,31 @@ def home_of(file: Path) -> Path | None:
 def packages_in(home: Path) -> Iterable[Distribution]:
     """All that is installed in a folder that `home_of` gave."""
     if home.name == _CONDA:
-        return map(_CondaPackage, sorted(home.glob("*-*-*.json")))
+        return map(CondaPackage, sorted(home.glob("*-*-*.json")))
     return distributions(path=[str(home)])
 
 
-class _CondaPackage(Distribution):
-    """A record NAME-VERSION-BUILD.json, in the terms of a Python package."""
+class CondaPackage(Distribution):
+    """A record NAME-VERSION-BUILD.json, in the terms of a Python package.
+
+    Its files include those of the parts that it is split into, as zlib's are in libzlib. A part is
+    a dependency with the same version.
+    """
 
     def __init__(self, record: Path) -> None:
         self._record = record
 
     def read_text(self, filename: str) -> str | None:
+        name, version, build = self._record.stem.rsplit("-", 2)
         if filename == "METADATA":
-            return "Name: {}\nVersion: {}\n".format(*self._record.stem.rsplit("-", 2))
+            return f"Name: {name}\nVersion: {version}\nBuild: {build}\n"
         if filename == "SOURCES.txt":  # a plain list of files
-            with suppress(OSError, ValueError, KeyError):
-                return "\n".join(json.loads(self._record.read_bytes())["files"])
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                own = json.loads(self._record.read_bytes())
+                patterns = (f"{each.split()[0]}-{version}-*.json" for each in own["depends"])
+                parts = (file for each in patterns for file in self._record.parent.glob(each))
+                records = own, *(json.loads(part.read_bytes()) for part in parts)
+                return "\n".join(file for record in records for file in record["files"])
         return None
 
     def locate_file(self, path: str | os.PathLike[str]) -> Path:

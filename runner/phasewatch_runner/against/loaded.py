@@ -11,6 +11,7 @@ class Loaded:
     """Files are resolved, and leave out those of nsys and of phasewatch's hook."""
 
     root: Path  # the side's own folder
+    build: range = range(0)  # when a `build` last ran there, as by `time.time_ns`
     has_own_code: bool = False  # some file from that folder
     built: set[Path] = field(default_factory=set)  # binaries from any side's folder
     outside: set[Path] = field(default_factory=set)  # all files from no side's folder

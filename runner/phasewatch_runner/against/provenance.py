@@ -1,7 +1,7 @@
 """Proof that each side ran its own code. One that ran the other's would hide every change."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
@@ -60,23 +60,29 @@ class Provenance:
             base, *_, head = (judge.loaded for judge in self._judges.values())
             self._unmeasured = Unmeasured(trees, base, head, self._last_set_up)
 
-    def require_own_code(self, checkout: Checkout, traces: Path, later_build: range) -> None:
+    def require_own_code(
+        self, checkout: Checkout, traces: Path, builds: Mapping[Checkout, range]
+    ) -> None:
         """Raises `ForeignCode` if the run that left `traces` loaded another side's code.
 
-        `later_build` is when the side that was built second was built, as by `time.time_ns`.
+        `builds` has when each side was last built, as by `time.time_ns`.
         """
         if not (judge := self._judges.get(checkout)):
             return
+        for side, each in self._judges.items():
+            each.loaded.build = builds.get(side, range(0))
         notes = witness.notes_in(traces / witness.FOLDER)
         is_news = not notes <= judge.judged
         own = (f"the {checkout.label} {fault}" for fault in judge.faults(notes))
-        if fault := next(chain(own, self._overwritten(later_build)), None):
+        if fault := next(chain(own, self._overwritten()), None):
             raise ForeignCode(as_message(f"There is no verdict, since {fault}"))
         if is_news and self._unmeasured and not self.warning:
             self.warning = self._unmeasured.warning()
 
-    def _overwritten(self, later_build: range) -> Iterator[str]:
-        writers, sides = {"the later build": later_build}, [j.loaded for j in self._judges.values()]
+    def _overwritten(self) -> Iterator[str]:
+        writers, sides = {}, [judge.loaded for judge in self._judges.values()]
+        if all(builds := [side.build for side in sides]):
+            writers["the later build"] = max(builds, key=lambda when: when.start)
         # What `setup` wrote may be a mere dependency, unless it is all the code that they run.
         if not any(side.has_own_code for side in sides):
             writers["`setup`"] = self._last_set_up

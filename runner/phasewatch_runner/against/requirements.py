@@ -1,71 +1,61 @@
 """Comparing the Python and conda packages that each side requires with those that it ran with."""
 
 import json
-import re
 import sys
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import Distribution
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from phasewatch_runner.against import installs
+from phasewatch_runner.against import installs, manifests
 from phasewatch_runner.against.loaded import Loaded
-
-MANIFEST = re.compile(
-    r"(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$|(^|/)(pyproject\.toml|setup\.(py|cfg)"
-    r"|\.python-version|env[^/]*\.ya?ml|[^/]*(\.lock|lock\.ya?ml|lock[^/]*\.toml))$"
-)
-_NAME = r"(?<![\w.-])([A-Za-z][\w.-]*?)"
-_CLAUSE = r"[<>=!~]=? *\d[\w.*+!]*"
-_MENTION = re.compile(rf"{_NAME}(?![\w.-])(?:\[[\w, -]*\])? *({_CLAUSE}(?: *, *{_CLAUSE})*)?")
-_ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%]|\.tar|\.zip)")  # as lock files name them
+from phasewatch_runner.against.manifests import meets
 
 
 class RequirementEdits:
-    """How the manifests, such as requirements.txt or uv.lock, differ between two roots.
+    """How the manifests at these `places` differ between two roots."""
 
-    `known` are places of manifests. New ones are looked for beside those, and in the root.
-    """
-
-    def __init__(self, base: Path, head: Path, known: Sequence[Path]) -> None:
-        folders = {Path(), *(place.parent for place in known)}
-        beside = {
-            file.relative_to(root)
-            for root in (base, head)
-            for folder in folders
-            for file in (root / folder).glob("*")
-        }
-        texts = {
-            place: (_text(base / place), _text(head / place))
-            for place in sorted(beside)
-            if MANIFEST.search(str(place))
-        }
+    def __init__(self, base: Path, head: Path, places: Sequence[Path]) -> None:
+        texts = {p: (manifests.text_of(base / p), manifests.text_of(head / p)) for p in places}
         self.files = [place for place, (old, new) in texts.items() if old != new]
-        # Taken together, so that moving a requirement to another file is no edit.
-        self._texts = ["\n".join(texts[place][side] for place in self.files) for side in (0, 1)]
-        self._before, self._after = map(required, self._texts)
+        self._of_all = _Edit([texts[place] for place in self.files])
+        # conda has packages with names such as python and yaml, which are mere words elsewhere.
+        self._of_conda = _Edit([texts[p] for p in self.files if manifests.OF_CONDA.search(str(p))])
 
     def unmeasured(self, base: Loaded, head: Loaded) -> Iterator[str]:
         """The edits that no run can show, as "with numpy 2.1.0" or "without numba"."""
-        loaded, absent = base.outside & head.outside, base.absent & head.absent
-        for package in _installed_with(loaded):
-            if self._is_edited(package) and _is_loaded(package, loaded):
+        shared = base.outside & head.outside
+        for package in _installed_with(shared):
+            if self._for(package).could_replace(package) and _is_loaded(package, shared):
                 yield f"with {package.name} {package.version}"
-        is_one_python = any(file.match("encodings/__init__.py") for file in loaded)
-        if is_one_python and self._has_new_ceiling("python"):
+        old, new = _own_packages(base, head), _own_packages(head, base)
+        for name, package in new.items():
+            if _label(old.get(name)) == _label(package) and self._for(package).replaces(package):
+                yield f"with {package.name} {package.version}"
+        is_one_python = any(file.match("encodings/__init__.py") for file in shared)
+        if is_one_python and self._of_all.has_new_ceiling("python"):
             yield "with one Python"
-        dropped = self._before.keys() - self._after.keys()
-        for module in sorted(absent - sys.stdlib_module_names):
+        for module in sorted((base.absent & head.absent) - sys.stdlib_module_names):
             name = canonicalize_name(module)
             # A build for one CUDA release has an ending, as cupy-cuda12x has for cupy.
-            if any(each == name or each.startswith(f"{name}-cu") for each in dropped):
+            if any(each == name or each.startswith(f"{name}-cu") for each in self._of_all.dropped):
                 yield f"without {module}"
 
-    def _is_edited(self, package: Distribution) -> bool:
+    def _for(self, package: Distribution) -> "_Edit":
+        return self._of_conda if isinstance(package, installs.CondaPackage) else self._of_all
+
+
+class _Edit:
+    """Of some manifests together, so that moving a requirement to another file is no edit."""
+
+    def __init__(self, texts: Sequence[tuple[str, str]]) -> None:
+        self._texts = ["\n".join(pair[side] for pair in texts) for side in (0, 1)]
+        self._before, self._after = map(manifests.required, self._texts)
+        self.dropped = self._before.keys() - self._after.keys()
+
+    def could_replace(self, package: Distribution) -> bool:
         """Whether the sides, each installed afresh, might not both get this version."""
         name, source = canonicalize_name(package.name), _source(package)
         if source.get("dir_info", {}).get("editable"):  # each side runs its own code
@@ -74,31 +64,34 @@ class RequirementEdits:
             revisions = filter(None, [git.get("commit_id", "")[:7], git.get("requested_revision")])
             if any(len({each in text for text in self._texts}) > 1 for each in revisions):
                 return True
-        if name in self._before and name not in self._after:
+        if name in self.dropped or self.replaces(package):
             return True
-        before, after = self._before.get(name, set()), self._after.get(name, set())
-        # A lock file may hold a version for each platform, and ours has stayed.
-        if any(each.startswith("==") and _meets(package, each) for each in before & after):
-            return False
-        return self._has_new_ceiling(name) or not all(_meets(package, c) for c in before ^ after)
+        return self.has_new_ceiling(name) and not self._keeps(package)
 
-    def _has_new_ceiling(self, name: str) -> bool:
+    def replaces(self, package: Distribution) -> bool:
+        """Whether one of the sides cannot have this version."""
+        before, after = self._clauses(canonicalize_name(package.name))
+        return not all(meets(package, each) for each in before ^ after) and not self._keeps(package)
+
+    def has_new_ceiling(self, name: str) -> bool:
         """Installers take the newest version that is allowed, so a floor alone changes nothing."""
-        clauses = self._before.get(name, set()) ^ self._after.get(name, set())
-        return any(not clause.startswith(">") for clause in clauses)
+        before, after = self._clauses(name)
+        return any(not clause.startswith(">") for clause in before ^ after)
+
+    def _keeps(self, package: Distribution) -> bool:
+        """A lock file may hold a version for each platform. Whether ours has stayed."""
+        before, after = self._clauses(canonicalize_name(package.name))
+        return any(each.startswith("==") and meets(package, each) for each in before & after)
+
+    def _clauses(self, name: str) -> tuple[set[str], set[str]]:
+        return self._before.get(name, set()), self._after.get(name, set())
 
 
 def differing_packages(base: Loaded, head: Loaded) -> Iterator[str]:
-    """The packages in which two environments differ, as "numpy 2.1.0 → 2.2.0".
-
-    Left out are those that were built from a folder, as the project itself may be.
-    """
+    """The packages in which two environments differ, as "numpy 2.1.0 → 2.2.0"."""
 
     def versions(own: Loaded, other: Loaded) -> dict[str, str]:
-        shared = set(map(installs.home_of, other.outside))
-        files = {file for file in own.outside if installs.home_of(file) not in shared}
-        loaded = (p for p in _installed_with(files) if "dir_info" not in _source(p))
-        found = {str(canonicalize_name(p.name)): p.version for p in loaded if _is_loaded(p, files)}
+        found = {name: package.version for name, package in _own_packages(own, other).items()}
         return dict.fromkeys(map(canonicalize_name, own.absent), "none") | found
 
     old, new = versions(base, head), versions(head, base)
@@ -107,25 +100,19 @@ def differing_packages(base: Loaded, head: Loaded) -> Iterator[str]:
             yield f"{name} {old[name]} → {new[name]}"
 
 
-def required(text: str) -> dict[str, set[str]]:
-    """Each word of a manifest that could name a package, with the clauses on its version."""
-    found: dict[str, set[str]] = defaultdict(set)
-    text = re.sub(r"(?<!\S)#[^\r\n]*", "", text)
-    for name, clauses in _MENTION.findall(text):
-        # For conda, =1.26 is any release of that series.
-        specifier = re.sub(r"^=([\d.]*\d).*", r"==\1.*", clauses.replace(" ", ""))
-        found[str(canonicalize_name(name))].update(filter(None, specifier.split(",")))
-    for name, version in _ARCHIVE.findall(text):
-        found[str(canonicalize_name(name))].add(f"=={version}")
-    return dict(found)
+def _own_packages(own: Loaded, other: Loaded) -> dict[str, Distribution]:
+    """By name, those that a side loaded from an environment which the other does not use.
+
+    Left out are those that were built from a folder, as the project itself may be.
+    """
+    shared = set(map(installs.home_of, other.outside))
+    files = {file for file in own.outside if installs.home_of(file) not in shared}
+    from_index = (p for p in _installed_with(files) if "dir_info" not in _source(p))
+    return {canonicalize_name(p.name): p for p in from_index if _is_loaded(p, files)}
 
 
-def _text(file: Path) -> str:
-    with suppress(OSError):
-        if file.is_file():
-            text = (content := file.read_bytes()).decode(json.detect_encoding(content), "replace")
-            return f"python=={text}" if file.name == ".python-version" else text
-    return ""
+def _label(package: Distribution | None) -> list[str]:
+    return [*(package.metadata.get_all("Build") or ()), package.version] if package else []
 
 
 def _installed_with(files: Collection[Path]) -> Iterator[Distribution]:
@@ -139,12 +126,6 @@ def _source(package: Distribution) -> dict[str, dict[str, str]]:
     with suppress(ValueError):
         return dict(json.loads(package.read_text("direct_url.json") or "{}"))
     return {}
-
-
-def _meets(package: Distribution, clause: str) -> bool:
-    with suppress(ValueError):
-        return SpecifierSet(clause).contains(package.version, prereleases=True)
-    return False
 
 
 def _is_loaded(package: Distribution, loaded: Collection[Path]) -> bool:

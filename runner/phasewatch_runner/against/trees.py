@@ -60,8 +60,14 @@ class Trees:
         return self._places.get(_name(file), [])
 
     def matching(self, pattern: re.Pattern[str]) -> list[Path]:
-        """The other commits' files whose path has a match of `pattern`, relative to their root."""
-        return sorted(p for named in self._places.values() for p in named if pattern.search(str(p)))
+        """The places, relative to a root, whose path has a match of `pattern`.
+
+        Those that only the head has are looked for beside the others, and in its root.
+        """
+        known = {p for named in self._places.values() for p in named if pattern.search(str(p))}
+        folders = {Path(), *(place.parent for place in known)}
+        beside = (folder / f.name for folder in folders for f in (self.head / folder).glob("*"))
+        return sorted(known | {place for place in beside if pattern.search(str(place))})
 
     def differ(self, one: Path, other: Path, folder: Path) -> bool:
         """Whether some file that both roots have in `folder` is not the same."""

@@ -6,7 +6,8 @@ from pathlib import Path
 from phasewatch import words
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch_runner.against.loaded import Loaded, shared_and_written
-from phasewatch_runner.against.requirements import MANIFEST, RequirementEdits, differing_packages
+from phasewatch_runner.against.manifests import MANIFEST
+from phasewatch_runner.against.requirements import RequirementEdits, differing_packages
 from phasewatch_runner.against.stale_builds import stale_builds
 from phasewatch_runner.against.trees import Trees
 
@@ -41,7 +42,7 @@ class Unmeasured:
         ):
             for binary, source in stale_builds(self._trees, side, other):
                 shown = binary.relative_to(self._trees.holding(binary) or Path(binary.anchor))
-                yield f'The {label} ran "{shown}", which is older than its source "{source}".'
+                yield f'The {label} ran "{shown}", which is older than the edit of "{source}".'
 
     def _unlike_installs(self) -> Iterator[str]:
         if self._requirements.files:

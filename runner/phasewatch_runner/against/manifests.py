@@ -1,0 +1,73 @@
+"""Reading which packages a manifest asks for, such as requirements.txt, uv.lock or conda.yaml."""
+
+import json
+import re
+from collections import defaultdict
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from importlib.metadata import Distribution
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+OF_CONDA = re.compile(
+    r"(^|/)((env|conda)[^/]*(/[^/]+)?\.ya?ml|(conda|pixi)[^/]*\.lock|spec-file[^/]*\.txt)$"
+)
+_OF_DOCS = r"(.*/)?docs?(/|[-_][^/]*$)|.*[-_/]docs?\.\w+$"  # no part of a benchmark
+MANIFEST = re.compile(
+    rf"^(?!{_OF_DOCS}).*"
+    r"((requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$|(^|/)(pyproject\.toml|setup\.(py|cfg)"
+    rf"|\.python-version|[^/]*(\.lock|lock\.ya?ml|lock[^/]*\.toml))$|{OF_CONDA.pattern})"
+)
+_NAME = r"(?<![\w.-])([A-Za-z][\w.-]*?)"
+_CLAUSE = r"[<>=!~]=? *\d[\w.*+!]*"
+_MENTION = re.compile(rf"{_NAME}(?![\w.-])(?:\[[\w, -]*\])? *({_CLAUSE}(?: *, *{_CLAUSE})*)?")
+_ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%]|\.tar|\.zip)")  # as lock files name them
+# An item such as `- fftw=3.3=mpi_*`, or the same with spaces: a series of releases, and a build.
+_CONDA_ITEM = re.compile(
+    rf"^ *- +[\"']?(?:\S+::)?{_NAME}(?: *= *| +)(?=[\d*])([\w.]*)\*?(?:[= ]([\w.*]+))?",
+    re.MULTILINE,
+)
+
+
+def text_of(file: Path) -> str:
+    """A manifest's text. Empty if there is no such file."""
+    with suppress(OSError):
+        if file.is_file():
+            text = (content := file.read_bytes()).decode(json.detect_encoding(content), "replace")
+            return f"python=={text}" if file.name == ".python-version" else text
+    return ""
+
+
+def required(text: str) -> dict[str, set[str]]:
+    """Each word of a manifest that could name a package, with the clauses on its version.
+
+    A clause is as in PEP 440, and may be followed by a space and a pattern of conda builds.
+    """
+    found: dict[str, set[str]] = defaultdict(set)
+    text = re.sub(r"(?<!\S)#[^\r\n]*", "", text)
+    for name, series, build in _CONDA_ITEM.findall(text):
+        clause = f"=={series.rstrip('.')}.*" if series else ""
+        found[str(canonicalize_name(name))].update(filter(None, [f"{clause} {build}".rstrip()]))
+    for name, clauses in _MENTION.findall(_CONDA_ITEM.sub("", text)):
+        # For conda, =1.26 is any release of that series.
+        specifier = re.sub(r"^=([\d.]*\d).*", r"==\1.*", clauses.replace(" ", ""))
+        found[str(canonicalize_name(name))].update(filter(None, specifier.split(",")))
+    for name, version in _ARCHIVE.findall(text):
+        found[str(canonicalize_name(name))].add(f"=={version}")
+    return dict(found)
+
+
+def meets(package: Distribution, clause: str) -> bool:
+    """Whether `package` is as a clause of `required` asks. False for one that cannot be read."""
+    specifier, _, builds = clause.partition(" ")
+    if (
+        builds
+        and "Build" in package.metadata
+        and not fnmatchcase(package.metadata["Build"], builds)
+    ):
+        return False
+    with suppress(ValueError):
+        return SpecifierSet(specifier).contains(package.version, prereleases=True)
+    return False
