@@ -197,6 +197,8 @@ def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp
         ("notes.txt", "", "unchanged"),
         ("table.h", "{}", "regression"),
         ("table.h", "true", "inconclusive"),  # a build that has forgotten a dependency
+        ("unused.h", "touch CMakeLists.txt", "unchanged"),  # CMake knows what includes it
+        ("flux.c", "true", "inconclusive"),
         ("Makefile", "true", "inconclusive"),
         ("other.c", "true", "unchanged"),
         ("tools/main.c", "true", "unchanged"),
@@ -205,7 +207,7 @@ def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp
 )
 def test_a_build_from_before_the_edit_gets_no_all_clear(inside, against, edited, build, verdict):
     need("gcc")
-    compile_it = "gcc -g main.c flux.c"
+    compile_it = "gcc main.c flux.c"
     inside.write("main.c", PROGRAM)
     inside.write("flux.c", '#include "table.h"\n' + LIBRARY.format("TABLE"))
     for file in ("table.h", "other.c", "tools/main.c"):
