@@ -115,6 +115,7 @@ PACKAGE, PYTHON = ["with fast_math 2.1+cu12"], ["with one Python"]
         ("notes.txt", "fast-math=={}", "1.0", "2.1", []),
         ("python/pyproject.toml", "a = ['fast-math>=1,<{}']\nb = ['fast-math>=1']", 2, 3, PACKAGE),
         ("pyproject.toml", 'requires-python = ">={}"', "3.9", "3.10", []),
+        ("pyproject.toml", 'description = "Python-{}-ready"', "3.9", "3.10", []),
         ("environment.yml", "dependencies:\n  - fast-math={}", "1.0=py311_0", "2.1", PACKAGE),
         ("environment.yml", "dependencies:\n  - python={}", "3.11", "3.10", PYTHON),
         (".python-version", "{}\n", "3.11", "3.9", PYTHON),

@@ -23,7 +23,8 @@ MANIFEST = re.compile(
 _NAME = r"(?<![\w.-])([A-Za-z][\w.-]*?)"
 _CLAUSE = r"[<>=!~]=? *\d[\w.*+!]*"
 _MENTION = re.compile(rf"{_NAME}(?![\w.-])(?:\[[\w, -]*\])? *({_CLAUSE}(?: *, *{_CLAUSE})*)?")
-_ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%]|\.tar|\.zip)")  # as lock files name them
+# As lock files name them.
+_ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%][\w.%+-]*)?\.(?:whl|tar|zip|conda)")
 # An item such as `- fftw=3.3=mpi_*`, or the same with spaces: a series of releases, and a build.
 _CONDA_ITEM = re.compile(
     rf"^ *- +[\"']?(?:\S+::)?{_NAME}(?: *= *| +)(?=[\d*])([\w.]*)\*?(?:[= ]([\w.*]+))?",
