@@ -9,6 +9,7 @@ import pytest
 
 import phasewatch
 from phasewatch import compare, marks, merge
+from phasewatch.model.warnings import CodedWarning
 from phasewatch.reports import markdown
 from tests.support import timings
 from tests.support.cuda import MS, US, Trace
@@ -383,3 +384,12 @@ def test_with_no_total_the_headline_names_the_phase_that_looks_slower(table):
     comparison = compare(table(solve=1, io=noisy), table(solve=1, io=[1.17 * s for s in noisy]))
     headline = markdown.render([markdown.Section(comparison)]).partition("\n")[0]
     assert "Inconclusive: `io` looks 17% slower, with too little evidence" in headline
+
+
+@pytest.mark.parametrize("code", ["repeated_capture", "stale_build"])
+def test_a_head_that_was_not_wholly_measured_is_never_cleared(code):
+    whole, partial = timings.result(0), timings.result(1)
+    runs = partial.cases[0].runs
+    runs[0] = runs[0].model_copy(update={"warnings": [CodedWarning(code=code, message="Part.")]})
+    assert compare(whole, timings.result(1)).verdict == "unchanged"
+    assert compare(whole, partial).verdict == "inconclusive"

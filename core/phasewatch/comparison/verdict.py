@@ -29,6 +29,10 @@ _OF_ONE_JOB = {
     WarningCode.SETTINGS_CHANGED: "settings changed",
     WarningCode.SHARED_INSTALL: "shared install",
     WarningCode.UNLIKE_INSTALLS: "unlike installs",
+}
+# These do so wherever the head has them.
+_OF_THE_HEAD = {
+    WarningCode.REPEATED_CAPTURE: "repeated capture",
     WarningCode.STALE_BUILD: "stale build",
 }
 
@@ -118,8 +122,7 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
-    if WarningCode.REPEATED_CAPTURE in head:
-        yield Fact.of("repeated capture")
+    yield from (Fact.of(kind) for code, kind in _OF_THE_HEAD.items() if code in head)
     # Once the baseline is from another job, each side has run by its own settings.
     yield from (Fact.of(kind) for code, kind in _OF_ONE_JOB.items() if code in head & base)
     if not effects.total and not len(effects.series):

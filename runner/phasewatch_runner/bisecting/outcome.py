@@ -8,6 +8,12 @@ from phasewatch.model.result import Commit
 from phasewatch.model.warnings import CodedWarning, WarningCode
 
 Answer = Literal["culprit", "culprits", "suspects", "alike", "inconclusive"]
+_UNMEASURED = (
+    WarningCode.REPEATED_CAPTURE,
+    WarningCode.SHARED_INSTALL,
+    WarningCode.STALE_BUILD,
+    WarningCode.UNLIKE_INSTALLS,
+)
 
 
 class Slowdown(Model):
@@ -49,8 +55,7 @@ class Outcome(Model):
     ends: Comparison | None = None  # of `bad` against `good`
 
     @property
-    def install_warning(self) -> CodedWarning | None:
-        """The warning that the ends did not run with their own builds or packages, if any."""
+    def unmeasured(self) -> CodedWarning | None:
+        """The first warning that the runs of the ends could not show all of their difference."""
         warnings = (w for case in self.ends.cases for w in case.warnings) if self.ends else ()
-        codes = WarningCode.SHARED_INSTALL, WarningCode.UNLIKE_INSTALLS, WarningCode.STALE_BUILD
-        return next((warning for warning in warnings if warning.code in codes), None)
+        return next((warning for warning in warnings if warning.code in _UNMEASURED), None)

@@ -79,10 +79,10 @@ def notes(outcome: Outcome) -> Iterator[str]:
             f"The range edits the settings ({keys}), and all commits ran by yours. To measure that "
             "edit, use `phasewatch run` on each end, and then `phasewatch compare`."
         )
-    if installs := outcome.install_warning:
-        is_shared = installs.code == WarningCode.SHARED_INSTALL
+    if unmeasured := outcome.unmeasured:
+        is_shared = unmeasured.code == WarningCode.SHARED_INSTALL
         remedy = " To follow that, have `build` install into each commit's own folder."
-        yield installs.message + (remedy if is_shared else "")
+        yield unmeasured.message + (remedy if is_shared else "")
     if outcome.stopped:
         yield f"It is unfinished, since {outcome.stopped}. The same command goes on from here."
     elif outcome.left_out:
@@ -91,7 +91,7 @@ def notes(outcome: Outcome) -> Iterator[str]:
     elif outcome.answer == "inconclusive":
         if outcome.ends and outcome.ends.verdict.fails:
             yield f"The ends differed at first, but not in later runs. {_remedy(outcome)}"
-        elif not outcome.edited and not installs:
+        elif not outcome.edited and not unmeasured:
             yield f"The noise is large enough to hide a slowdown. {_remedy(outcome)}"
 
 

@@ -74,7 +74,7 @@ def bisect(
 
 def _with_edits(outcome: Outcome, edited: list[str]) -> Outcome:
     """All commits ran by the same settings and installs, so an edit of those is not ruled out."""
-    is_open = (edited or outcome.install_warning) and outcome.answer == "alike"
+    is_open = (edited or outcome.unmeasured) and outcome.answer == "alike"
     answer = "inconclusive" if is_open else outcome.answer
     outcome = outcome.model_copy(update={"edited": edited, "answer": answer})
     return outcome.model_copy(update={"summary": report.summary(outcome)})

@@ -65,7 +65,7 @@ def nsys_flags(nsys: Nsys, settings: CaseSettings) -> list[str]:
     elif capture.range:
         flags += ["--capture-range=nvtx", f"--nvtx-capture={capture.range}"]
     if capture.range:
-        # A second report only shows that the first is not the whole story.
+        # Only the first call is read. A second report tells that the range repeats.
         flags += ["--capture-range-end=repeat:2", "--kill=none"]
     own = {flag.partition("=")[0] for flag in capture.flags}
     return [flag for flag in flags if flag.partition("=")[0] not in own] + capture.flags
