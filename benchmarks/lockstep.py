@@ -32,7 +32,7 @@ class Change(NamedTuple):
     work: str
     min_change: float = 0.02
     phase: str | None = None  # the one that a verdict must name
-    budget_s: float = 0  # for more than five pairs
+    budget_s: float = 0  # for more than five runs a side
 
 
 _BASE = Change("100 100 100 100 100")
@@ -41,7 +41,8 @@ _CHANGES = {
     "5% in one": Change("100 100 100 105 100", phase="limiter"),
     "2% in one": Change("100 100 100 102 100", 0.01, "limiter"),
     "5% in all": Change("105 105 105 105 105"),
-    "harmless, more pairs": _BASE._replace(budget_s=600),
+    "harmless, more runs": _BASE._replace(budget_s=600),
+    "5% in one, more runs": Change("100 100 100 105 100", phase="limiter", budget_s=600),
     "5% in the noisiest": Change("100 100 105 100 100", phase="gather", budget_s=600),
 }
 
@@ -78,11 +79,10 @@ def _job(language: str, change: Change, lockstep: bool, comment: str = "") -> It
             yield job
 
 
-def _in_lockstep(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
-    """As `phasewatch run --against --lockstep`."""
-    for change in map(_CHANGES.__getitem__, names):
-        with _job(language, change, True, "a few words " * trial) as job:
-            yield settle(job, change.budget_s, False, _silent, explain=False)
+def _settled(language: str, change: Change, lockstep: bool, trial: int) -> Comparison:
+    """As `phasewatch run --against`."""
+    with _job(language, change, lockstep, "a few words " * trial) as job:
+        return settle(job, change.budget_s, False, _silent, explain=False)
 
 
 def _in_turn(language: str, names: Sequence[str], trial: int) -> Iterator[Comparison]:
@@ -109,25 +109,28 @@ def _is_right(name: str, comparison: Comparison) -> bool:
     return named == [(phase,)] if (phase := _CHANGES[name].phase) else bool(named)
 
 
-def _changes(chosen: Sequence[str], lockstep: bool, busy: bool) -> list[str]:
+def _changes(chosen: Sequence[str], busy: bool) -> list[str]:
     return [
         name
         for name in chosen
-        if not busy or _CHANGES[name].min_change == _BASE.min_change
-        if not _CHANGES[name].budget_s or (lockstep and not busy)
+        if not busy
+        or (_CHANGES[name].min_change == _BASE.min_change and not _CHANGES[name].budget_s)
     ]
 
 
 def _score(language: str, lockstep: bool, busy: bool, trials: int, chosen: Sequence[str]) -> None:
-    names = _changes(chosen, lockstep, busy)
+    names = _changes(chosen, busy)
     if not names:
         return
     row = f"{language}, {'busy' if busy else 'idle'}, {'lockstep' if lockstep else 'in turn'}"
     seen = {name: Counter[str]() for name in names}
     runs = {name: list[int]() for name in names}
+    together = [name for name in names if not lockstep and not _CHANGES[name].budget_s]
     for trial in range(trials):
-        comparisons = list((_in_lockstep if lockstep else _in_turn)(language, names, trial))
-        for name, comparison in zip(names, comparisons, strict=True):
+        found = _in_turn(language, together, trial) if together else iter(())
+        done = dict(zip(together, found, strict=True))
+        for name in names:
+            comparison = done.get(name) or _settled(language, _CHANGES[name], lockstep, trial)
             [case] = comparison.cases
             answer = "right" if _is_right(name, comparison) else comparison.verdict
             seen[name][answer] += 1
@@ -167,11 +170,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--machine", choices=("idle", "busy"))
-    parser.add_argument(
-        "--changes", nargs="+", choices=_CHANGES, help="only these rows, and only in lockstep"
-    )
+    parser.add_argument("--changes", nargs="+", choices=_CHANGES, help="only these rows")
+    parser.add_argument("--lockstep", action=argparse.BooleanOptionalAction, help="only that way")
     options = parser.parse_args()
-    modes = (True,) if options.changes else (True, False)
+    modes = (True, False) if options.lockstep is None else (options.lockstep,)
     series = options.trials, options.changes or list(_CHANGES)
     if options.machine != "busy":  # the two programs run at once, so it needs a core for each
         if not options.changes:
@@ -180,10 +182,10 @@ def main() -> None:
         for lockstep in modes:
             with multiprocessing.Pool(len(_COMMANDS)) as pool:
                 pool.starmap(_score, [(c, lockstep, False, *series) for c in _COMMANDS])
-    if options.machine != "idle":  # the rows run at once, and add to each other's load
-        rows = list(product(_COMMANDS, modes))
-        with cores_busy(), multiprocessing.Pool(len(rows)) as pool:
-            pool.starmap(_score, [(*row, True, *series) for row in rows])
+    if options.machine != "idle":  # the two programs add to each other's load
+        for lockstep in modes:
+            with cores_busy(), multiprocessing.Pool(len(_COMMANDS)) as pool:
+                pool.starmap(_score, [(c, lockstep, True, *series) for c in _COMMANDS])
 
 
 if __name__ == "__main__":

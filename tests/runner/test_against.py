@@ -160,12 +160,14 @@ class SlowerJob(SimulatedJob):
             phases = {"flux": 4, "update": 2, "limit": 1 + 0.05 * side}
             on_host(thread, float, steps=10, **{name: jitter(ms) for name, ms in phases.items()})
 
-        return in_turns(measured(program, self.rounds["x"], f"{side} 3", self.noise["x"]).only("x"))
+        result = measured(program, self.rounds["x"], f"{side} 3", self.noise["x"]).only("x")
+        return in_turns(result) if self.lockstep else result
 
 
+@pytest.mark.parametrize("lockstep", [True, False])
 @pytest.mark.parametrize(("budget_s", "verdict"), [(0, "unchanged"), (600, "regression")])
-def test_an_all_clear_in_lockstep_gets_more_pairs_while_a_phase_leans_slower(budget_s, verdict):
-    job = SlowerJob(lockstep=True, runs=5, x=0.025)
+def test_an_all_clear_gets_more_runs_while_a_phase_leans_slower(lockstep, budget_s, verdict):
+    job = SlowerJob(lockstep, runs=5, x=0.025)
     assert sequential.settle(job, budget_s, False, print, explain=False).verdict == verdict
 
 

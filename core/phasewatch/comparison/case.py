@@ -95,7 +95,7 @@ def judge(
         detectable=test and float(ratio(test.estimate.detectable(test.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         ruled_out=verdict.slowdown_ruled_out(effects),
-        leans_slower=design.noise == "lockstep" and verdict.leans_slower(effects),
+        leans_slower=verdict.leans_slower(effects),
         could_hide_slowdown=design.noise == "lockstep" and verdict.could_hide_slowdown(effects),
         runs_needed=next(
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None

@@ -57,12 +57,12 @@ def settle(
 
 
 def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
-    """In lockstep, stopping takes more than the usual all-clear, and stopping early still more."""
-    if case.noise == "lockstep" and case.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-        if case.head_runs < spec.settings.runs:
-            return not case.ruled_out
-        return case.leans_slower or case.could_hide_slowdown
-    return case.verdict == Verdict.INCONCLUSIVE
+    """Stopping takes more than the usual all-clear, and stopping early in lockstep still more."""
+    if case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+        return case.verdict == Verdict.INCONCLUSIVE
+    if case.noise == "lockstep" and case.head_runs < spec.settings.runs:
+        return not case.ruled_out
+    return case.leans_slower or case.could_hide_slowdown
 
 
 def _next_look(job: Job, spec: Spec) -> tuple[int, float] | None:
