@@ -91,6 +91,18 @@ def test_a_dropped_package_that_the_program_looks_for_is_not_cleared(inside, cap
         assert found["verdict"] == verdict
 
 
+def unmeasured(folder, file, form, old, new, loaded):
+    """`old` and `new` fill `form`, the text of `file`. With None, that side lacks the file."""
+    roots = [folder / "base", folder / "head"]
+    for root, filling in zip(roots, (old, new), strict=True):
+        (root / file).parent.mkdir(parents=True)
+        if filling is not None:
+            (root / file).write_text(form.format(filling))
+    sides = [Loaded(r, outside=own, absent={"nt"}) for r, own in zip(roots, loaded, strict=True)]
+    edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
+    return list(edits.unmeasured(*sides))
+
+
 WHEEL = "https://files.example/ab/cd/fast_math-{}-cp311-cp311-linux_x86_64.whl"
 PACKAGE, PYTHON = ["with fast_math 2.1+cu12"], ["with one Python"]
 
@@ -127,21 +139,15 @@ PACKAGE, PYTHON = ["with fast_math 2.1+cu12"], ["with one Python"]
 def test_an_edit_counts_if_it_could_change_what_was_loaded(
     tmp_path, file, form, old, new, expected
 ):
-    site, roots = tmp_path / "site-packages", [tmp_path / "base", tmp_path / "head"]
+    site = tmp_path / "site-packages"
     for name in ("fast_math", "idle"):
         (about := site / f"{name}-2.1.dist-info").mkdir(parents=True)
         (about / "METADATA").write_text(f"Name: {name}\nVersion: 2.1+cu12\n")
         (about / "RECORD").write_text(f"{name}.py,,\n")
         (about / "direct_url.json").write_text('{"vcs_info": {"commit_id": "0a1b2c3d4e5f"}}')
         (site / f"{name}.py").touch()
-    for root, version in zip(roots, (old, new), strict=True):
-        (root / file).parent.mkdir(parents=True)
-        if version is not None:
-            (root / file).write_text(form.format(version))
-    edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
     loaded = {site / "fast_math.py", tmp_path / "encodings/__init__.py"}
-    sides = [Loaded(root, outside=loaded, absent={"nt"}) for root in roots]
-    assert list(edits.unmeasured(*sides)) == expected
+    assert unmeasured(tmp_path, file, form, old, new, [loaded] * 2) == expected
 
 
 def conda_environment(prefix, version="3.3", build="nompi_0"):
@@ -153,16 +159,6 @@ def conda_environment(prefix, version="3.3", build="nompi_0"):
         (prefix / f"conda-meta/{name}-{version}-{build}.json").write_text(record)
         (prefix / f"lib/{name}").touch()
     return {prefix / "lib/libfft"}
-
-
-def unmeasured(folder, file, form, old, new, loaded):
-    sides = [Loaded(folder / side, outside=own) for side, own in zip("ab", loaded, strict=True)]
-    for side, filling in zip(sides, (old, new), strict=True):
-        (side.root / file).parent.mkdir(parents=True)
-        (side.root / file).write_text(form.format(filling))
-    roots = [side.root for side in sides]
-    edits = RequirementEdits(*roots, Trees(roots[1], roots).matching(MANIFEST))
-    return list(edits.unmeasured(*sides))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +179,7 @@ def unmeasured(folder, file, form, old, new, loaded):
         ("pyproject.toml", "description = 'A fast {}'", "fft", "transform", False),
     ],
 )
-def test_so_does_an_edit_of_a_compiled_conda_package(tmp_path, file, form, old, new, counts):
+def test_an_edit_of_a_loaded_conda_package_counts(tmp_path, file, form, old, new, counts):
     loaded = [conda_environment(tmp_path / "env")] * 2
     found = unmeasured(tmp_path, file, form, old, new, loaded)
     assert found == (["with fft 3.3"] if counts else [])

@@ -304,8 +304,9 @@ class CaseComparison(Model):
     cleared: float | None = None  # no main phase moved against the others by more, at 95%
     cleared_others: bool = False  # that leaves out main phases with a finding or a near miss
     ruled_out: bool = False  # neither the total nor a main phase is slower by `min_change`, at 95%
-    leans_slower: bool = False  # one of those was measured as slower, perhaps by chance
-    could_hide_slowdown: bool = False  # only in lockstep: one could be slower by twice `min_change`
+    leans_slower: bool = False  # the total or a main phase measured slower, perhaps by chance
+    # Only in lockstep: the total or a main phase could be slower by twice `min_change`, at 95%.
+    could_hide_slowdown: bool = False
     startup: Change | None = None
     detectable: float | None = None  # a smaller change of the total could have been missed
     detectable_in_phase: float | None = None  # the same for the middle one of the main phases

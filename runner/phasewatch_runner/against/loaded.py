@@ -8,14 +8,14 @@ from pathlib import Path
 
 @dataclass
 class Loaded:
-    """Files are resolved, and leave out those of nsys and of phasewatch's hook."""
+    """The files that one side has loaded, by resolved path. Those of the tools are left out."""
 
     root: Path  # the side's own folder
     build: range = range(0)  # when a `build` last ran there, as by `time.time_ns`
     has_own_code: bool = False  # some file from that folder
-    built: set[Path] = field(default_factory=set)  # binaries from any side's folder
+    binaries: set[Path] = field(default_factory=set)  # compiled code from any side's folder
     outside: set[Path] = field(default_factory=set)  # all files from no side's folder
-    libraries: set[Path] = field(default_factory=set)  # their binaries, but for Python's packages
+    libraries: set[Path] = field(default_factory=set)  # binaries of those, not in site-packages
     absent: set[str] = field(default_factory=set)  # the modules that Python did not find
 
 

@@ -129,7 +129,7 @@ class _Judge:
         root = self._trees.holding(path)
         self.loaded.has_own_code |= root == self._own and path.is_file()
         if root and kind == NoteKind.BINARY:
-            self.loaded.built.add(path)
+            self.loaded.binaries.add(path)
         if root == self._own or any(map(path.is_relative_to, self._tools)):
             return None
         if root:

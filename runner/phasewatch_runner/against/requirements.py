@@ -28,11 +28,12 @@ class RequirementEdits:
         """The edits that no run can show, as "with numpy 2.1.0" or "without numba"."""
         shared = base.outside & head.outside
         for package in _installed_with(shared):
-            if self._for(package).could_replace(package) and _is_loaded(package, shared):
+            if self._edit_for(package).could_replace(package) and _is_loaded(package, shared):
                 yield f"with {package.name} {package.version}"
         old, new = _own_packages(base, head), _own_packages(head, base)
         for name, package in new.items():
-            if _label(old.get(name)) == _label(package) and self._for(package).replaces(package):
+            is_same = _build_and_version(old.get(name)) == _build_and_version(package)
+            if is_same and self._edit_for(package).replaces(package):
                 yield f"with {package.name} {package.version}"
         is_one_python = any(file.match("encodings/__init__.py") for file in shared)
         if is_one_python and self._of_all.has_new_ceiling("python"):
@@ -43,12 +44,12 @@ class RequirementEdits:
             if any(each == name or each.startswith(f"{name}-cu") for each in self._of_all.dropped):
                 yield f"without {module}"
 
-    def _for(self, package: Distribution) -> "_Edit":
+    def _edit_for(self, package: Distribution) -> "_Edit":
         return self._of_conda if isinstance(package, installs.CondaPackage) else self._of_all
 
 
 class _Edit:
-    """Of some manifests together, so that moving a requirement to another file is no edit."""
+    """The edit of some manifests, taken together, so that moving a requirement is no edit."""
 
     def __init__(self, texts: Sequence[tuple[str, str]]) -> None:
         self._texts = ["\n".join(pair[side] for pair in texts) for side in (0, 1)]
@@ -111,12 +112,12 @@ def _own_packages(own: Loaded, other: Loaded) -> dict[str, Distribution]:
     return {canonicalize_name(p.name): p for p in from_index if _is_loaded(p, files)}
 
 
-def _label(package: Distribution | None) -> list[str]:
+def _build_and_version(package: Distribution | None) -> list[str]:
     return [*(package.metadata.get_all("Build") or ()), package.version] if package else []
 
 
 def _installed_with(files: Collection[Path]) -> Iterator[Distribution]:
-    """All that is installed in the homes of these files."""
+    """All packages of the environments that these files lie in."""
     homes = sorted(filter(None, set(map(installs.home_of, files))))
     return (package for home in homes for package in installs.packages_in(home) if package.name)
 

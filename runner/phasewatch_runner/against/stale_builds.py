@@ -20,10 +20,11 @@ def stale_builds(trees: Trees, side: Loaded, other: Loaded) -> Iterator[tuple[Pa
     """Each binary of `side` that may lack an edit, with the edited file relative to the root.
 
     Without a `build`, that is any edit which came after all its binaries. A `build` is trusted to
-    have passed over an edit for a reason, unless the binary names that file or it is overlooked.
+    have passed over an edit for a reason, unless the binary names that file as a source. One that
+    is written by hand is not trusted with headers and makefiles either.
     """
     # Unpacking keeps an old mtime, so only the ctime tells when a binary arrived.
-    arrived = {file: status.st_ctime_ns for file in side.built if (status := _status(file))}
+    arrived = {file: status.st_ctime_ns for file in side.binaries if (status := _status(file))}
     if not arrived:
         return
     units, overlooked, generators = map(trees.matching, (_UNIT, _OVERLOOKED, _GENERATOR))
