@@ -197,7 +197,8 @@ def test_what_setup_writes_for_both_sides_gets_no_all_clear(inside, against, tmp
         ("notes.txt", "", "unchanged"),
         ("table.h", "{}", "regression"),
         ("table.h", "true", "inconclusive"),  # a build that has forgotten a dependency
-        ("unused.h", "touch CMakeLists.txt", "unchanged"),  # CMake knows what includes it
+        ("unused.h", "touch CMakeCache.txt", "unchanged"),  # CMake knows what includes it
+        ("table.h", "touch CMakeLists.txt", "inconclusive"),  # but this build has not used it
         ("flux.c", "true", "inconclusive"),
         ("Makefile", "true", "inconclusive"),
         ("other.c", "true", "unchanged"),

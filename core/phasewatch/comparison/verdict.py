@@ -28,6 +28,7 @@ _FORBID = (WarningCode.BASELINE_OUTLIER, WarningCode.JOBS_DISAGREE)
 _OF_ONE_JOB = {
     WarningCode.SETTINGS_CHANGED: "settings changed",
     WarningCode.SHARED_INSTALL: "shared install",
+    WarningCode.SHARED_SYSTEM: "shared system",
     WarningCode.UNLIKE_INSTALLS: "unlike installs",
 }
 # These do so wherever the head has them.

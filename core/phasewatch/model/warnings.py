@@ -23,6 +23,7 @@ class WarningCode(StrEnum):
     NO_LOCKSTEP = "no_lockstep"
     SETTINGS_CHANGED = "settings_changed"
     SHARED_INSTALL = "shared_install"
+    SHARED_SYSTEM = "shared_system"
     UNLIKE_INSTALLS = "unlike_installs"
     STALE_BUILD = "stale_build"
 
@@ -72,6 +73,7 @@ CONFOUNDERS = (
 OF_SETTINGS = (
     WarningCode.SETTINGS_CHANGED,
     WarningCode.SHARED_INSTALL,
+    WarningCode.SHARED_SYSTEM,
     WarningCode.UNLIKE_INSTALLS,
     WarningCode.STALE_BUILD,
     WarningCode.CASES_GONE,

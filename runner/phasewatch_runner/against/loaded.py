@@ -1,5 +1,6 @@
 """What one side has loaded in its runs so far. `provenance` collects it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,7 +24,11 @@ def shared_and_written(sides: Sequence[Loaded], when: range) -> Iterator[Path]:
     """The libraries that all sides have loaded, and that date from `when`, as by `time.time_ns`."""
     for file in sorted(set.intersection(*(side.libraries for side in sides))):
         with suppress(OSError):
-            # A copy can keep an old mtime, and a new hard link, as conda makes, sets the ctime.
-            status = file.stat()
-            if (status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns) in when:
+            if written_ns(file.stat()) in when:
                 yield file
+
+
+def written_ns(status: os.stat_result) -> int:
+    """When a file's content came to be where it is, as by `time.time_ns`."""
+    # Unpacking or copying can keep an old mtime, and a new hard link sets the ctime.
+    return status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns

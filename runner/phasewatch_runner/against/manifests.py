@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections import defaultdict
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -12,11 +13,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 OF_CONDA = re.compile(
-    r"(^|/)((env|conda)[^/]*(/[^/]+)?\.ya?ml|(conda|pixi)[^/]*\.lock|spec-file[^/]*\.txt)$"
+    r"(^|/)((env|conda)[^/]*(/[^/]+)?\.ya?ml|(conda|pixi)[^/]*\.lock|pixi\.toml"
+    r"|spec-file[^/]*\.txt)$"
 )
-_OF_DOCS = r"(.*/)?docs?(/|[-_][^/]*$)|.*[-_/]docs?\.\w+$"  # no part of a benchmark
+OF_DOCS = r"(.*/)?docs?(/|[-_][^/]*$)|.*[-_/]docs?\.\w+$"  # no part of a benchmark
 MANIFEST = re.compile(
-    rf"^(?!{_OF_DOCS}).*"
+    rf"^(?!{OF_DOCS}).*"
     r"((requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$|(^|/)(pyproject\.toml|setup\.(py|cfg)"
     rf"|\.python-version|[^/]*(\.lock|lock\.ya?ml|lock[^/]*\.toml))$|{OF_CONDA.pattern})"
 )
@@ -30,15 +32,29 @@ _CONDA_ITEM = re.compile(
     rf"^ *- +[\"']?(?:\S+::)?{_NAME}(?: *= *| +)(?=[\d*])([\w.]*)\*?(?:[= ]([\w.*]+))?",
     re.MULTILINE,
 )
+# Such as `fftw = "3.3.*"`, or `fftw = { version = ">=3.3", build = "mpi_*" }`.
+_PIXI_ITEM = re.compile(r"""^ *["']?([\w.-]+)["']? *= *(["'][\d*<>=!~].*|\{.*)""", re.MULTILINE)
 
 
 def text_of(file: Path) -> str:
-    """A manifest's text. Empty if there is no such file."""
+    """A manifest's text, in a form that `required` reads. Empty if there is no such file."""
     with suppress(OSError):
         if file.is_file():
             text = (content := file.read_bytes()).decode(json.detect_encoding(content), "replace")
+            if file.name == "pixi.toml":
+                return _PIXI_ITEM.sub(_as_conda_item, text)
             return f"python=={text}" if file.name == ".python-version" else text
     return ""
+
+
+def _as_conda_item(item: re.Match[str]) -> str:
+    with suppress(tomllib.TOMLDecodeError):
+        spec = tomllib.loads(f"spec = {item[2].strip()}")["spec"]
+        if isinstance(spec, str):
+            return f"- {item[1]} {spec}"
+        if spec.keys() & {"version", "build"}:
+            return f"- {item[1]} {spec.get('version', '*')} {spec.get('build', '')}"
+    return item[0]
 
 
 def required(text: str) -> dict[str, set[str]]:

@@ -1,4 +1,4 @@
-"""Warnings that the sides ran with builds or installs which could hide the change's effect."""
+"""Warnings that the sides ran with a build, install or system which could hide the change."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +9,7 @@ from phasewatch_runner.against.loaded import Loaded, shared_and_written
 from phasewatch_runner.against.manifests import MANIFEST
 from phasewatch_runner.against.requirements import RequirementEdits, differing_packages
 from phasewatch_runner.against.stale_builds import stale_builds
+from phasewatch_runner.against.systems import system_edits
 from phasewatch_runner.against.trees import Trees
 
 _AFRESH = "This change edits no requirement, so have `build` make each side's environment afresh."
@@ -30,6 +31,7 @@ class Unmeasured:
             (WarningCode.STALE_BUILD, self._stale_builds()),
             (WarningCode.UNLIKE_INSTALLS, self._unlike_installs()),
             (WarningCode.SHARED_INSTALL, self._shared_installs()),
+            (WarningCode.SHARED_SYSTEM, self._shared_systems()),
         ):
             for message in messages:
                 return CodedWarning(code=code, message=as_message(message))
@@ -40,9 +42,10 @@ class Unmeasured:
             ("head", self._head, self._base),
             ("base", self._base, self._head),
         ):
-            for binary, source in stale_builds(self._trees, side, other):
-                shown = binary.relative_to(self._trees.holding(binary) or Path(binary.anchor))
-                yield f'The {label} ran "{shown}", which is older than the edit of "{source}".'
+            for built, source in stale_builds(self._trees, side, other):
+                shown = built.relative_to(self._trees.holding(built) or Path(built.anchor))
+                used = "ran" if built in side.binaries else "was linked from"
+                yield f'The {label} {used} "{shown}", which is older than the edit of "{source}".'
 
     def _unlike_installs(self) -> Iterator[str]:
         if self._requirements.files:
@@ -59,6 +62,13 @@ class Unmeasured:
                 )
         for file in shared_and_written([self._base, self._head], self._set_up):
             yield f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
+
+    def _shared_systems(self) -> Iterator[str]:
+        for system, place in system_edits(self._trees, self._base.root, self._head.root):
+            yield (
+                f'Both sides ran in one {system}, although this change edits "{place}". So the '
+                "effect of that edit was not measured."
+            )
 
 
 def as_message(text: str) -> str:

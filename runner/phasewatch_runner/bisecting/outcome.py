@@ -11,6 +11,7 @@ Answer = Literal["culprit", "culprits", "suspects", "alike", "inconclusive"]
 _UNMEASURED = (
     WarningCode.REPEATED_CAPTURE,
     WarningCode.SHARED_INSTALL,
+    WarningCode.SHARED_SYSTEM,
     WarningCode.STALE_BUILD,
     WarningCode.UNLIKE_INSTALLS,
 )
