@@ -8,7 +8,8 @@ from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
 
 WORKFLOW = ".github/workflows/bench.yml"
-STEP = "\n    steps:\n      - uses: example/phasewatch@v1\n"
+BENCH, STEP = "jobs:\n  bench:\n", "\n      - uses: example/phasewatch@v1\n"
+GITLAB = "\n  script: phasewatch run --against main\n"
 IN_DOCKER, JOB = "/.dockerenv", "job environment"
 
 
@@ -20,17 +21,34 @@ IN_DOCKER, JOB = "/.dockerenv", "job environment"
         ("docker/Dockerfile.gpu", "ENV THREADS={}", "KUBERNETES_SERVICE_HOST", "container"),
         ("Dockerfile", "FROM cuda:{}", None, None),
         ("Dockerfile", "# {0}\nFROM cuda\nLABEL version={0}", IN_DOCKER, None),
+        ("Dockerfile.linting", "FROM python:{}", IN_DOCKER, None),
+        ("tools/gen_dockerfile.py", "CUDA = {}", IN_DOCKER, None),
         ("docs/Dockerfile", "FROM python:{}", IN_DOCKER, None),
         (".devcontainer/Dockerfile", "FROM cuda:{}", IN_DOCKER, None),
         ("spack.yaml", "specs: [hdf5@{}]", "SPACK_ENV", "Spack environment"),
         ("spack.yaml", "specs: [hdf5@{}]", IN_DOCKER, None),
-        (WORKFLOW, "    container: cuda:{}" + STEP, None, JOB),
-        (WORKFLOW, "    env:\n      OMP_NUM_THREADS: {}" + STEP, None, JOB),
-        (WORKFLOW, "      - run: sudo apt-get install blas{}" + STEP, None, JOB),
-        (WORKFLOW, "    timeout-minutes: {}" + STEP, None, None),
-        (WORKFLOW, "    container: cuda  # {}" + STEP, None, None),
-        (WORKFLOW, "    env:\n      PHASEWATCH_URL: {}" + STEP, None, None),
-        (WORKFLOW, "    container: cuda:{}\n    steps: []", None, None),
+        (WORKFLOW, BENCH + "    container: cuda:{}" + STEP, None, JOB),
+        (
+            WORKFLOW,
+            BENCH + "    strategy:\r\n      matrix:\r\n        cuda: [{}]" + STEP,
+            None,
+            JOB,
+        ),
+        (WORKFLOW, "env:\n  OMP_NUM_THREADS: {}\n" + BENCH + STEP, None, JOB),
+        (WORKFLOW, BENCH + STEP + "        env:\n          OMP_NUM_THREADS: {}", None, JOB),
+        (WORKFLOW, BENCH + "      - run: dnf install \\\n          blas{}" + STEP, None, JOB),
+        (WORKFLOW, BENCH + "      - run: echo THREADS={} >> $GITHUB_ENV" + STEP, None, JOB),
+        (WORKFLOW, BENCH + "    timeout-minutes: {0}\n    name: Try {0}" + STEP, None, None),
+        (WORKFLOW, BENCH + "      - uses: actions/checkout@v{}" + STEP, None, None),
+        (WORKFLOW, BENCH + "    container: cuda  # {}" + STEP, None, None),
+        (WORKFLOW, BENCH + "    env:\n      PHASEWATCH_URL: {}" + STEP, None, None),
+        (WORKFLOW, BENCH + STEP + "        with:\n          budget: {}m", None, None),
+        (WORKFLOW, "on: [event{}]\n" + BENCH + STEP, None, None),
+        (WORKFLOW, "jobs:\n  lint:\n    container: ruff:{}\n  bench:" + STEP, None, None),
+        (".gitlab-ci.yml", "bench:\n  image:\n    name: cuda:{}" + GITLAB, None, JOB),
+        (".gitlab-ci.yml", "lint:\n  image: ruff:{}\nbench:" + GITLAB, None, None),
+        ("bench.sh", "docker run cuda:{} phasewatch run --against main", None, JOB),
+        ("bench.sh", "echo try {0}\nphasewatch run --against main --budget {0}m", None, None),
         ("job.sbatch", "module load nvhpc/{}\nphasewatch run --against main", None, JOB),
         ("build.sh", "module load nvhpc/{}\nmake", None, None),
     ],

@@ -11,16 +11,21 @@ from phasewatch_runner.against.trees import Trees
 from tests.conftest import need
 
 C = {
-    "Makefile": "CFLAGS = -O2\nsolver: main.o flux.o\n\tcc $^ -o $@\n",
+    "Makefile": "CFLAGS = -O2\ninclude flags.cfg\nsolver: main.o flux.o\n\tcc $^ -o $@\n",
     "main.c": "int flux(void); int main(void) { return flux(); }\n",
     "flux.c": '#include "inc/grid.h"\n#if 0\n#include "gpu.h"\n#endif\nint flux() { return N; }',
-    "inc/grid.h": '#  include "sizes.h"\n',
+    "flags.cfg": "CPPFLAGS = -O2\n",
+    "inc/grid.h": '#  include "sizes.h"\n#include "table.def"\n',
+    "inc/table.def": "#define M 1\n",
     "inc/sizes.h": "#define N 1\n",
     "gpu.h": "#define N 1\n",
     "unused.h": "#define N 1\n",
     "plots/Makefile": "FORMAT = html\n",
 }
 C_WITH_LISTS = C | {"Makefile": C["Makefile"].replace("-O2", "-O2 -MMD") + "-include *.d\n"}
+C_RENAMED = C | {
+    "Makefile": "solver: main.o flux_cpu.o\n\tcc $^ -o $@\n%_cpu.o: %.c\n\tcc -c $< -o $@\n"
+}
 FORTRAN = {
     "Makefile": "solver: sizes.o main.o\n\tgfortran $^ -o $@\n%.o: %.f90\n\tgfortran -c $<\n",
     "sizes.f90": "module sizes\ninteger, parameter :: n = 1\ncontains\n"
@@ -76,9 +81,13 @@ def stale(sh):
         (C, ("Makefile", "flux.o", "\\\n ./flux.o  # all"), []),
         (C, ("plots/Makefile", "html", "pdf"), []),
         (C, ("unused.h", "1", "2"), []),
+        (C, ("flags.cfg", "-O2", "-O0"), [("flux.o", "flags.cfg")]),
+        (C, ("inc/table.def", "1", "2"), [("flux.o", "inc/table.def")]),
+        (C_RENAMED, ("inc/sizes.h", "1", "2"), [("flux_cpu.o", "inc/sizes.h")]),
         (C_WITH_LISTS, ("inc/sizes.h", "1", "2"), []),
         (C_WITH_LISTS, ("gpu.h", "1", "2"), []),
         (C_WITH_LISTS, ("Makefile", "-O2", "-O0"), [("flux.o", "Makefile")]),
+        (C | {"Makefile.am": "-O2"}, ("Makefile.am", "-O2", "-O0"), [("flux.o", "Makefile.am")]),
     ],
 )
 def test_an_object_is_stale_if_it_depends_on_the_edit(built, stale, files, change, expected):
@@ -105,6 +114,33 @@ def test_an_object_that_the_base_does_not_build_is_no_part_of_the_program(built,
     edit(head, "unused.h", "1", "2")
     edit(head, *RELINK)
     assert stale(base, head) == []
+
+
+@pytest.mark.parametrize(("value", "expected"), [("2", [("flux.o", "inc/sizes.h")]), ("1", [])])
+def test_a_header_that_both_sides_have_pulled_counts_too(built, stale, sh, value, expected):
+    base, head = built(C)
+    for root in (base, head):
+        edit(root, "inc/sizes.h", "1", value)
+    sh("make", "-B", "-C", "base")
+    edit(head, *RELINK)
+    assert stale(base, head) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "is_stale"),
+    [
+        (("inc/sizes.h", "1", "2"), True),
+        (("Makefile", "-O2", "-O0"), True),
+        (("Makefile", "flux.c", "fast.c"), True),
+        (("Makefile", "-O2", "-O2  # enough"), False),
+        (("unused.h", "1", "2"), False),
+        (("plots/Makefile", "html", "pdf"), False),
+    ],
+)
+def test_a_program_without_object_files_is_held_against_the_same(built, stale, change, is_stale):
+    base, head = built(C | {"Makefile": "solver:\n\tcc main.c flux.c -o $@ -O2\n"})
+    edit(head, *change)
+    assert stale(base, head) == ([("solver", change[0])] if is_stale else [])
 
 
 def test_a_new_hard_link_does_not_make_a_program_new(built, stale):

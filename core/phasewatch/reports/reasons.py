@@ -21,9 +21,9 @@ _PLAIN = {
     "and then `phasewatch compare`.",
     "shared install": "Have `build` install into each side's own folder, and start a program from "
     "there with `sh -c`. Install a library that both may share before phasewatch runs.",
-    "shared system": "To measure the edit, use `phasewatch run` on each commit in its own "
-    "environment, and then `phasewatch compare`.",
-    "stale build": "Build it from scratch, or have the case's `build` do that, as `make -B` does.",
+    "shared system": "To measure a new environment, use `phasewatch run` on each commit in its "
+    "own, and then `phasewatch compare`.",
+    "stale build": "Build the program from scratch, or have `build` do that, as `make -B` does.",
     "unlike installs": "A faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",

@@ -1,121 +1,123 @@
 """Binaries and object files that were not built again after an edit of what they are made from."""
 
-import mmap
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
-from phasewatch_runner.against.includes import MAKEFILE, SOURCE, Includes, rules_of
+from phasewatch_runner.against.includes import MAKEFILE, SOURCE, Includes, have_same_rules
 from phasewatch_runner.against.loaded import Loaded, written_ns
 from phasewatch_runner.against.trees import Trees, identity
 
-_HEADER = re.compile(r"\.(cuh|h|hh|hpp|hxx|h90|fh|inc|inl|tpp|pxd)$")
-_MODULE = re.compile(r"\.mod$")
+_ANY = re.compile("")
+_HEADER = re.compile(r"\.(cuh|h|hh|hpp|hxx|inc|inl|pxd)$")
 # CMake and Meson overlook no dependency. These are what they read, and what they leave in a build.
 _GENERATOR = re.compile(r"(^|/)(CMakeLists\.txt|meson\.build)$")
 _GENERATED = re.compile(r"(^|/)(CMakeCache\.txt|build\.ninja)$")
 _HANDMADE_OBJECT = re.compile(r"^(?!(.*/)?(CMakeFiles|[^/]*\.p)/).*\.o$")
-_SECOND_NS = 10**9
+_SAVING_NS = 10**8  # the most that an editor takes from writing a file to renaming it
 
 Stale = tuple[Path, Path]  # the built file, and the edited one relative to the root
 
 
 def stale_builds(trees: Trees, side: Loaded, other: Loaded) -> Iterator[Stale]:
-    """Each file that `side` was built from or ran, and that may lack an edit."""
+    """Each file that `side` ran or was linked from, and that may lack an edit."""
     if side.binaries:
-        ages = _Ages(side, other)
-        yield from _stale_binaries(trees, side, ages)
-        yield from _stale_objects(trees, side, other, ages)
+        build = _Build(trees, side, other)
+        yield from build.stale_binaries()
+        yield from build.stale_objects()
 
 
-class _Ages:
-    """Which of a side's built files are older than one of its edits."""
+class _Build:
+    """The built files of one side, held against its sources and against the other side's files."""
 
-    def __init__(self, side: Loaded, other: Loaded) -> None:
-        self._side, self._other, self._status = side, other, cache(_status)
+    def __init__(self, trees: Trees, side: Loaded, other: Loaded) -> None:
+        self._trees, self._side, self._other = trees, side, other
+        self._status, self._identity = cache(_status), cache(identity)
+        self._places = trees.matching(_ANY)
+        self._binaries = sorted(filter(self._status, side.binaries))
+        # An object that only one side has may be left from another build.
+        objects = filter(self._both_have, self._among(_HANDMADE_OBJECT))
+        self._objects = [side.root / place for place in objects]
 
-    def older(self, built: Iterable[Path], place: Path) -> list[Path]:
-        """Those of `built` from before the last write at `place`. Empty if the sides agree."""
-        if not (edit := self._status(self._side.root / place)):
-            return []
-        # What the build generates, such as a header with the version, is no edit. A compiler
-        # writes a Fortran module only if its interface has changed.
-        is_generated = self._side.build and edit.st_mtime_ns >= self._side.build.start
-        if is_generated and not _MODULE.search(place.name):
-            return []
-        older = sorted(file for file in built if self._is_older(file, edit))
-        is_edited = older and identity(self._side.root / place) != identity(
-            self._other.root / place
-        )
-        return older if is_edited else []
+    def stale_binaries(self) -> Iterator[Stale]:
+        """A binary is stale if it names a later source, or if all predate an `_overlooked` edit."""
+        sources_of = cache(lambda binary: self._includes.sources_of(binary))
+        for place in sorted(self._edits):
+            older = [binary for binary in self._binaries if self._may_lack(binary, place)]
+            if older and older == self._binaries and place in self._overlooked:
+                yield older[0], place
+            elif SOURCE.search(place.name) and len(self._trees.namesakes(place)) == 1:
+                yield from ((binary, place) for binary in older if place in sources_of(binary))
 
-    def _is_older(self, file: Path, edit: os.stat_result) -> bool:
-        if not (status := self._status(file)):
+    def stale_objects(self) -> Iterator[Stale]:
+        """A makefile that lacks a dependency links an old object file into a new binary."""
+        for file in self._objects if self._edits else ():
+            behind = self._includes.behind(file, self._includes.sources_of(file))
+            yield from ((file, p) for p in sorted(behind & self._edits) if self._may_lack(file, p))
+
+    @cached_property
+    def _overlooked(self) -> set[Path]:
+        """The places whose edit may have led to no new binary."""
+        if not self._side.build:
+            return set(self._among(SOURCE, _HEADER, MAKEFILE, _GENERATOR))
+        if self._among(_GENERATED):
+            return set()
+        named = {binary: self._includes.sources_of(binary) for binary in self._binaries}
+        behind = {p for each in named.items() for p in self._includes.behind(*each)}
+        # Cython's includes do not show in what it compiles, and a stripped binary shows nothing.
+        is_traceable = any(named.values()) and not any(p.suffix == ".pyx" for p in self._places)
+        return behind if is_traceable else behind | set(self._among(_HEADER, MAKEFILE))
+
+    @cached_property
+    def _edits(self) -> set[Path]:
+        """The places that were written after the oldest built file, and not by a build."""
+        built = filter(None, map(self._status, self._binaries + self._objects))
+        oldest = min((status.st_mtime_ns for status in built), default=None)
+        written = ((place, self._status(self._side.root / place)) for place in self._places)
+        later = (p for p, status in written if status and oldest and status.st_mtime_ns > oldest)
+        # A compiler writes a Fortran module only when its interface has changed.
+        return {place for place in later if place.suffix == ".mod" or not self._is_generated(place)}
+
+    @cached_property
+    def _includes(self) -> Includes:
+        return Includes(self._trees, self._side.root)
+
+    def _may_lack(self, built: Path, place: Path) -> bool:
+        own, others = self._side.root / place, self._other.root / place
+        if not self._is_older(built, own):
+            return False
+        if self._identity(own) != self._identity(others):
+            return not (MAKEFILE.search(str(place)) and have_same_rules(others, own))
+        # Both sides have this version, as after a pull, and the other side was built from it.
+        twin = self._other.root / built.relative_to(self._trees.holding(built) or self._side.root)
+        return self._identity(twin) not in (None, self._identity(built))
+
+    def _is_older(self, built: Path, edited: Path) -> bool:
+        if not (status := self._status(built)) or not (edit := self._status(edited)):
             return False
         # A copy of the whole tree, as by `cp -a`, keeps each mtime and resets each ctime.
-        is_copied = edit.st_ctime_ns - edit.st_mtime_ns > _SECOND_NS
+        is_copied = edit.st_ctime_ns - edit.st_mtime_ns > _SAVING_NS
         if is_copied and status.st_ctime_ns not in self._side.build:
             return status.st_mtime_ns < edit.st_mtime_ns
         return written_ns(status) < edit.st_mtime_ns
 
+    def _is_generated(self, place: Path) -> bool:
+        sides = ((s.build, self._status(s.root / place)) for s in (self._side, self._other))
+        return any(
+            build and status and status.st_mtime_ns >= build.start for build, status in sides
+        )
 
-def _stale_binaries(trees: Trees, side: Loaded, ages: _Ages) -> Iterator[Stale]:
-    """Without a `build`, any edit counts that came after all the binaries.
+    def _both_have(self, place: Path) -> bool:
+        return all(self._status(side.root / place) for side in (self._side, self._other))
 
-    A `build` is trusted to have passed over an edit for a reason, unless the binary names that file
-    as a source. One that is written by hand is not trusted with headers and makefiles either.
-    """
-    binaries = list(filter(_status, side.binaries))
-    sources, headers, makefiles = map(trees.matching, (SOURCE, _HEADER, MAKEFILE))
-    places = *sources, *headers, *makefiles, *trees.matching(_GENERATOR)
-    untrusted = set(places)
-    if side.build:
-        untrusted = set() if trees.matching(_GENERATED) else {*headers, *makefiles}
-    for place in places:
-        if not (older := ages.older(binaries, place)):
-            continue
-        if place in untrusted and len(older) == len(binaries):
-            yield older[0], place
-        elif SOURCE.search(place.name) and len(trees.namesakes(place)) <= 1:
-            yield from ((binary, place) for binary in older if _names_source(binary, place.name))
-
-
-def _stale_objects(trees: Trees, side: Loaded, other: Loaded, ages: _Ages) -> Iterator[Stale]:
-    """A makefile that lacks a dependency links an old object file into a new binary.
-
-    Only objects that both sides have count, since any other may be left from another build.
-    """
-    places = (p for p in trees.matching(_HANDMADE_OBJECT) if _status(other.root / p))
-    if not (objects := [side.root / place for place in places]):
-        return
-    behind = cache(Includes(trees, side.root).of)
-    makefiles = [
-        p for p in trees.matching(MAKEFILE) if rules_of(side.root / p) != rules_of(other.root / p)
-    ]
-    for place in (*trees.matching(_HEADER), *trees.matching(_MODULE), *makefiles):
-        for file in ages.older(objects, place):
-            if place in behind(file.relative_to(side.root)):
-                yield file, place
+    def _among(self, *patterns: re.Pattern[str]) -> list[Path]:
+        return [p for p in self._places if any(each.search(str(p)) for each in patterns)]
 
 
 def _status(file: Path) -> os.stat_result | None:
     with suppress(OSError):
         return file.stat()
     return None
-
-
-def _names_source(binary: Path, name: str) -> bool:
-    """A binary's symbols name the files that it was compiled from."""
-    spellings = [f"\0{name}\0", f"/{name}\0"]
-    if name.endswith(".cu"):
-        spellings.append(f"_{name.removesuffix('.cu')}.cudafe1.")  # what nvcc makes of it
-    with (
-        suppress(OSError, ValueError),
-        binary.open("rb") as stream,
-        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        return any(content.find(os.fsencode(each)) >= 0 for each in spellings)
-    return False

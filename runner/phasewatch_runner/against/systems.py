@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from phasewatch_runner.against import jobs
 from phasewatch_runner.against.manifests import OF_DOCS, text_of
 from phasewatch_runner.against.trees import Trees
 
@@ -27,23 +28,14 @@ _SYSTEMS = (
             "NVIDIA_REQUIRE_CUDA",  # of NVIDIA's images, for engines that leave no other sign
         ),
         re.compile(
-            rf"^(?!{OF_DOCS}|\.devcontainer/).*"
-            r"(([Dd]ocker|Container)file|Singularity|[Aa]pptainer[^/]*\.def)(?![^/]*\.md$)[^/]*$"
+            rf"^(?!{OF_DOCS}|\.devcontainer/|.*(\blint|\bformat|\.(md|py|dockerignore)$))(.*/)?"
+            r"((Docker|Container)file.*|.*\.[Dd]ockerfile|Singularity.*|[Aa]pptainer.*\.def)$"
         ),
     ),
     _System("Spack environment", ("SPACK_ENV",), re.compile(r"(^|/)spack\.(yaml|lock)$")),
     _System("Nix shell", ("IN_NIX_SHELL",), re.compile(r"(^|/)(flake\.(nix|lock)|shell\.nix)$")),
 )
-_INSTRUCTION = re.compile(r"^[ \t]*(?!LABEL |CMD |EXPOSE )([^#\s].*)", re.MULTILINE)
-
-_JOB = re.compile(r"\.(ya?ml|sh|bash|sbatch|slurm|lsf|pbs)$|(^|/)Jenkinsfile$")
-_STARTS_PHASEWATCH = re.compile(r"\bphasewatch run\b|\buses: *\S*phasewatch")
-# The lines of a job that choose its image, its modules, its system packages or a variable.
-_CHOICE = re.compile(
-    r"^[ \t-]*(?:run: *)?(?:sudo )?((?:(?:image|container): *\S|(?:module|ml|spack) |apt.* install "
-    r"|(?:export )?(?!PHASEWATCH_|\w*TOKEN)[A-Z][A-Z\d_]+(?:=|: ))[^#\n]*)",
-    re.MULTILINE,
-)
+_NO_INSTRUCTION = re.compile(r"^[ \t]*(#|LABEL |CMD |EXPOSE ).*|\\\r?$", re.MULTILINE)
 
 
 def system_edits(trees: Trees, base: Path, head: Path) -> Iterator[tuple[str, Path]]:
@@ -59,17 +51,13 @@ def system_edits(trees: Trees, base: Path, head: Path) -> Iterator[tuple[str, Pa
     for system in _SYSTEMS:
         if any(map(_is_seen, system.signs)):
             for place, old, new in texts(system.recipe):
-                if _lines(_INSTRUCTION, old) != _lines(_INSTRUCTION, new):
+                if _NO_INSTRUCTION.sub("", old).split() != _NO_INSTRUCTION.sub("", new).split():
                     yield system.name, place
-    for place, old, new in texts(_JOB):
-        is_ours = _STARTS_PHASEWATCH.search(old) and _STARTS_PHASEWATCH.search(new)
-        if is_ours and set(_lines(_CHOICE, old)) != set(_lines(_CHOICE, new)):
+    for place, old, new in texts(jobs.JOB):
+        before, after = (jobs.preparation(t, place.suffix in (".yml", ".yaml")) for t in (old, new))
+        if before is not None and after is not None and before != after:
             yield "job environment", place
 
 
 def _is_seen(sign: str) -> bool:
     return Path(sign).exists() if sign.startswith("/") else sign in os.environ
-
-
-def _lines(pattern: re.Pattern[str], text: str) -> list[str]:
-    return [" ".join(line.split()) for line in pattern.findall(text)]
