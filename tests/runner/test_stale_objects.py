@@ -1,6 +1,5 @@
 """An old object file in a newly linked program gets no all-clear. The builds are real."""
 
-import os
 import time
 
 import pytest
@@ -118,7 +117,7 @@ def test_an_object_that_the_base_does_not_build_is_no_part_of_the_program(built,
 
 @pytest.mark.parametrize(("value", "expected"), [("2", [("flux.o", "inc/sizes.h")]), ("1", [])])
 def test_a_header_that_both_sides_have_pulled_counts_too(built, stale, sh, value, expected):
-    base, head = built(C)
+    base, head = built(C | {"flags.cfg": "CPPFLAGS = -g"})
     for root in (base, head):
         edit(root, "inc/sizes.h", "1", value)
     sh("make", "-B", "-C", "base")
@@ -152,8 +151,7 @@ def test_a_new_hard_link_does_not_make_a_program_new(built, stale):
 def test_nor_does_a_copy_of_the_whole_folder(built, stale, sh):
     base, head = built(C)
     edit(head, *RELINK)
-    for file in head.rglob("*"):
-        os.utime(file, ns=(0, file.stat().st_mtime_ns - 3600 * 10**9))
+    time.sleep(0.02)
     sh("cp", "-a", head, copy := sh.folder / "copy")
     assert stale(base, copy, "true") == [("solver", "main.c")]
     assert stale(base, copy, "make; touch -d 2020-01-01 solver") == []

@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -34,7 +35,10 @@ class Includes:
 
     def __init__(self, trees: Trees, root: Path) -> None:
         self._trees, self._root = trees, root
-        self._sources, self._makefiles = trees.matching(SOURCE), trees.matching(MAKEFILE)
+        self._makefiles = trees.matching(MAKEFILE)
+        self._by_stem = defaultdict[str, set[Path]](set)
+        for source in trees.matching(SOURCE):
+            self._by_stem[source.name.partition(".")[0]].add(source)
         self._included_by = cache(lambda place: self._places(_named_in(_text(root / place))))
 
     def sources_of(self, compiled: Path) -> set[Path]:
@@ -42,7 +46,7 @@ class Includes:
         named = self._places(_sources_named_in(compiled))
         if named or compiled.suffix != ".o":
             return named
-        return {each for each in self._sources if compiled.stem in (each.stem, each.name)}
+        return self._by_stem[compiled.name.partition(".")[0]]
 
     def behind(self, compiled: Path, sources: set[Path]) -> set[Path]:
         """What those sources include or use, and the makefiles that may hold their flags."""

@@ -2,10 +2,12 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from phasewatch_runner.against.includes import MAKEFILE, SOURCE, Includes, have_same_rules
 from phasewatch_runner.against.loaded import Loaded, written_ns
@@ -17,7 +19,6 @@ _HEADER = re.compile(r"\.(cuh|h|hh|hpp|hxx|inc|inl|pxd)$")
 _GENERATOR = re.compile(r"(^|/)(CMakeLists\.txt|meson\.build)$")
 _GENERATED = re.compile(r"(^|/)(CMakeCache\.txt|build\.ninja)$")
 _HANDMADE_OBJECT = re.compile(r"^(?!(.*/)?(CMakeFiles|[^/]*\.p)/).*\.o$")
-_SAVING_NS = 10**8  # the most that an editor takes from writing a file to renaming it
 
 Stale = tuple[Path, Path]  # the built file, and the edited one relative to the root
 
@@ -35,7 +36,7 @@ class _Build:
 
     def __init__(self, trees: Trees, side: Loaded, other: Loaded) -> None:
         self._trees, self._side, self._other = trees, side, other
-        self._status, self._identity = cache(_status), cache(identity)
+        self._status, self._identity, self._code = cache(_status), cache(identity), cache(_code)
         self._places = trees.matching(_ANY)
         self._binaries = sorted(filter(self._status, side.binaries))
         # An object that only one side has may be left from another build.
@@ -93,13 +94,13 @@ class _Build:
             return not (MAKEFILE.search(str(place)) and have_same_rules(others, own))
         # Both sides have this version, as after a pull, and the other side was built from it.
         twin = self._other.root / built.relative_to(self._trees.holding(built) or self._side.root)
-        return self._identity(twin) not in (None, self._identity(built))
+        return self._code(twin) not in (None, self._code(built))
 
     def _is_older(self, built: Path, edited: Path) -> bool:
         if not (status := self._status(built)) or not (edit := self._status(edited)):
             return False
         # A copy of the whole tree, as by `cp -a`, keeps each mtime and resets each ctime.
-        is_copied = edit.st_ctime_ns - edit.st_mtime_ns > _SAVING_NS
+        is_copied = edit.st_ctime_ns > edit.st_mtime_ns
         if is_copied and status.st_ctime_ns not in self._side.build:
             return status.st_mtime_ns < edit.st_mtime_ns
         return written_ns(status) < edit.st_mtime_ns
@@ -115,6 +116,16 @@ class _Build:
 
     def _among(self, *patterns: re.Pattern[str]) -> list[Path]:
         return [p for p in self._places if any(each.search(str(p)) for each in patterns)]
+
+
+def _code(compiled: Path) -> bytes | None:
+    """As `identity`, without the debug information, which names the folder of the build."""
+    with suppress(OSError, subprocess.CalledProcessError), TemporaryDirectory() as scratch:
+        bare = Path(scratch, "bare")
+        command = ["objcopy", "--strip-debug", "--remove-section=.note.gnu.build-id"]
+        subprocess.run([*command, compiled, bare], check=True, capture_output=True)
+        return identity(bare)
+    return identity(compiled)
 
 
 def _status(file: Path) -> os.stat_result | None:
