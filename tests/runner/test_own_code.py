@@ -224,6 +224,18 @@ def test_a_build_from_before_the_edit_gets_no_all_clear(inside, against, edited,
     assert (said in {warning.message for warning in case.warnings}) == (verdict == "inconclusive")
 
 
+def test_nor_does_an_old_static_library_in_a_new_program(inside, against):
+    need("gcc", "ar")
+    inside.write("main.c", PROGRAM)
+    inside.write("flux.c", '#include "table.h"\n' + LIBRARY.format("TABLE"))
+    inside.write("table.h", f"#define TABLE {json.dumps(table(100))}")
+    inside.commit()
+    build = "sleep 0.02; test -e flux.a || (gcc -c flux.c; ar rc flux.a flux.o; rm flux.o)"
+    inside("sh", "-c", f"{build}; sleep 0.02")
+    inside.write("table.h", f"#define TABLE {json.dumps(table(130))}")
+    assert against("./a.out", f"build = '{build}; gcc main.c flux.a'")[0] == "inconclusive"
+
+
 def test_a_binary_that_is_unpacked_with_its_old_date_is_not_stale(inside, against):
     need("gcc")
     inside.write("main.c", PROGRAM)

@@ -22,6 +22,10 @@ C = {
     "plots/Makefile": "FORMAT = html\n",
 }
 C_WITH_LISTS = C | {"Makefile": C["Makefile"].replace("-O2", "-O2 -MMD") + "-include *.d\n"}
+C_READING = C | {
+    "Makefile": "CFLAGS = $(shell cat flags.cfg)\nsolver: main.o flux.o\n\tcc $^ -o $@\n",
+    "flags.cfg": "-O2",
+}
 C_RENAMED = C | {
     "Makefile": "solver: main.o flux_cpu.o\n\tcc $^ -o $@\n%_cpu.o: %.c\n\tcc -c $< -o $@\n"
 }
@@ -82,6 +86,7 @@ def stale(sh):
         (C, ("unused.h", "1", "2"), []),
         (C, ("flags.cfg", "-O2", "-O0"), [("flux.o", "flags.cfg")]),
         (C, ("inc/table.def", "1", "2"), [("flux.o", "inc/table.def")]),
+        (C_READING, ("flags.cfg", "-O2", "-O0"), [("flux.o", "flags.cfg")]),
         (C_RENAMED, ("inc/sizes.h", "1", "2"), [("flux_cpu.o", "inc/sizes.h")]),
         (C_WITH_LISTS, ("inc/sizes.h", "1", "2"), []),
         (C_WITH_LISTS, ("gpu.h", "1", "2"), []),
@@ -140,6 +145,19 @@ def test_a_program_without_object_files_is_held_against_the_same(built, stale, c
     base, head = built(C | {"Makefile": "solver:\n\tcc main.c flux.c -o $@ -O2\n"})
     edit(head, *change)
     assert stale(base, head) == ([("solver", change[0])] if is_stale else [])
+
+
+def test_nothing_that_a_fresh_build_writes_midway_is_an_edit(built, stale, sh):
+    need("gfortran")
+    rules = "solver: main.o late.mk sizes.o\n\tgfortran *.o -o $@\nlate.mk:\n\tsleep .02; pwd > $@"
+    files = {
+        "Makefile": f"{rules}\n%.o: %.f90\n\tgfortran -cpp -c $<\n",
+        "main.f90": "#ifdef MPI\nuse sizes\n#endif\nprint *, 1\nend\n",
+    }
+    base, head = built(FORTRAN | files)
+    edit(head, "main.f90", "1", "2")
+    sh("make", "-B", "-C", "head")
+    assert stale(base, head) == stale(head, base) == []
 
 
 def test_a_new_hard_link_does_not_make_a_program_new(built, stale):

@@ -23,6 +23,7 @@ MAKEFILE = re.compile(
 _END_OF_NAME = re.compile(rf"\.{_ENDINGS}\0".encode())
 _OF_NVCC = re.compile(r"tmpxft_\w+?-\d+_(.*)\.cudafe1\.\w+")
 _INCLUDE = re.compile(r"""^[ \t]*[#-]?[ \t]*include[ \t"'<]+([^\s"'>]+)""", re.I | re.M)
+_READ_BY_MAKE = re.compile(r"\$\((?:shell cat|file <) *([^\s)]+)")
 _USE = re.compile(r"^[ \t]*use\b(?:[ \t,\w]*::)?[ \t]*(\w+)", re.I | re.M)
 _FILE_IN_A_RULE = re.compile(rf"\S+\.(?:o|{_ENDINGS})(?!\S)")
 
@@ -90,7 +91,8 @@ def _sources_named_in(compiled: Path) -> set[str]:
 
 
 def _named_in(text: str) -> list[str]:
-    return _INCLUDE.findall(text) + [f"{name.lower()}.mod" for name in _USE.findall(text)]
+    modules = [f"{name.lower()}.mod" for name in _USE.findall(text)]
+    return [*_INCLUDE.findall(text), *_READ_BY_MAKE.findall(text), *modules]
 
 
 def _text(file: Path) -> str:

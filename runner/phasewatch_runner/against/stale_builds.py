@@ -1,5 +1,6 @@
 """Binaries and object files that were not built again after an edit of what they are made from."""
 
+import math
 import os
 import re
 import subprocess
@@ -19,6 +20,7 @@ _HEADER = re.compile(r"\.(cuh|h|hh|hpp|hxx|inc|inl|pxd)$")
 _GENERATOR = re.compile(r"(^|/)(CMakeLists\.txt|meson\.build)$")
 _GENERATED = re.compile(r"(^|/)(CMakeCache\.txt|build\.ninja)$")
 _HANDMADE_OBJECT = re.compile(r"^(?!(.*/)?(CMakeFiles|[^/]*\.p)/).*\.o$")
+_ARCHIVE = re.compile(r"\.a$")
 
 Stale = tuple[Path, Path]  # the built file, and the edited one relative to the root
 
@@ -40,8 +42,10 @@ class _Build:
         self._places = trees.matching(_ANY)
         self._binaries = sorted(filter(self._status, side.binaries))
         # An object that only one side has may be left from another build.
-        objects = filter(self._both_have, self._among(_HANDMADE_OBJECT))
+        objects = list(filter(self._both_have, self._among(_HANDMADE_OBJECT)))
+        objects = objects or self._archives()
         self._objects = [side.root / place for place in objects]
+        self._twins = [other.root / place for place in objects]
 
     def stale_binaries(self) -> Iterator[Stale]:
         """A binary is stale if it names a later source, or if all predate an `_overlooked` edit."""
@@ -78,9 +82,17 @@ class _Build:
         built = filter(None, map(self._status, self._binaries + self._objects))
         oldest = min((status.st_mtime_ns for status in built), default=None)
         written = ((place, self._status(self._side.root / place)) for place in self._places)
-        later = (p for p, status in written if status and oldest and status.st_mtime_ns > oldest)
-        # A compiler writes a Fortran module only when its interface has changed.
-        return {place for place in later if place.suffix == ".mod" or not self._is_generated(place)}
+        later = [p for p, status in written if status and oldest and status.st_mtime_ns > oldest]
+        modules = {place for place in later if place.suffix == ".mod"}
+        edits = {place for place in later if not self._is_generated(place)} - modules
+        # After an edit, a compiler writes a Fortran module only if its interface has changed.
+        return edits | modules if any(SOURCE.search(p.name) for p in edits) else edits
+
+    @cached_property
+    def _other_began(self) -> float:
+        """When the other side's building began, perhaps in `setup` or for an earlier case."""
+        compiled = map(written_ns, filter(None, map(self._status, self._twins)))
+        return min(*compiled, self._other.build.start or math.inf, math.inf)
 
     @cached_property
     def _includes(self) -> Includes:
@@ -106,10 +118,16 @@ class _Build:
         return written_ns(status) < edit.st_mtime_ns
 
     def _is_generated(self, place: Path) -> bool:
-        sides = ((s.build, self._status(s.root / place)) for s in (self._side, self._other))
-        return any(
-            build and status and status.st_mtime_ns >= build.start for build, status in sides
-        )
+        began = {self._side.root: self._side.build.start or math.inf}
+        began[self._other.root] = self._other_began
+        written = ((self._status(root / place), ns) for root, ns in began.items())
+        return any(status and status.st_mtime_ns >= ns for status, ns in written)
+
+    def _archives(self) -> list[Path]:
+        """What the other side's `build` has archived. It stands in for deleted object files."""
+        places = () if self._among(_GENERATED) else filter(self._both_have, self._among(_ARCHIVE))
+        twins = ((place, self._status(self._other.root / place)) for place in places)
+        return [place for place, twin in twins if twin and written_ns(twin) in self._other.build]
 
     def _both_have(self, place: Path) -> bool:
         return all(self._status(side.root / place) for side in (self._side, self._other))
