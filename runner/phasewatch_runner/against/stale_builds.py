@@ -51,11 +51,14 @@ class _Build:
         """A binary is stale if it names a later source, or if all predate an `_overlooked` edit."""
         sources_of = cache(lambda binary: self._includes.sources_of(binary))
         for place in sorted(self._edits):
-            older = [binary for binary in self._binaries if self._may_lack(binary, place)]
+            older = [each for each in self._binaries if self._is_older(each, place)]
             if older and older == self._binaries and place in self._overlooked:
-                yield older[0], place
+                suspects = older
             elif SOURCE.search(place.name) and len(self._trees.namesakes(place)) == 1:
-                yield from ((binary, place) for binary in older if place in sources_of(binary))
+                suspects = [binary for binary in older if place in sources_of(binary)]
+            else:
+                continue  # before any file is read, as this one may be a run's large output
+            yield from ((binary, place) for binary in suspects if self._may_lack(binary, place))
 
     def stale_objects(self) -> Iterator[Stale]:
         """A makefile that lacks a dependency links an old object file into a new binary."""
@@ -92,7 +95,7 @@ class _Build:
     def _other_began(self) -> float:
         """When the other side's building began, perhaps in `setup` or for an earlier case."""
         compiled = map(written_ns, filter(None, map(self._status, self._twins)))
-        return min(*compiled, self._other.build.start or math.inf, math.inf)
+        return min([*compiled, self._other.build.start or math.inf])
 
     @cached_property
     def _includes(self) -> Includes:
@@ -100,7 +103,7 @@ class _Build:
 
     def _may_lack(self, built: Path, place: Path) -> bool:
         own, others = self._side.root / place, self._other.root / place
-        if not self._is_older(built, own):
+        if not self._is_older(built, place):
             return False
         if self._identity(own) != self._identity(others):
             return not (MAKEFILE.search(str(place)) and have_same_rules(others, own))
@@ -108,8 +111,9 @@ class _Build:
         twin = self._other.root / built.relative_to(self._trees.holding(built) or self._side.root)
         return self._code(twin) not in (None, self._code(built))
 
-    def _is_older(self, built: Path, edited: Path) -> bool:
-        if not (status := self._status(built)) or not (edit := self._status(edited)):
+    def _is_older(self, built: Path, place: Path) -> bool:
+        status, edit = self._status(built), self._status(self._side.root / place)
+        if not status or not edit:
             return False
         # A copy of the whole tree, as by `cp -a`, keeps each mtime and resets each ctime.
         is_copied = edit.st_ctime_ns > edit.st_mtime_ns
@@ -118,8 +122,10 @@ class _Build:
         return written_ns(status) < edit.st_mtime_ns
 
     def _is_generated(self, place: Path) -> bool:
-        began = {self._side.root: self._side.build.start or math.inf}
-        began[self._other.root] = self._other_began
+        began = {
+            self._side.root: self._side.build.start or math.inf,
+            self._other.root: self._other_began,
+        }
         written = ((self._status(root / place), ns) for root, ns in began.items())
         return any(status and status.st_mtime_ns >= ns for status, ns in written)
 
