@@ -19,8 +19,8 @@ MAKEFILE = re.compile(
     r"|build[^/]*\.sh|Make(file)?[._](?!(bak|orig|log)$)[\w.-]+)$"
 )
 
-# nvcc compiles x.cu as tmpxft_…_x.cudafe1.cpp.
 _END_OF_NAME = re.compile(rf"\.{_ENDINGS}\0".encode())
+# nvcc compiles x.cu as tmpxft_…_x.cudafe1.cpp.
 _OF_NVCC = re.compile(r"tmpxft_\w+?-\d+_(.*)\.cudafe1\.\w+")
 _INCLUDE = re.compile(r"""^[ \t]*[#-]?[ \t]*include[ \t"'<]+([^\s"'>]+)""", re.I | re.M)
 _READ_BY_MAKE = re.compile(r"\$\((?:shell cat|file <) *([^\s)]+)")
@@ -40,17 +40,19 @@ class Includes:
         self._by_stem = defaultdict[str, set[Path]](set)
         for source in trees.matching(SOURCE):
             self._by_stem[source.name.partition(".")[0]].add(source)
+        self._named_sources = cache(lambda compiled: self._places(_sources_named_in(compiled)))
         self._included_by = cache(lambda place: self._places(_named_in(_text(root / place))))
 
     def sources_of(self, compiled: Path) -> set[Path]:
         """The sources that its symbols name. A stripped binary names none."""
-        named = self._places(_sources_named_in(compiled))
+        named = self._named_sources(compiled)
         if named or compiled.suffix != ".o":
             return named
         return self._by_stem[compiled.name.partition(".")[0]]
 
-    def behind(self, compiled: Path, sources: set[Path]) -> set[Path]:
-        """What those sources include or use, and the makefiles that may hold their flags."""
+    def behind(self, compiled: Path) -> set[Path]:
+        """What its sources include or use, and the makefiles that may hold their flags."""
+        sources = self.sources_of(compiled)
         places = [*sources, Path(os.path.relpath(compiled, self._root))]
         folders = {folder for place in places for folder in place.parents}
         makefiles = {p for p in self._makefiles if p.parent in folders or p.suffix == ".mk"}

@@ -16,9 +16,9 @@ from phasewatch_runner.against.trees import Trees, identity
 
 _ANY = re.compile("")
 _HEADER = re.compile(r"\.(cuh|h|hh|hpp|hxx|inc|inl|pxd)$")
-# CMake and Meson overlook no dependency. These are what they read, and what they leave in a build.
-_GENERATOR = re.compile(r"(^|/)(CMakeLists\.txt|meson\.build)$")
-_GENERATED = re.compile(r"(^|/)(CMakeCache\.txt|build\.ninja)$")
+# The generators CMake and Meson overlook no dependency.
+_GENERATOR_INPUT = re.compile(r"(^|/)(CMakeLists\.txt|meson\.build)$")
+_GENERATOR_OUTPUT = re.compile(r"(^|/)(CMakeCache\.txt|build\.ninja)$")
 _HANDMADE_OBJECT = re.compile(r"^(?!(.*/)?(CMakeFiles|[^/]*\.p)/).*\.o$")
 _ARCHIVE = re.compile(r"\.a$")
 
@@ -49,13 +49,12 @@ class _Build:
 
     def stale_binaries(self) -> Iterator[Stale]:
         """A binary is stale if it names a later source, or if all predate an `_overlooked` edit."""
-        sources_of = cache(lambda binary: self._includes.sources_of(binary))
         for place in sorted(self._edits):
             older = [each for each in self._binaries if self._is_older(each, place)]
             if older and older == self._binaries and place in self._overlooked:
                 suspects = older
             elif SOURCE.search(place.name) and len(self._trees.namesakes(place)) == 1:
-                suspects = [binary for binary in older if place in sources_of(binary)]
+                suspects = [each for each in older if place in self._includes.sources_of(each)]
             else:
                 continue  # before any file is read, as this one may be a run's large output
             yield from ((binary, place) for binary in suspects if self._may_lack(binary, place))
@@ -63,20 +62,20 @@ class _Build:
     def stale_objects(self) -> Iterator[Stale]:
         """A makefile that lacks a dependency links an old object file into a new binary."""
         for file in self._objects if self._edits else ():
-            behind = self._includes.behind(file, self._includes.sources_of(file))
+            behind = self._includes.behind(file)
             yield from ((file, p) for p in sorted(behind & self._edits) if self._may_lack(file, p))
 
     @cached_property
     def _overlooked(self) -> set[Path]:
         """The places whose edit may have led to no new binary."""
         if not self._side.build:
-            return set(self._among(SOURCE, _HEADER, MAKEFILE, _GENERATOR))
-        if self._among(_GENERATED):
+            return set(self._among(SOURCE, _HEADER, MAKEFILE, _GENERATOR_INPUT))
+        if self._among(_GENERATOR_OUTPUT):
             return set()
-        named = {binary: self._includes.sources_of(binary) for binary in self._binaries}
-        behind = {p for each in named.items() for p in self._includes.behind(*each)}
+        behind = {place for binary in self._binaries for place in self._includes.behind(binary)}
+        has_symbols = any(map(self._includes.sources_of, self._binaries))
         # Cython's includes do not show in what it compiles, and a stripped binary shows nothing.
-        is_traceable = any(named.values()) and not any(p.suffix == ".pyx" for p in self._places)
+        is_traceable = has_symbols and not any(p.suffix == ".pyx" for p in self._places)
         return behind if is_traceable else behind | set(self._among(_HEADER, MAKEFILE))
 
     @cached_property
@@ -102,6 +101,7 @@ class _Build:
         return Includes(self._trees, self._side.root)
 
     def _may_lack(self, built: Path, place: Path) -> bool:
+        """Whether `built` predates a write at `place` that could have changed its code."""
         own, others = self._side.root / place, self._other.root / place
         if not self._is_older(built, place):
             return False
@@ -122,6 +122,7 @@ class _Build:
         return written_ns(status) < edit.st_mtime_ns
 
     def _is_generated(self, place: Path) -> bool:
+        """Whether the building of either side has written its file at `place`."""
         began = {
             self._side.root: self._side.build.start or math.inf,
             self._other.root: self._other_began,
@@ -131,7 +132,9 @@ class _Build:
 
     def _archives(self) -> list[Path]:
         """What the other side's `build` has archived. It stands in for deleted object files."""
-        places = () if self._among(_GENERATED) else filter(self._both_have, self._among(_ARCHIVE))
+        places = (
+            () if self._among(_GENERATOR_OUTPUT) else filter(self._both_have, self._among(_ARCHIVE))
+        )
         twins = ((place, self._status(self._other.root / place)) for place in places)
         return [place for place, twin in twins if twin and written_ns(twin) in self._other.build]
 
