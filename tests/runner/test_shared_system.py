@@ -8,7 +8,9 @@ from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
 
 WORKFLOW = ".github/workflows/bench.yml"
-BENCH, STEP = "jobs:\n  bench:\n", "\n      - uses: example/phasewatch@v1\n"
+JOBS, USES = "jobs:\n  bench:\n", "\n      - uses: example/phasewatch@v1\n"
+STEPS, STEP = JOBS + "    steps:\n", "\n    steps:" + USES
+RUN = "\nphasewatch run --against main"
 GITLAB = "\n  script: phasewatch run --against main\n"
 IN_DOCKER, JOB = "/.dockerenv", "job environment"
 
@@ -27,42 +29,113 @@ IN_DOCKER, JOB = "/.dockerenv", "job environment"
         (".devcontainer/Dockerfile", "FROM cuda:{}", IN_DOCKER, None),
         ("spack.yaml", "specs: [hdf5@{}]", "SPACK_ENV", "Spack environment"),
         ("spack.yaml", "specs: [hdf5@{}]", IN_DOCKER, None),
-        (WORKFLOW, BENCH + "    container: cuda:{}" + STEP, None, JOB),
-        (
-            WORKFLOW,
-            BENCH + "    strategy:\r\n      matrix:\r\n        cuda: [{}]" + STEP,
-            None,
-            JOB,
-        ),
-        (WORKFLOW, "env:\n  OMP_NUM_THREADS: {}\n" + BENCH + STEP, None, JOB),
-        (WORKFLOW, BENCH + STEP + "        env:\n          OMP_NUM_THREADS: {}", None, JOB),
-        (WORKFLOW, BENCH + "      - run: dnf install \\\n          blas{}" + STEP, None, JOB),
-        (WORKFLOW, BENCH + "      - run: echo THREADS={} >> $GITHUB_ENV" + STEP, None, JOB),
-        (WORKFLOW, BENCH + "    timeout-minutes: {0}\n    name: Try {0}" + STEP, None, None),
-        (WORKFLOW, BENCH + "      - uses: actions/checkout@v{}" + STEP, None, None),
-        (WORKFLOW, BENCH + "    container: cuda  # {}" + STEP, None, None),
-        (WORKFLOW, BENCH + "    env:\n      PHASEWATCH_URL: {}" + STEP, None, None),
-        (WORKFLOW, BENCH + STEP + "        with:\n          budget: {}m", None, None),
-        (WORKFLOW, "on: [event{}]\n" + BENCH + STEP, None, None),
-        (WORKFLOW, "jobs:\n  lint:\n    container: ruff:{}\n  bench:" + STEP, None, None),
-        (".gitlab-ci.yml", "bench:\n  image:\n    name: cuda:{}" + GITLAB, None, JOB),
-        (".gitlab-ci.yml", "lint:\n  image: ruff:{}\nbench:" + GITLAB, None, None),
-        ("bench.sh", "docker run cuda:{} phasewatch run --against main", None, JOB),
-        ("bench.sh", "echo try {0}\nphasewatch run --against main --budget {0}m", None, None),
-        ("job.sbatch", "module load nvhpc/{}\nphasewatch run --against main", None, JOB),
-        ("build.sh", "module load nvhpc/{}\nmake", None, None),
     ],
 )
 def test_an_edit_counts_if_it_could_change_what_we_run_in(
     tmp_path, monkeypatch, file, form, sign, expected
 ):
     monkeypatch.setattr(systems, "_is_seen", lambda each: each == sign)
-    base, head = tmp_path / "base", tmp_path / "head"
-    for root, filling in ((base, 1), (head, 2)):
-        (root / file).parent.mkdir(parents=True)
-        (root / file).write_text(form.format(filling))
-    found = [system for system, _ in systems.system_edits(Trees(head, [base]), base, head)]
+    found = [system for system, _ in edits(tmp_path, {file: form})]
     assert found == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("file", "form"),
+    [
+        (WORKFLOW, JOBS + "    container: cuda:{}" + STEP),
+        (WORKFLOW, JOBS + STEP + "    runs-on: [gpu-{}]"),
+        (WORKFLOW, JOBS + "    strategy:\r\n      matrix:\r\n        name: [{}]" + STEP),
+        (WORKFLOW, JOBS + STEP + "env:\n  OMP_NUM_THREADS: {}"),
+        (WORKFLOW, JOBS + "    env: {{PHASEWATCH_URL: x, OMP_NUM_THREADS: {}}}" + STEP),
+        (WORKFLOW, JOBS + STEP + "        env:\n          TOKENIZERS_PARALLELISM: {}"),
+        (WORKFLOW, STEPS + "      - run: |\n          dnf install \\\n          blas{}" + USES),
+        (WORKFLOW, STEPS + "      - run: echo THREADS={} >> $GITHUB_ENV" + USES),
+        (WORKFLOW, STEPS + "      - run: echo THREADS={} | tee -a $GITHUB_ENV" + USES),
+        (WORKFLOW, STEPS + "      - {{uses: setup/cuda@v1, with: {{cuda: {}}}}}" + USES),
+        (WORKFLOW, STEPS + "      - uses: docker://cuda@sha256:{}" + USES),
+        (WORKFLOW, "on:\n workflow_call:\n  inputs:\n   cuda:\n    default: {}\n" + JOBS + STEP),
+        (WORKFLOW, "{{% template %}}\nimage: cuda:{}" + GITLAB),
+        (".gitlab-ci.yml", "bench:\n  image:\n    name: cuda:{}" + GITLAB),
+        (".gitlab-ci.yml", "spec: x\n---\nbench:" + GITLAB + "  tags: [gpu-{}]"),
+        (".gitlab-ci.yml", ".a: &gpu\n  image: cuda:{}\nbench:\n  <<: *gpu" + GITLAB),
+        (".gitlab-ci.yml", ".a:\n  x: [load {}]\nbench:\n  x: !reference [.a, x]" + GITLAB),
+        (".gitlab-ci.yml", ".a:\n  image: cuda:{}\n.b:\n  extends: .a\nc:\n  extends: .b" + GITLAB),
+        (".gitlab-ci.yml", ".bench:" + GITLAB + "a100:\n  extends: .bench\n  image: cuda:{}"),
+        ("bench.sh", "docker run us/phasewatch-cuda:{} phasewatch run --against main"),
+        ("bench.sh", "pip install phasewatch torch==2.{}" + RUN),
+        ("bench.sh", "export TOKENIZERS_PARALLELISM={}" + RUN),
+        ("bench.sh", "echo loading && module load nvhpc/{}" + RUN),
+        ("bench.sh", "PHASEWATCH_URL=x THREADS={} phasewatch run"),
+        ("bench.sh", RUN + " \\\r\n  -- ./solver --threads {}"),
+        ("job.sbatch", "#SBATCH --time=1:00 --cpus-per-task={}" + RUN),
+        ("job.pbs", "#PBS -l walltime=1:00,ngpus={}" + RUN),
+    ],
+)
+def test_what_a_job_does_before_phasewatch_counts(tmp_path, file, form):
+    assert edits(tmp_path, {file: form}) == [(JOB, file)]
+
+
+@pytest.mark.parametrize(
+    ("file", "form"),
+    [
+        (WORKFLOW, JOBS + "    timeout-minutes: {0}\n    name: Try {0}" + STEP),
+        (WORKFLOW, "jobs:\n  bench{}:" + STEP),
+        (WORKFLOW, STEPS + "      - uses: actions/checkout@v{}" + USES),
+        (WORKFLOW, JOBS + "    container: cuda  # {}" + STEP),
+        (WORKFLOW, JOBS + "    env:\n      PHASEWATCH_URL: {}" + STEP),
+        (WORKFLOW, JOBS + STEP + "        with:\n          budget: {}m"),
+        (WORKFLOW, JOBS + STEP + "      - run: publish {}"),
+        (WORKFLOW, "on: [event{}]\n" + JOBS + STEP),
+        (WORKFLOW, "jobs:\n  lint:\n    container: ruff:{}\n  bench:" + STEP),
+        (".gitlab-ci.yml", "lint:\n  image: ruff:{}\nbench:" + GITLAB),
+        (".gitlab-ci.yml", ".a: x\nlint:\n  extends: [.a, {}]\nbench:\n  extends: .a" + GITLAB),
+        ("bench.sh", "echo try {0}" + RUN + " --budget {0}m\npublish {0}"),
+        ("bench.sh", "pip install 'phasewatch[pytest]==0.{}' torch" + RUN),
+        ("bench.sh", "pip install git+https://github.com/us/phasewatch@v{}" + RUN),
+        ("bench.sh", "export PHASEWATCH_TOKEN=$T{0} GH_TOKEN=$T{0}" + RUN),
+        ("job.sbatch", "#SBATCH --time={0}:00 -J try{0} --nodes=2" + RUN),
+        ("build.sh", "module load nvhpc/{}\nmake  # then phasewatch run"),
+    ],
+)
+def test_a_jobs_bookkeeping_does_not_count(tmp_path, file, form):
+    assert edits(tmp_path, {file: form}) == []
+
+
+@pytest.mark.parametrize(
+    ("starter", "text", "file", "counts"),
+    [
+        ("ci/bench.sh", 'source "$(dirname "$0")/modules.sh"' + RUN, "ci/modules.sh", True),
+        ("ci/bench.sh", ". ${{ROOT}}/gpu.env" + RUN, "gpu.env", True),
+        ("ci/bench.sh", "source ci/modules.sh" + RUN, "other/modules.sh", False),
+        ("ci/bench.sh", RUN + "\n./publish.sh", "publish.sh", False),
+        ("ci/bench.sh", RUN + " -- ./solve.sh", "solve.sh", False),
+        (WORKFLOW, STEPS + "      - uses: ./ci/cuda" + USES, "ci/cuda/action.yml", True),
+        (WORKFLOW, STEPS + "      - uses: ./ci/cuda-old" + USES, "ci/cuda/action.yml", False),
+        (WORKFLOW, JOBS + "    env: {{CONFIG: model.yaml}}" + STEP, "model.yaml", False),
+    ],
+)
+def test_a_file_that_the_job_runs_first_counts(tmp_path, starter, text, file, counts):
+    assert edits(tmp_path, {starter: text, file: "load {}"}) == ([(JOB, file)] if counts else [])
+
+
+def test_a_workflow_counts_if_it_starts_phasewatch_through_other_files(tmp_path):
+    files = {
+        WORKFLOW: "jobs:\n  a:\n    uses: ./.github/workflows/gpu.yml\n    with: {{cuda: {}}}",
+        ".github/workflows/gpu.yml": STEPS + "      - run: sbatch --wait ci/job.slurm",
+        ".github/workflows/lint.yml": "on: {{paths: [ci/job.slurm]}}\nenv: {{RUFF: {}}}",
+        "ci/job.slurm": RUN,
+    }
+    assert edits(tmp_path, files) == [(JOB, WORKFLOW)]
+
+
+def edits(folder, forms):
+    base, head = folder / "base", folder / "head"
+    for root, filling in ((base, 1), (head, 2)):
+        for file, form in forms.items():
+            (root / file).parent.mkdir(parents=True, exist_ok=True)
+            (root / file).write_text(form.format(filling))
+    found = systems.system_edits(Trees(head, [base]), base, head)
+    return [(system, str(place)) for system, place in found]
 
 
 @pytest.mark.parametrize(("time", "verdict"), [(100, "Inconclusive"), (130, "Regression")])

@@ -1,43 +1,157 @@
-"""The part of a CI workflow or a batch script that prepares the system for phasewatch."""
+"""The parts of a project's workflows and scripts that prepare the system for phasewatch."""
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
+import yaml
+
+from phasewatch_runner.against import scripts
 from phasewatch_runner.against.manifests import OF_DOCS
 
-JOB = re.compile(rf"^(?!{OF_DOCS}).*(\.(ya?ml|sh|bash|sbatch|slurm|lsf|pbs)|Jenkinsfile)$")
-
-_START = re.compile(r"\bphasewatch run\b|\buses: *\S*phasewatch")
-_FOR_ALL_JOBS = re.compile(r"(env|image|variables|defaults?|before_script):")
-_COMMENT = re.compile(r"(?<!\S)#.*|\\$", re.MULTILINE)
-# Lines that change nothing for the program: a job's bookkeeping, and phasewatch's own set-up.
-# A `name` with a tag is an image's.
-_HARMLESS = re.compile(
-    r"[\s-]*((id|if|needs|uses|stage|timeout\S*|fetch-depth|contents|checks|pull-requests"
-    r"|permissions|with|env):|name:(?! *\S+:\S)|echo [^>]*$)|.*(phasewatch|token)",
-    re.IGNORECASE,
+JOB = re.compile(
+    rf"^(?!{OF_DOCS}).*(\.(ya?ml|(ba|c|k|z)?sh|env|job|sbatch|slurm|lsf|pbs)|Jenkinsfile)$"
 )
-_STILL_APPLIES = re.compile(r"\s*([A-Z][A-Z\d_]+|image|container): ")  # wherever in the job
+
+_Node = str | list["_Node"] | dict[str, "_Node"]
+
+_ACTION = re.compile(r"(?<![\w./-])[\w.-]+/phasewatch@")
+_FOR_ALL_JOBS = {"env", "image", "variables", "default", "defaults", "before_script", "inputs"}
+# Keys that say whether a job runs, or what becomes of its results.
+_BOOKKEEPING = re.compile(
+    r"on|id|name|label|key|if|when|rules|only|except|needs|depends_on|stages?|timeout\S*|retry"
+    r"|permissions|concurrency|interruptible|fail-fast|max-parallel|continue-on-error|description"
+    r"|allow_failure|outputs|artifacts|after_script|fetch-depth|persist-credentials|token|secrets"
+)
+# Inside these, a key such as `name` is the user's own, or an image's.
+_OF_VALUES = {"env", "variables", "matrix", "image", "container"}
 
 
-def preparation(text: str, is_yaml: bool) -> list[str] | None:
-    """The words of all that comes before phasewatch in its own job. None if it is not started.
+class Jobs:
+    """The workflows and scripts of one commit, from the text of each by its place.
 
-    Comments and lines that cannot matter are left out, so equal words mean an equal system.
+    A file starts phasewatch if it does so itself, or calls a file that does.
     """
-    text = _COMMENT.sub("", text)
-    if is_yaml:
-        text = "".join(b for b in _blocks(text) if _START.search(b) or _FOR_ALL_JOBS.match(b))
-    if not (starts := list(_START.finditer(text))):
-        return None
-    before, after = text[: starts[-1].start()], text[starts[-1].end() :]
-    lines = [*before.splitlines(), *filter(_STILL_APPLIES.match, after.splitlines())]
-    return " ".join(line for line in lines if not _HARMLESS.match(line)).split()
+
+    def __init__(self, texts: Mapping[Path, str]) -> None:
+        self._texts = texts
+        self._content = cache(lambda place: _content(place, texts[place]))
+        self._starters: set[Path] = set()
+        while found := set(filter(self._is_starter, texts.keys() - self._starters)):
+            self._starters |= found
+
+    def preparations(self) -> dict[Path, list[str]]:
+        """For each file that takes part in starting phasewatch, the words that could matter.
+
+        Equal words mean an equal system. A script or an action that runs first counts as a whole.
+        """
+        found = {place: self._words_of(place) for place in self._starters}
+        unread = list(found)
+        while unread:
+            text = " ".join(found[unread.pop()])
+            for place in self._texts.keys() - found.keys():
+                if (_is_action(place) or not _is_yaml(place)) and _calls(text, place):
+                    found[place] = list(self._words(self._content(place)))
+                    unread.append(place)
+        # The measured command counts, but not the files that it names: each side has its own.
+        for place in self._starters:
+            commands = scripts.RUN.findall("\n".join(_texts_in(self._content(place))))
+            found[place] += " ".join(commands).split()
+        return found
+
+    def _is_starter(self, place: Path) -> bool:
+        # The first test spares parsing all the other files.
+        return self._starts(self._texts[place]) and self._starts(self._content(place))
+
+    def _starts(self, node: _Node) -> bool:
+        return any(
+            scripts.RUN.search(text)
+            or _ACTION.search(text)
+            or any(_calls(text, place) for place in self._starters)
+            for text in _texts_in(node)
+        )
+
+    def _words_of(self, place: Path) -> list[str]:
+        """A workflow's other jobs are left out, and so are the names of its own."""
+        if not isinstance(workflow := self._content(place), dict):
+            return list(self._words(workflow))
+        jobs = workflow.get("jobs")
+        blocks = (workflow | {"jobs": ""} | jobs) if isinstance(jobs, dict) else workflow
+        own = _with_templates({key for key in blocks if self._starts(blocks[key])}, blocks)
+        shared = self._words({key: blocks[key] for key in _FOR_ALL_JOBS & blocks.keys()})
+        return [*shared, *(w for key in blocks if key in own for w in self._words(blocks[key]))]
+
+    def _words(self, node: _Node) -> Iterator[str]:
+        """The words of all that comes before the last start, or of all if there is none."""
+        if isinstance(node, dict):
+            for key in sorted(node):
+                if words := list(self._words(node[key])):
+                    yield from (key, *words)
+        elif isinstance(node, str) and "\n" not in node:
+            yield from scripts.words(node)
+        else:
+            steps = node if isinstance(node, list) else node.split("\n")
+            starts = (index for index, step in enumerate(steps) if self._starts(step))
+            for step in steps[: max(starts, default=len(steps)) + 1]:
+                yield from self._words(step)
 
 
-def _blocks(text: str) -> list[str]:
-    """The top-level keys of a workflow, with each of GitHub's `jobs` as one of them."""
-    blocks = []
-    for block in re.split(r"(?m)^(?=\S)", text):
-        jobs = re.match(r"jobs:\s*\n( +)", block)
-        blocks += re.split(rf"(?m)^(?={jobs[1]}\S)", block) if jobs else [block]
-    return blocks
+def _content(place: Path, text: str) -> _Node:
+    if _is_yaml(place):
+        with suppress(yaml.YAMLError, RecursionError):  # a template is read as a script
+            # GitLab's header is a document of its own. This loader takes any tag, and runs nothing.
+            *_, last = "", *yaml.load_all(text, yaml.BaseLoader)
+            return _pruned(last)
+    return scripts.instructions(text)
+
+
+def _pruned(node: _Node, is_value: bool = False) -> _Node:
+    """Without what cannot matter: bookkeeping, the versions of actions, phasewatch's own inputs."""
+    if isinstance(node, str):
+        return scripts.instructions(node)
+    if isinstance(node, list):
+        return [_pruned(each, is_value) for each in node]
+    if isinstance(action := node.get("uses"), str):
+        own = {"with": ""} if _ACTION.match(action) else {}
+        node = node | own | {"uses": re.sub(r"@[\w./-]+$", "@", action)}
+    match node:
+        case {"on": {"workflow_call": {"inputs": inputs}}}:  # their defaults may name an image
+            node = node | {"inputs": inputs}
+    return {
+        key: _pruned(child, is_value or key in _OF_VALUES)
+        for key, child in node.items()
+        if not (scripts.OWN_VARIABLE if is_value else _BOOKKEEPING).fullmatch(key)
+    }
+
+
+def _with_templates(keys: set[str], blocks: Mapping[str, _Node]) -> set[str]:
+    """These blocks, the jobs that extend them, and what all those extend, as in GitLab."""
+    uses = {key: {t for t in _texts_in(blocks[key]) if t[:1] == "."} for key in blocks}
+    found = keys | {key for key in blocks if uses[key] & keys}
+    while new := {used for key in found for used in uses[key] & blocks.keys()} - found:
+        found |= new
+    return found
+
+
+def _texts_in(node: _Node) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    else:
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _texts_in(child)
+
+
+def _calls(text: str, place: Path) -> bool:
+    if _is_action(place):
+        return bool(re.search(rf"\./{re.escape(str(place.parent))}/?(?![\w./-])", text))
+    return scripts.mentions(text, place)
+
+
+def _is_action(place: Path) -> bool:
+    return place.stem == "action" and _is_yaml(place)
+
+
+def _is_yaml(place: Path) -> bool:
+    return place.suffix in (".yml", ".yaml")

@@ -43,20 +43,19 @@ def system_edits(trees: Trees, base: Path, head: Path) -> Iterator[tuple[str, Pa
 
     A file that only one side has is no edit, as the other side did not run without it.
     """
-
-    def texts(pattern: re.Pattern[str]) -> Iterator[tuple[Path, str, str]]:
-        found = ((p, text_of(base / p), text_of(head / p)) for p in trees.matching(pattern))
-        return ((place, old, new) for place, old, new in found if old and new and old != new)
-
     for system in _SYSTEMS:
         if any(map(_is_seen, system.signs)):
-            for place, old, new in texts(system.recipe):
-                if _NO_INSTRUCTION.sub("", old).split() != _NO_INSTRUCTION.sub("", new).split():
+            for place in trees.matching(system.recipe):
+                old, new = (_NO_INSTRUCTION.sub("", text_of(root / place)) for root in (base, head))
+                if old and new and old.split() != new.split():
                     yield system.name, place
-    for place, old, new in texts(jobs.JOB):
-        before, after = (jobs.preparation(t, place.suffix in (".yml", ".yaml")) for t in (old, new))
-        if before is not None and after is not None and before != after:
-            yield "job environment", place
+    places = trees.matching(jobs.JOB)
+    texts = [{place: text_of(root / place) for place in places} for root in (base, head)]
+    if texts[0] != texts[1]:
+        before, after = (jobs.Jobs(of_side).preparations() for of_side in texts)
+        for place in sorted(before.keys() & after.keys()):
+            if before[place] != after[place]:
+                yield "job environment", place
 
 
 def _is_seen(sign: str) -> bool:

@@ -1,6 +1,7 @@
 """Warnings that the sides ran with a build, install or system which could hide the change."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from phasewatch import words
@@ -31,7 +32,7 @@ class Unmeasured:
             (WarningCode.STALE_BUILD, self._stale_builds()),
             (WarningCode.UNLIKE_INSTALLS, self._unlike_installs()),
             (WarningCode.SHARED_INSTALL, self._shared_installs()),
-            (WarningCode.SHARED_SYSTEM, self._shared_systems()),
+            (WarningCode.SHARED_SYSTEM, self._shared_systems),
         ):
             for message in messages:
                 return CodedWarning(code=code, message=as_message(message))
@@ -63,12 +64,13 @@ class Unmeasured:
         for file in shared_and_written([self._base, self._head], self._set_up):
             yield f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
 
-    def _shared_systems(self) -> Iterator[str]:
-        for system, place in system_edits(self._trees, self._base.root, self._head.root):
-            yield (
-                f'Both sides ran in one {system}, although this change edits "{place}". So the '
-                "effect of that edit was not measured."
-            )
+    @cached_property
+    def _shared_systems(self) -> list[str]:
+        return [
+            f'Both sides ran in one {system}, although this change edits "{place}". So the '
+            "effect of that edit was not measured."
+            for system, place in system_edits(self._trees, self._base.root, self._head.root)
+        ]
 
 
 def as_message(text: str) -> str:
