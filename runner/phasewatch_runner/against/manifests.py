@@ -25,8 +25,11 @@ MANIFEST = re.compile(
 _NAME = r"(?<![\w.-])([A-Za-z][\w.-]*?)"
 _CLAUSE = r"[<>=!~]=? *\d[\w.*+!]*"
 _MENTION = re.compile(rf"{_NAME}(?![\w.-])(?:\[[\w, -]*\])? *({_CLAUSE}(?: *, *{_CLAUSE})*)?")
-# As lock files name them.
-_ARCHIVE = re.compile(rf"{_NAME}-(\d+\.[\w.+!]*?)(?:[-%][\w.%+-]*)?\.(?:whl|tar|zip|conda)")
+# As lock files name them. Those of conda end in a build.
+_ARCHIVE = re.compile(
+    rf"{_NAME}-(\d+\.[\w.+!]*?)"
+    r"(?:-([\w.]+)\.(?:conda|tar\.bz2)|(?:[-%][\w.%+-]*)?\.(?:whl|tar|zip))"
+)
 # An item such as `- fftw=3.3=mpi_*`, or the same with spaces: a series of releases, and a build.
 _CONDA_ITEM = re.compile(
     rf"^ *- +[\"']?(?:\S+::)?{_NAME}(?: *= *| +)(?=[\d*])([\w.]*)\*?(?:[= ]([\w.*]+))?",
@@ -71,8 +74,8 @@ def required(text: str) -> dict[str, set[str]]:
         # For conda, =1.26 is any release of that series.
         specifier = re.sub(r"^=([\d.]*\d).*", r"==\1.*", clauses.replace(" ", ""))
         found[str(canonicalize_name(name))].update(filter(None, specifier.split(",")))
-    for name, version in _ARCHIVE.findall(text):
-        found[str(canonicalize_name(name))].add(f"=={version}")
+    for name, version, build in _ARCHIVE.findall(text):
+        found[str(canonicalize_name(name))].add(f"=={version} {build}".rstrip())
     return dict(found)
 
 

@@ -82,7 +82,8 @@ class _Edit:
     def _keeps(self, package: Distribution) -> bool:
         """A lock file may hold a version for each platform. Whether ours has stayed."""
         before, after = self._clauses(canonicalize_name(package.name))
-        return any(each.startswith("==") and meets(package, each) for each in before & after)
+        pins = (each for each in before & after if each.startswith("==") and each[-1] != "*")
+        return any(meets(package, each) for each in pins)
 
     def _clauses(self, name: str) -> tuple[set[str], set[str]]:
         return self._before.get(name, set()), self._after.get(name, set())
