@@ -17,8 +17,9 @@ from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner import git
 from phasewatch_runner.against import overhead
 from phasewatch_runner.against.edits import Edits
+from phasewatch_runner.against.unmeasured import as_message
 from phasewatch_runner.against.worktree import base_checkout, started_like
-from phasewatch_runner.capture import commands, rank
+from phasewatch_runner.capture import commands, rank, secrets
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.config import cases
 from phasewatch_runner.config.cases import Spec
@@ -242,6 +243,14 @@ def exit_status(result: Result) -> int:
     """
     kinds = {case.failure.kind for case in result.cases if case.failure}
     return 2 if kinds & {"no_ranges", "trace"} else int(bool(kinds))
+
+
+def with_command(comparison: "Comparison", command: Sequence[str], pytorch: bool) -> "Comparison":
+    """A copy whose reports can tell how to run `command` again. Secrets in it are masked."""
+    arguments = ["--pytorch"] if pytorch else []
+    arguments += ["--", *(as_message(secrets.redacted(word)) for word in command)]
+    cases = [case.model_copy(update={"arguments": arguments}) for case in comparison.cases]
+    return comparison.model_copy(update={"cases": cases})
 
 
 def rating(job: Job, comparison: "Comparison") -> Iterator[str]:

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from phasewatch import Result, compare
-from phasewatch.reports import phrases
+from phasewatch.reports import headlines
 from tests.core.test_books import change
 from tests.support.cuda import MS, US, Trace
 from tests.support.results import found, measured, shown
@@ -84,7 +84,7 @@ def test_streams_that_now_queue_are_lost_overlap_and_the_reverse_is_a_gain(kerne
 def test_host_work_that_now_follows_the_wait_is_lost_overlap():
     comparison = change(beside_a_kernel, order="launch wait host")
     assert found(comparison) == [("host", "regression", "overlap")]
-    assert phrases.headline([comparison]).startswith("Regression: host no longer overlaps")
+    assert headlines.headline([comparison]).startswith("Regression: host no longer overlaps")
 
 
 def test_lost_overlap_is_found_in_a_phase_that_holds_an_unclosed_range():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from phasewatch.reports import html, markdown, phrases, text
+from phasewatch.reports import headlines, html, markdown, text
 from tests.core.test_books import change
 from tests.support.cuda import MS, US
 from tests.support.results import found
@@ -36,7 +36,7 @@ def test_an_edit_too_small_for_any_one_layer_is_one_row_with_its_summed_cost(on_
     comparison = change(model, base={"on_host": on_host}, slower=every("mlp.gelu"))
     assert [finding.group for finding in comparison.findings] == ["h.*.mlp.gelu"] * 80
     assert sum(f.delta_ns for f in comparison.findings) == pytest.approx(7.2 * MS, rel=0.1)
-    assert phrases.headline([comparison]).startswith("Regression: h.*.mlp.gelu in 80 of 80 is 5")
+    assert headlines.headline([comparison]).startswith("Regression: h.*.mlp.gelu in 80 of 80 is 5")
     comment = markdown.render([markdown.Section(comparison)])
     assert comment.count("| `solver` |") == 1
     assert re.search(r"14\.\d → 21\.\d ms of", comment)
@@ -47,7 +47,7 @@ def test_an_edit_too_small_for_any_one_layer_is_one_row_with_its_summed_cost(on_
 def test_a_number_that_the_changed_layers_share_stays_in_the_label():
     comparison = change(model, slower=every("mlp.fc2", range(0, 80, 4)))
     assert {(f.group, f.layers) for f in comparison.findings} == {("h.*.mlp.fc2", 80)}
-    assert "in 20 of 80" in phrases.headline([comparison])
+    assert "in 20 of 80" in headlines.headline([comparison])
 
 
 def test_one_slower_layer_is_named_alone_and_none_is_no_finding():

@@ -11,7 +11,7 @@ from phasewatch import Policy, Result, compare, merge
 from phasewatch.comparison.outcome import CaseComparison, Change, Comparison
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.run import Columns, Metric, Run
-from phasewatch.reports import assurance, html, markdown, phrases, text
+from phasewatch.reports import assurance, headlines, html, markdown, text
 from tests.support import timings
 from tests.support.cuda import MS, US
 from tests.support.results import found, measured, on_host
@@ -357,8 +357,8 @@ def test_a_large_slowdown_on_too_few_runs_is_not_called_no_regression():
         for name, change, ci in (("calm", 0.01, (-0.4, 0.8)), ("rank", 2.64, (0.8, 6.2)))
     ]
     comparison = Comparison(verdict="inconclusive", cases=cases, findings=[])
-    assert phrases.headline([comparison]).startswith("Inconclusive: rank looks 264% slower")
-    assert "no regression found" in phrases.headline([comparison.only({"calm"})])
+    assert headlines.headline([comparison]).startswith("Inconclusive: rank looks 264% slower")
+    assert "no regression found" in headlines.headline([comparison.only({"calm"})])
 
 
 def test_one_cold_run_is_named_with_its_remedy():

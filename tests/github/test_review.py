@@ -47,6 +47,20 @@ def test_only_a_trusted_regression_or_a_failure_is_red():
         assert review(comparison(), unanswered).conclusion == "neutral"
 
 
+def test_a_slowdown_that_the_verdict_leaves_out_is_neutral_and_breaks_the_quiet():
+    warning = CodedWarning(code=WarningCode.OUTSIDE_SLOWER, message="It went 1 → 9 s.")
+    reviewed = review(with_case(comparison(), warnings=[warning]))
+    assert (reviewed.conclusion, reviewed.starts_comment(quiet=True)) == ("neutral", True)
+    title = "### 🟡 No regression, but `solver` is slower outside its ranges"
+    assert reviewed.comment().startswith(f"{title}\n\n> ⚠️ It went 1 → 9 s.")
+
+
+def test_a_short_comment_tells_of_moved_work():
+    said = review(comparison(flux=5, update=1)).comment()
+    assert said.startswith("### ✅ No regression\n")
+    assert "Taken as moved work, and no regression: `step › flux`" in said
+
+
 @pytest.mark.parametrize("code", [WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED])
 def test_a_doubt_is_neutral_and_stands_beside_the_findings(code):
     said = "Blame 1234567. To know, run `phasewatch run --case 'a[n=1]' --against bbbbbbb`."

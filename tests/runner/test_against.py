@@ -7,15 +7,18 @@ import pytest
 import phasewatch
 from phasewatch import Policy
 from phasewatch.model.result import Against, Commit
-from phasewatch_runner import git
+from phasewatch.reports import markdown
+from phasewatch_runner import git, sessions
 from phasewatch_runner.against import leases, sequential
 from phasewatch_runner.against.worktree import Elsewhere
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
 from phasewatch_runner.explaining.sampling import is_python
+from tests.support import timings
 from tests.support.programs import ONE_RANGE, SLEEPER
 from tests.support.results import in_turns, measured, on_host
+from tests.support.timings import warned
 
 # How setuptools makes an install editable: a hook that knows the project's folder.
 IMPORT_HOOK = """
@@ -169,6 +172,31 @@ class SlowerJob(SimulatedJob):
 def test_an_all_clear_gets_more_runs_while_a_phase_leans_slower(lockstep, budget_s, verdict):
     job = SlowerJob(lockstep, runs=5, x=0.025)
     assert sequential.settle(job, budget_s, False, print, explain=False).verdict == verdict
+
+
+class StaleJob(SlowerJob):
+    def result(self, side):
+        [case] = (result := super().result(side)).cases
+        return result.model_copy(update={"cases": [warned(case, "stale_build", "It is old.")]})
+
+
+def test_a_doubt_that_no_run_can_clear_gets_more_only_to_prove_a_slowdown():
+    class Alike(StaleJob):
+        def result(self, side):
+            return super().result(0)
+
+    for kind, verdict in ((Alike, "inconclusive"), (StaleJob, "regression")):
+        job = kind(runs=5, x=0.025)
+        assert sequential.settle(job, 600, False, print, explain=False).verdict == verdict
+        assert (job.rounds["x"] > 5) == (kind is StaleJob)
+
+
+def test_the_line_to_reproduce_a_command_has_that_command(monkeypatch):
+    comparison = phasewatch.compare(timings.result(commit={"sha": "a" * 40}), timings.slow(1))
+    monkeypatch.setenv("API_KEY", "long and secret")
+    shown = sessions.with_command(comparison, ["./a b", "--key=long and secret"], pytorch=False)
+    line = "phasewatch run --case solver --against aaaaaaa -- './a b' '--key=***'"
+    assert f"Reproduce: `{line}`" in markdown.render([markdown.Section(shown)])
 
 
 class NoisyPhaseJob(SimulatedJob):

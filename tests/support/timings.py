@@ -6,6 +6,7 @@ from phasewatch import Policy, Result
 from phasewatch.model.case import Case, Failure, PhaseTable
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import Columns, Metric, Run
+from phasewatch.model.warnings import CodedWarning
 
 OWN_MS = {"step": 5, "step/flux": 80, "step/update": 40, "step/limit": 20}
 
@@ -51,3 +52,9 @@ def slow(seed=0, **options):
 def failed(seed=0, name="solver"):
     failure = Failure(kind="exit", message=f"It exited with status 1 after {seed} s.")
     return Result(testbed=Testbed(gpu="Simulated GPU"), cases=[Case(name=name, failure=failure)])
+
+
+def warned(case, code, message):
+    warnings = [CodedWarning(code=code, message=message)]
+    runs = [run.model_copy(update={"warnings": warnings}) for run in case.runs]
+    return case.model_copy(update={"runs": runs})

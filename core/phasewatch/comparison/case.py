@@ -63,7 +63,9 @@ def judge(
     metrics = list(figures.compared(table, policy, of_figures, drift))
     found += [each.finding for each in metrics if each.finding]
 
-    warning_facts = [*checks.of_runs(series), *checks.of_margins(table, marked)]
+    startup = _startup(table)
+    warning_facts = [*checks.of_startup(table, startup), *checks.of_runs(series)]
+    warning_facts += checks.of_margins(table, marked)
     odd = [table.paths[effect.row] for effect in effects.in_doubt]
     odd = list(filter(None, odd)) or odd
     if odd := odd + [(each.change.name,) for each in metrics if each.odd_baseline]:
@@ -72,9 +74,9 @@ def judge(
         warning_facts.append(Fact.of(WarningCode.FIGURE_LEFT_OUT, names=left_out))
     worse = [each.change for each in metrics if each.looks_worse]
     answer, reasons = verdict.decide(effects, books, found, warning_facts, worse)
+    if any(reason.kind == "never ended" for reason in reasons):  # its time seems to come after
+        warning_facts = [fact for fact in warning_facts if not checks.lives_longer(fact)]
 
-    startup = table.of_runs(lambda run: run.startup_ns)
-    notable = np.max(table.medians(startup)) >= tuning.NOTABLE_STARTUP * table.size / ranks
     return CaseComparison(
         name=table.head.name,
         verdict=answer,
@@ -91,7 +93,7 @@ def judge(
         silenced_ns=round(books.silenced_ns / ranks),
         newly_marked_ns=round(marked),
         near_misses=findings.of_origins(table, books.near_misses[: tuning.MOST_NEAR_MISSES]),
-        startup=_change(table, of_total(table, startup, 0), startup) if notable else None,
+        startup=startup,
         detectable=test and float(ratio(test.estimate.detectable(test.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         ruled_out=verdict.slowdown_ruled_out(effects),
@@ -119,6 +121,13 @@ def _change(table: AlignedRuns, effect: Effect | None, ns: Floats) -> Change:
         change=effect.delta / effect.before,
         ci=((effect.delta - below) / effect.before, (effect.delta + above) / effect.before),
     )
+
+
+def _startup(table: AlignedRuns) -> Change | None:
+    """None if it is too short to mention."""
+    ns = table.of_runs(lambda run: run.startup_ns)
+    notable = np.max(table.medians(ns)) >= tuning.NOTABLE_STARTUP * table.size / table.head.ranks
+    return _change(table, of_total(table, ns, 0), ns) if notable else None
 
 
 def _moments(table: AlignedRuns) -> tuple[Moment, Moment] | None:

@@ -7,7 +7,7 @@ import numpy as np
 from phasewatch.arrays import Floats
 from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import AlignedRuns
-from phasewatch.comparison.outcome import Baseline, Fact
+from phasewatch.comparison.outcome import Baseline, Change, Fact
 from phasewatch.comparison.series import Series
 from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
@@ -64,11 +64,10 @@ def of_sides(base: Case, head: Case, unlike: list[str]) -> Iterator[Fact]:
 def of_runs(series: Series) -> Iterator[Fact]:
     """The warnings that one case's runs call for.
 
-    They cover changed start-up, fewer but slower calls, jobs that disagree, an outlying run,
-    phases that only some runs have, and noise that is unknown.
+    They cover fewer but slower calls, jobs that disagree, an outlying run, phases that only some
+    runs have, and noise that is unknown.
     """
     table = series.table
-    yield from _startup(table)
     yield from _fewer_and_slower(series)
     yield from _jobs_disagree(series)
     # An odd run is not left out: it may be the very thing that changed.
@@ -103,6 +102,11 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
     yield from each or grown("both", both, table.lifetime_slack)
 
 
+def lives_longer(warning: Fact) -> bool:
+    """Whether it says that the time after the last event has grown."""
+    return warning.kind == WarningCode.OUTSIDE_SLOWER and warning.names != ["before"]
+
+
 def partly_missing(table: AlignedRuns) -> dict[int, float]:
     """The longest time of each phase that only some runs have, as when a table was cut off."""
     wall = table.column("wall_ns")[:, : table.design.runs]
@@ -127,12 +131,13 @@ def lost_launches(case: Case) -> float:
     return max(shares)
 
 
-def _startup(table: AlignedRuns) -> Iterator[Fact]:
+def of_startup(table: AlignedRuns, shown: Change | None) -> Iterator[Fact]:
+    """A warning that start-up has clearly changed, with the figures that are `shown` elsewhere."""
     ns = table.of_runs(lambda run: run.startup_ns)
     base, head = map(float, table.medians(ns))
     is_large = abs(head - base) >= tuning.NOTABLE_STARTUP * table.size / table.base.ranks
-    if is_large and _surely_changed(table, ns):
-        yield Fact.of(WarningCode.STARTUP_CHANGED, base, head)
+    if shown and is_large and _surely_changed(table, ns):
+        yield Fact.of(WarningCode.STARTUP_CHANGED, shown.base_ns or 0, shown.head_ns or 0)
 
 
 def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:

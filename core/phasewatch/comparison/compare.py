@@ -82,11 +82,11 @@ def _case(
     alpha: float,
     is_baselines_policy: bool,
 ) -> tuple[CaseComparison, list[Finding]]:
-    def unjudged(verdict: Verdict, reason: Fact) -> tuple[CaseComparison, list[Finding]]:
+    def unjudged(verdict: Verdict, *reasons: Fact) -> tuple[CaseComparison, list[Finding]]:
         return CaseComparison(
             name=head.name,
             verdict=verdict,
-            reasons=[reason],
+            reasons=list(reasons),
             base_runs=len(base.runs) if base else 0,
             head_runs=len(head.runs),
             ranks=head.ranks,
@@ -95,7 +95,9 @@ def _case(
         ), []
 
     if head.failure:
-        return unjudged(Verdict.FAILED, Fact.of("failed", names=[head.failure.message]))
+        # A base without output was not run, or was refused together with the head.
+        too = [Fact.of("both failed")] if base and base.failure and base.failure.output else []
+        return unjudged(Verdict.FAILED, Fact.of("failed", names=[head.failure.message]), *too)
     if not base:
         return unjudged(Verdict.NO_BASELINE, Fact.of("no baseline"))
     if base.failure:
@@ -105,7 +107,9 @@ def _case(
     base = without_helpers(base, head)
     unlike = testbeds + _unlike(base, head)
     if unlike and not policy.compare_unlike:
-        return unjudged(Verdict.NOT_COMPARABLE, Fact.of("unlike", names=unlike))
+        return unjudged(
+            Verdict.NOT_COMPARABLE, Fact.of("unlike", names=unlike), _remedy(base, head)
+        )
     for side, lost in (
         ("head", checks.lost_launches(head)),
         ("baseline", checks.lost_launches(base)),
@@ -138,6 +142,12 @@ def _unlike(base: Case, head: Case) -> list[str]:
 
     changed = changed_entries(facts(base), facts(head))
     return changed + changed_entries(base.fingerprint, head.fingerprint)
+
+
+def _remedy(base: Case, head: Case) -> Fact:
+    """For sides that are unlike."""
+    had, has = (all(run.gpu for run in case.runs) for case in (base, head))
+    return Fact.of("GPU work missing" if had and not has else "unlike on purpose")
 
 
 def _usable(history: Sequence[Case], base: Case, head: Case) -> list[Case]:

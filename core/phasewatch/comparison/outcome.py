@@ -10,7 +10,7 @@ from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.moment import Moment
 from phasewatch.model.result import Commit, Testbed
 from phasewatch.model.run import MetricChange, Part
-from phasewatch.model.warnings import CONFOUNDERS, CodedWarning
+from phasewatch.model.warnings import CONFOUNDERS, CodedWarning, WarningCode
 from phasewatch.stats.design import Noise
 from phasewatch.stats.tuning import NEARLY_ALL
 
@@ -24,6 +24,19 @@ Method = Literal[
     "figure",
     "all layers",
 ]
+# Reasons for `inconclusive`.
+_OF_MISSING_DATA = {
+    "events lost",
+    "never ended",
+    "nothing in common",
+    "repeated capture",
+    "settings changed",
+    "shared install",
+    "shared system",
+    "stale build",
+    "times missing",
+    "unlike installs",
+}
 
 
 class Verdict(StrEnum):
@@ -220,6 +233,11 @@ class Finding(Change):
         return (self.head_ns or 0) - (self.base_ns or 0)
 
     @property
+    def exposed_ns(self) -> float:
+        """The part of its change that is not hidden behind other work."""
+        return self.delta_ns - self.hidden_ns
+
+    @property
     def paths(self) -> list[PhasePath]:
         return self.members or [self.path]
 
@@ -284,6 +302,7 @@ class CaseComparison(Model):
 
     name: str
     suite: str | None = None
+    arguments: list[str] = []  # those of `phasewatch run` that define it, if no settings do
     verdict: Verdict
     reasons: list[Fact] = []  # why there is no answer, and what would give one
     reason: str = ""  # the same in words
@@ -330,6 +349,24 @@ class CaseComparison(Model):
     def in_doubt(self) -> bool:
         """Whether something other than the change may be the cause of its findings."""
         return any(w.code in CONFOUNDERS for w in self.warnings)
+
+    @property
+    def lacks_data(self) -> bool:
+        """Whether it has no answer for want of something that more runs would not measure."""
+        return any(reason.kind in _OF_MISSING_DATA for reason in self.reasons)
+
+    @property
+    def other_warnings(self) -> list[CodedWarning]:
+        """Its warnings, less those that its `reason` quotes."""
+        return [w for w in self.warnings if all(w.message not in r.names for r in self.reasons)]
+
+    @property
+    def unjudged_slowdowns(self) -> list[WarningCode]:
+        """The codes of its warnings of a slowdown that the verdict leaves out."""
+        codes = [WarningCode.SLOWER_CALLS, WarningCode.OUTSIDE_SLOWER]
+        if self.startup and (self.startup.head_ns or 0) > (self.startup.base_ns or 0):
+            codes.append(WarningCode.STARTUP_CHANGED)
+        return [code for code in codes if any(w.code == code for w in self.warnings)]
 
 
 class Comparison(Model):

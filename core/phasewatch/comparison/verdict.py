@@ -117,15 +117,15 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     gaps = checks.partly_missing(table).items()
     if main := [table.paths[row] for row, ns in gaps if ns >= tuning.MAIN_PHASE * table.size]:
         yield Fact.of("times missing", paths=main)
-    base, head = ({w.code for w in case.warnings} for case in (table.base, table.head))
+    base, head = ({w.code: w.message for w in case.warnings} for case in (table.base, table.head))
     if (
-        WarningCode.LOST_EVENTS in head - base
+        WarningCode.LOST_EVENTS in head.keys() - base.keys()
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
-    yield from (Fact.of(kind) for code, kind in _OF_THE_HEAD.items() if code in head)
     # Once the baseline is from another job, each side has run by its own settings.
-    yield from (Fact.of(kind) for code, kind in _OF_ONE_JOB.items() if code in head & base)
+    doubts = _OF_THE_HEAD | {code: kind for code, kind in _OF_ONE_JOB.items() if code in base}
+    yield from (Fact.of(kind, names=[head[code]]) for code, kind in doubts.items() if code in head)
     if not effects.total and not len(effects.series):
         yield Fact.of("nothing in common")
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]
@@ -144,17 +144,17 @@ def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]
     if not len(rows := table.unclosed):
         return
     was_main = table.medians(table.column("self_ns")[rows])[0] >= tuning.MAIN_PHASE * table.size
-    lives_longer = any(
-        fact.kind == WarningCode.OUTSIDE_SLOWER and fact.names != ["before"]
-        for fact in warning_facts
-    )
+    lives_longer = any(map(checks.lives_longer, warning_facts))
     suspects = rows[(was_main & table.newly_unclosed) | lives_longer].tolist()
     if suspects := [row for row in suspects if not effects.limits.of(row).mute]:
         yield Fact.of("never ended", paths=[table.paths[row] for row in suspects])
 
 
 def _behind_a_faster_machine(effects: Effects) -> Iterator[Fact]:
-    """Between jobs, a phase that rose while all others fell alike has not taken over their work."""
+    """Between jobs, a phase that stayed behind while all others fell alike may be slower.
+
+    History tells a real gain from the machine's. Then the phase must have risen.
+    """
     series, table = effects.series, effects.series.table
     if table.design.same_job:
         return
@@ -166,7 +166,8 @@ def _behind_a_faster_machine(effects: Effects) -> Iterator[Fact]:
         for k, shift in zip(own[series.main[own]].tolist(), shifts[series.main[own]], strict=True):
             limits, others = effects.limits.of(int(series.row[k]), part), shifts[own != k]
             alike = (np.abs(others / pace - 1) <= tuning.MOST).mean() >= tuning.NEARLY_ALL
-            if alike and shift > 0 and shift - pace >= _ruled_out(limits) and not limits.mute:
+            is_behind = shift > 0 or table.design.noise != "history"
+            if alike and is_behind and shift - pace >= _ruled_out(limits) and not limits.mute:
                 figures = -math.expm1(pace), math.expm1(shift - pace)
                 yield Fact.of("machine faster", *figures, paths=[table.paths[series.row[k]]])
                 yield Fact.of("one job")
@@ -204,7 +205,8 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
         yield Fact.of("phase looks slower")
         yield _remedy(table.design, test.estimate, abs(test.estimate.shift), test.alpha)
     elif total.shift + total.margin() >= (limit := _ruled_out(limits)) and not limits.mute:
-        yield Fact.of("not ruled out", math.expm1(limit))
+        paths = [] if effects.total else [table.paths[effects.series.row[0]]]
+        yield Fact.of("not ruled out", math.expm1(limit), paths=paths)
         yield _remedy(table.design, total, limit - total.shift.clip(0), tuning.CONFIRMED)
     elif not effects.total and (vague := _not_ruled_out(effects)) is not None:
         estimate = effects.estimates[vague]

@@ -44,12 +44,10 @@ class Review:
             acceptances, [_at(head, section, repository) for section in sections]
         )
         self._comparisons = [section.comparison for section in self._sections]
-        self._verdicts = {case.verdict for each in self._comparisons for case in each.cases}
-        self._has_stand_in = any(
-            case.baseline and case.baseline.stands_in
-            for each in self._comparisons
-            for case in each.cases
-        )
+        self._cases = [case for each in self._comparisons for case in each.cases]
+        self._verdicts = {case.verdict for case in self._cases}
+        self._has_stand_in = any(case.baseline and case.baseline.stands_in for case in self._cases)
+        self._has_unjudged_slowdown = any(case.unjudged_slowdowns for case in self._cases)
         self._slower = markdown.entries(self._sections, Kind.REGRESSION)
         self._open = [entry for entry in self._slower if not entry.accepted]
         self._trusted = [entry for entry in self._open if not entry.case.in_doubt]
@@ -70,7 +68,8 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        if self._open or self._beyond or self._has_stand_in or self._verdicts & _UNANSWERED:
+        is_qualified = self._beyond or self._has_stand_in or self._has_unjudged_slowdown
+        if self._open or is_qualified or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
 
@@ -83,9 +82,10 @@ class Review:
 
         Edits of the policy or the cases are always told, so that neither is loosened unnoticed.
         """
-        cases = (case for each in self._comparisons for case in each.cases)
-        edited = any(warning.code in OF_SETTINGS for case in cases for warning in case.warnings)
-        news = self._failed or self._slower or any(each.warnings for each in self._comparisons)
+        edited = any(each.warnings for each in self._comparisons) or any(
+            warning.code in OF_SETTINGS for case in self._cases for warning in case.warnings
+        )
+        news = self._failed or self._slower or self._has_unjudged_slowdown
         return bool(news or edited or (self._sections and not quiet))
 
     def comment(self) -> str:
@@ -134,16 +134,17 @@ class Review:
             if self._trusted:
                 return markdown.icon(verdict), f"Regression: {gist}"
             if self._open:
-                return "🟡", f"Regression in doubt: {gist}"
+                return markdown.QUALIFIED, f"Regression in doubt: {gist}"
             return "☑️", f"Regression accepted: {gist}"
         if roster.awaited and not self._failed:
             return "⏳", f"Waiting for {roster.awaited}"
         if not self._sections:
             return "⚪", "Nothing to measure"
-        said = phrases.headline(self._comparisons, name)
+        icon, said = markdown.heading(self._comparisons, name)
         if self._has_stand_in and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-            return "🟡", f"{said}, but the baseline is not the base commit"
-        return markdown.icon(verdict), said
+            joint = "and" if self._has_unjudged_slowdown else "but"
+            return markdown.QUALIFIED, f"{said}, {joint} the baseline is not the base commit"
+        return icon, said
 
     def _notes(self) -> Iterator[str]:
         roster = self._roster

@@ -35,8 +35,11 @@ def books(case: CaseComparison, findings: Sequence[Finding]) -> str:
             f"Another {hidden} of the findings ran beside other work, and did not move the total."
         )
     if marked := case.newly_marked_ns:
-        side = "the head" if marked > 0 else "the baseline"
-        said.append(f"Both totals include {words.duration(abs(marked))} that only {side} marks.")
+        side, other = ("head", "baseline") if marked > 0 else ("baseline", "head")
+        said.append(
+            f"The {other}'s total includes {words.duration(abs(marked))} of code that only the "
+            f"{side} marks."
+        )
     return " ".join(said)
 
 
@@ -59,6 +62,8 @@ def looks_slower(case: CaseComparison, name: phrases.Quote = str) -> str:
 
 def reach(case: CaseComparison) -> str:
     """What was cleared, why there is no answer and what would give one; or what may be missed."""
+    if case.lacks_data or any(reason.kind == "machine faster" for reason in case.reasons):
+        return case.reason  # a bound would speak of what was not measured
     if case.verdict == Verdict.INCONCLUSIVE and case.cleared and case.cleared < _USEFUL:
         which = "other main phase" if case.cleared_others else "main phase"
         bound = math.ceil(100 * case.cleared)

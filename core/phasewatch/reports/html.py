@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Place, Verdict
-from phasewatch.reports import assurance, explain, functions, layers, phrases, pictures
+from phasewatch.reports import assurance, explain, functions, headlines, layers, phrases, pictures
 from phasewatch.reports.differences import differences
 from phasewatch.reports.markdown import reproduce_command
 from phasewatch.reports.markup import TO_TYPE
@@ -30,6 +30,7 @@ def environment(*more: BaseLoader) -> Environment:
     templates.globals.update(
         words=words,
         phrases=phrases,
+        headlines=headlines,
         assurance=assurance,
         explain=explain,
         pictures=pictures,

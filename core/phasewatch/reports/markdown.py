@@ -11,13 +11,14 @@ from phasewatch import words
 from phasewatch.comparison.inheritance import inherited, precedence
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Place, Verdict
 from phasewatch.model.warnings import CONFOUNDERS, UNJUDGED, CodedWarning, WarningCode, one_of_each
-from phasewatch.reports import assurance, functions, layers, markdown_case, phrases
+from phasewatch.reports import assurance, functions, headlines, layers, markdown_case, phrases
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.markup import code, prose, row, strong
 
 # GitHub counts characters for comments and bytes for checks; this fits both, with a marker.
 MAX_BYTES = 64_000
 
+QUALIFIED = "🟡"  # a verdict that holds only with a caveat
 _ICONS = {
     Verdict.FAILED: "❌",
     Verdict.REGRESSION: "🔴",
@@ -65,6 +66,13 @@ _ROOMS = (
 )
 
 
+def heading(comparisons: Sequence[Comparison], name: phrases.Quote) -> tuple[str, str]:
+    """An icon, and the headline."""
+    verdict = Verdict.worst([comparison.verdict for comparison in comparisons])
+    shown = QUALIFIED if headlines.is_qualified(comparisons) else icon(verdict)
+    return shown, headlines.headline(comparisons, name)
+
+
 def icon(verdict: Verdict) -> str:
     """The verdict's emoji. Inconclusive, not comparable and no baseline share a white circle."""
     return _ICONS.get(verdict, "⚪")
@@ -110,7 +118,7 @@ def render(sections: Sequence[Section], notes: Sequence[str] = (), title: str = 
     """
     sections = sorted(sections, key=lambda s: list(Verdict).index(s.comparison.verdict))
     comparisons = [section.comparison for section in sections]
-    title = title or f"{icon(comparisons[0].verdict)} {phrases.headline(comparisons, code)}"
+    title = title or " ".join(heading(comparisons, code))
     found = rows(sections, Kind.REGRESSION) + rows(sections, Kind.IMPROVEMENT)
     for room in _ROOMS:
         text = _joined(title, *_blocks(sections, found, notes, room))
@@ -132,12 +140,13 @@ def explained(comparison: Comparison) -> str:
 def brief(sections: Sequence[Section], notes: Sequence[str], title: str) -> str:
     """The comment in a line or two, for when there is nothing to look into."""
     comparisons = [section.comparison for section in sections]
-    said = _totals(comparisons, 1)
+    cases = [case for comparison in comparisons for case in comparison.cases]
+    said = f"{phrases.tally(cases)}." if len(cases) > 1 else _totals(_news(comparisons, 1), False)
     if len(sections) > 1:
         named = [_linked(code(str(s.comparison.testbed), 80), s.link) for s in sections[:50]]
         said += f" On {', '.join(named)}{phrases.and_more(len(sections) - len(named), 'testbed')}."
-    warnings = _warnings(comparisons, [], 3)
-    return _joined(title, said, _renamed(sections), *warnings, *notes, _footer(sections))
+    guesses, warnings = (_renamed(sections), _shifted(sections)), _warnings(comparisons, [], 3)
+    return _joined(title, *warnings, said, *guesses, *notes, _footer(sections))
 
 
 def _renamed(sections: Sequence[Section]) -> str:
@@ -149,6 +158,16 @@ def _renamed(sections: Sequence[Section]) -> str:
     shown = list(renames)[:3]
     more = phrases.and_more(len(renames) - len(shown), "phase")
     return f"Compared as renamed: {', '.join(shown)}{more}." if shown else ""
+
+
+def _shifted(sections: Sequence[Section]) -> str:
+    """So is a shift: it may be a slowdown beside an unrelated gain."""
+    if not (shifts := [entry.finding for entry in rows(sections, Kind.SHIFT)]):
+        return ""
+    first, more = shifts[0], phrases.and_more(len(shifts) - 1, "phase")
+    place = code(phrases.place(first), 80) if first.path else phrases.place(first)
+    said = prose(f"{phrases.times(first)} ({first.detail})")
+    return f"Taken as moved work, and no regression: {place}, {said}{more}."
 
 
 def _joined(title: str, *blocks: str) -> str:
@@ -167,12 +186,16 @@ def _blocks(
     yield _findings(found, room.findings, named=len(sections) > 1)
     yield _code(sections, found[: room.findings])
     yield _also([entry.finding for entry in changed if entry.inherited], room.findings)
-    yield _totals(comparisons, max(room.findings // 2, 1))
+    news = _news(comparisons, max(room.findings // 2, 1))
+    yield _totals(news, named=len(sections) > 1)
+    if len(sections) > 1:  # with one, it is the title of the fold
+        yield f"{phrases.tally([case for each in comparisons for case in each.cases])}."
+    yield _shifted(sections)
     yield from _warnings(comparisons, found, room.findings)
     yield from notes
     yield _reproduce(found)
     for section in sections[: room.sections]:
-        yield _details(section, room, named=len(sections) > 1)
+        yield _details(section, room, len(sections) > 1, told=[case for case, _ in news])
     if len(sections) > room.sections:
         yield f"Left out for length: {words.plural(len(sections) - room.sections, 'testbed')}."
     yield _footer(sections)
@@ -244,25 +267,29 @@ def _also(holders: Sequence[Finding], most: int) -> str:
     )
 
 
-def _totals(comparisons: Sequence[Comparison], most: int) -> str:
+def _news(comparisons: Sequence[Comparison], most: int) -> list[tuple[CaseComparison, Comparison]]:
+    """The cases that get a paragraph in the open, the gravest first."""
     cases = [(case, comparison) for comparison in comparisons for case in comparison.cases]
     news = [pair for pair in cases if pair[0].verdict != Verdict.UNCHANGED or len(cases) == 1]
-    news.sort(key=lambda pair: phrases.gravity(pair[0]))
+    return sorted(news, key=lambda pair: phrases.gravity(pair[0]))[:most]
+
+
+def _totals(news: Sequence[tuple[CaseComparison, Comparison]], named: bool) -> str:
     lines = []
-    for case, comparison in news[:most]:
-        label = _label(case.name, comparison, len(comparisons) > 1)
+    for case, comparison in news:
+        label = _label(case.name, comparison, named)
         if case.verdict == Verdict.FAILED:
             lines.append(f"{label} failed. {prose(case.reason)}")
             continue
+        if case.verdict != news[0][0].verdict:  # the headline has only that one
+            label += f" ({case.verdict.replace('_', ' ')})"
         own = [finding for finding in comparison.findings if finding.case == case.name]
         known = [assurance.books(case, own), assurance.looks_slower(case, code)]
-        said = " ".join(filter(None, [*known, prose(assurance.reach(case), 1000)]))
-        if phrases.times(case.total):
-            lines.append(f"Total for {label}: {phrases.total(case, strong)}. {said}".strip())
+        said = " ".join(filter(None, [*known, prose(assurance.reach(case), 1500)]))
+        if total := phrases.total(case, strong):
+            lines.append(f"Total for {label}: {total}. {said}".strip())
         elif said:
-            lines.append(f"{label} has no total. {said}")
-    if len(cases) > 1:
-        lines.append(f"{phrases.tally([case for case, _ in cases])}.")
+            lines.append(f"{label}: {said}")
     return "\n\n".join(lines)
 
 
@@ -271,13 +298,13 @@ def _warnings(
 ) -> Iterator[str]:
     """What a reader must know before believing the verdict."""
     warnings: list[CodedWarning] = [w for comparison in comparisons for w in comparison.warnings]
-    warnings += [w for entry in found for w in entry.case.warnings if w.code in CONFOUNDERS]
+    warnings += [w for entry in found for w in entry.case.other_warnings if w.code in CONFOUNDERS]
     warnings += [w for e in found if e.finding.kind == Kind.REGRESSION for w in e.finding.warnings]
     said = [prose(warning.message, 1000) for warning in dict.fromkeys(warnings)]
     cases = [case for comparison in comparisons for case in comparison.cases]
     for case in cases:
         label = f"{code(case.name, 80)}: " if len(cases) > 1 else ""
-        unjudged = (w for w in case.warnings if w.code in UNJUDGED and w not in warnings)
+        unjudged = (w for w in case.other_warnings if w.code in UNJUDGED and w not in warnings)
         said += [label + prose(warning.message, 1000) for warning in unjudged]
     if all(warning.code != WarningCode.STAND_IN for warning in warnings):
         stand_ins = (w for case in cases for w in case.warnings if w.code == WarningCode.STAND_IN)
@@ -302,29 +329,37 @@ def reproduce_command(case: CaseComparison, base: str) -> str:
     It names the case's suite if it has one, and asks for lockstep if the case ran so.
     """
     line = ["phasewatch", "run", "--case", case.suite or case.name, "--against", base]
-    return shlex.join([*line, "--lockstep"] if case.noise == "lockstep" else line)
+    return shlex.join(
+        [*line, *(["--lockstep"] if case.noise == "lockstep" else []), *case.arguments]
+    )
 
 
-def _details(section: Section, room: _Room, named: bool) -> str:
+def _details(section: Section, room: _Room, named: bool, told: Sequence[CaseComparison]) -> str:
+    """`told` are the cases whose reasons stand in the open part."""
     comparison = section.comparison
     cases = sorted(comparison.cases, key=phrases.gravity)
     of_one = "Phases" if cases[0].phases else "Details"
-    title = phrases.tally(cases) if named or len(cases) > 1 else of_one
+    among_others = named or len(cases) > 1
+    title = phrases.tally(cases) if among_others else of_one
     blocks = [f"[Full report]({section.link})" if section.link and named else ""]
     shown, shared = cases[: room.cases], []
     if len(shown) > 1:
-        shared = [w for w in cases[0].warnings if all(w in c.warnings for c in cases)]
+        shared = [w for w in cases[0].other_warnings if all(w in c.warnings for c in cases)]
     for case in shown:
         findings = layers.collapsed([f for f in comparison.findings if f.case == case.name])
-        blocks += markdown_case.blocks(case, findings, named or len(cases) > 1, shared)
+        own = list(markdown_case.blocks(case, findings, among_others, shared))
+        is_told = any(case is each for each in told)
+        if among_others and (any(own) or not is_told):
+            blocks.append(markdown_case.heading(case, is_told))
+        blocks += own
     if shared:
         blocks += ["In all cases:", markdown_case.listed([], shared)]
     if len(cases) > room.cases:
         blocks.append(f"Left out for length: {words.plural(len(cases) - room.cases, 'case')}.")
-    if not (body := "\n\n".join(filter(None, blocks))):
-        return ""
     # Markdown is not read inside <summary>, so the testbed, which is users' text, goes above it.
     above = f"{icon(comparison.verdict)} {code(str(comparison.testbed))}\n\n" if named else ""
+    if not (body := "\n\n".join(filter(None, blocks))):
+        return f"{above}{title}." if among_others else ""
     return f"{above}<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 

@@ -12,15 +12,22 @@ from phasewatch.reports.markup import code, prose, row, strong
 _ANSWERED = (Verdict.REGRESSION, Verdict.IMPROVEMENT, Verdict.UNCHANGED)
 
 
+def heading(case: CaseComparison, is_told: bool) -> str:
+    """The case's name and verdict, with its total or its reason unless that `is_told` elsewhere."""
+    said = phrases.total(case) if case.verdict in _ANSWERED else prose(case.reason)
+    verdict = f"**{code(case.name)}**: {case.verdict.replace('_', ' ')}."
+    return verdict if is_told or not said else f"{verdict} {said}"
+
+
 def blocks(
-    case: CaseComparison, findings: Sequence[Finding], heading: bool, told: Sequence[CodedWarning]
+    case: CaseComparison,
+    findings: Sequence[Finding],
+    among_others: bool,
+    told: Sequence[CodedWarning],
 ) -> Iterator[str]:
     """The case's paragraphs of Markdown, some perhaps empty. Warnings in `told` are left out."""
-    if heading:
-        said = phrases.total(case) if case.verdict in _ANSWERED else prose(case.reason)
-        yield f"**{code(case.name)}**: {case.verdict.replace('_', ' ')}. {said}"
     rows, folded = differences(case, findings[:20])
-    if rows and (findings or not heading):
+    if rows and (findings or not among_others):
         gpu = any(phase.gpu[0] for phase in rows)
         header = ("Phase", "Wall", "Change", *(("GPU", "Change") if gpu else ()), "")
         lines = [row(*header), "|---|" + "--:|" * (len(header) - 2) + "---|"]
@@ -43,7 +50,7 @@ def blocks(
         if f.kind not in (Kind.REGRESSION, Kind.IMPROVEMENT)
     ]
     notes = notes[:10] + ([prose(phrases.metrics(case))] if case.metrics else [])
-    yield listed(notes, [warning for warning in case.warnings if warning not in told])
+    yield listed(notes, [warning for warning in case.other_warnings if warning not in told])
 
 
 def _about(finding: Finding) -> str:

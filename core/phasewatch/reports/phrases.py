@@ -15,7 +15,6 @@ from phasewatch.comparison.outcome import (
 )
 from phasewatch.model.result import Commit
 from phasewatch.model.run import Part
-from phasewatch.model.warnings import WarningCode
 from phasewatch.reports.details import PARTS
 from phasewatch.reports.layers import collapsed
 from phasewatch.stats.tuning import RULED_OUT
@@ -64,16 +63,6 @@ _OF_NO_PHASE: dict[Part | None, str] = {
     Part.KERNEL: "GPU work outside any phase",
     Part.WAIT: "waiting outside any phase",
 }
-_DOUBTS: dict[str, str] = {
-    WarningCode.BASELINE_OUTLIER: "the baseline of {} is in doubt",
-    WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
-    "repeated capture": "only the first call of the capture range of {} was measured",
-    "settings changed": "the edit of the settings of {} was not measured",
-    "shared install": "both sides of {} ran with the same installed code",
-    "shared system": "both sides of {} ran on one system, which this change edits",
-    "unlike installs": "the sides of {} ran with different packages",
-    "stale build": "{} ran a build that may be out of date",
-}
 NOTABLE = 0.01  # of the total
 ADJUSTED = (
     "An adjusted figure leaves out the machine's noise, by comparing typical calls, other "
@@ -94,7 +83,11 @@ def phase_table_caption(case: CaseComparison) -> str:
     what = "Medians as measured"
     if case.noise == "lockstep":
         what = "The baseline's medians and the median change within a pair"
-    return f"{what}, with child phases. A finding is of a phase's own time."
+    startup = " and start-up" if case.startup else ""
+    low, high = case.total.ci if case.total.ci and case.noise != "bound" else (0, 0)
+    # On a noisy machine, means and medians can even move in opposite directions.
+    mean = " The total is a geometric mean." if high - low > RULED_OUT else ""
+    return f"{what}, with child phases{startup}.{mean} A finding is of a phase's own time."
 
 
 def of_kind(comparisons: Sequence[Comparison], *kinds: Kind) -> list[Finding]:
@@ -102,60 +95,22 @@ def of_kind(comparisons: Sequence[Comparison], *kinds: Kind) -> list[Finding]:
     return [f for each in comparisons for f in collapsed(each.findings) if f.kind in kinds]
 
 
-def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
-    """The worst verdict and its main reason, in one line: `Regression: rhs is 12% slower`."""
-    verdict = Verdict.worst([comparison.verdict for comparison in comparisons])
-    cases = [c for comparison in comparisons for c in comparison.cases if c.verdict == verdict]
-    if verdict == Verdict.UNCHANGED:
-        return VERDICTS[verdict]
-    first, gains = min(cases, key=gravity), of_kind(comparisons, Kind.IMPROVEMENT)
-    if verdict == Verdict.IMPROVEMENT:
-        return f"{VERDICTS[verdict]}: {gist(gains, name)}"
-    if verdict == Verdict.REGRESSION:
-        found = of_kind(comparisons, Kind.REGRESSION)
-        said = gist(found, name)
-        suspect = max((miss for case in cases for miss in suspects(case)), key=_size, default=None)
-        if suspect and not found[0].metric and _size(suspect) > 2 * _size(found[0]):
-            said = f"{_suspicion(suspect, name)}, though unproven; {said}"
-        return f"{VERDICTS[verdict]}: {said}"
-    subject, rest = name(words.clip(first.name, 80)), and_more(len(cases) - 1, "case")
-    if verdict != Verdict.INCONCLUSIVE:
-        return f"{VERDICTS[verdict]}: {subject}{rest}"
-    gains = [gain for gain in gains if gain.case == first.name]
-    opening = f"{gist(gains[:1], name)}, but " if gains else ""
-    if doubt := next((_DOUBTS[r.kind] for r in first.reasons if r.kind in _DOUBTS), None):
-        said = opening + doubt.format(subject)
-    elif _looks_slower(first):
-        by = f"{_share(first.total.change)} " if first.total.change else ""  # a table may have none
-        whole = f"{subject} looks {by}slower"
-        said = _suspicion(suspects(first)[0], name) if suspects(first) else whole
-        said = f"{opening}{said}, with too little evidence"
-    elif gains:
-        said = f"{opening}a slowdown elsewhere in {subject} is not ruled out"
-    else:
-        said = f"no regression found, but too little evidence for {subject}"
-    return f"{VERDICTS[verdict]}: {said}{rest}"
-
-
 def suspects(case: CaseComparison) -> list[Finding]:
     """The near misses that look slower by enough to matter to the case, the largest first."""
     least = NOTABLE * (case.total.base_ns or 0) * case.ranks
-    return [miss for miss in case.near_misses if _size(miss) > least]
+    return [miss for miss in case.near_misses if miss.exposed_ns > least]
 
 
-def _size(finding: Finding) -> float:
-    return finding.delta_ns - finding.hidden_ns
-
-
-def _suspicion(miss: Finding, name: Quote) -> str:
+def suspicion(miss: Finding, name: Quote) -> str:
+    """A near miss, as `rhs looks 12% slower`."""
     if miss.relative_to == "case":
         return f"{_subject(miss, name)} seems to add {words.duration(miss.delta_ns)}"
     if miss.is_shared and (whose := part(miss)):
-        return f"{_subject(miss, name)} seems to take {_share(miss.change)} more {whose}"
-    return f"{_subject(miss, name)} looks {_share(miss.change)} slower"
+        return f"{_subject(miss, name)} seems to take {share(miss.change)} more {whose}"
+    return f"{_subject(miss, name)} looks {share(miss.change)} slower"
 
 
-def _looks_slower(case: CaseComparison) -> bool:
+def looks_slower(case: CaseComparison) -> bool:
     """In a phase, or in the total: by its whole interval, and by more than an all-clear allows."""
     clearly = case.noise != "bound" and case.total.ci and case.total.ci[0] > RULED_OUT
     said = any(reason.kind == "total looks slower" for reason in case.reasons)
@@ -164,7 +119,7 @@ def _looks_slower(case: CaseComparison) -> bool:
 
 def gravity(case: CaseComparison) -> tuple[int, bool]:
     """A sort key for cases: the worst verdict first, and within it those that look slower."""
-    return list(Verdict).index(case.verdict), not _looks_slower(case)
+    return list(Verdict).index(case.verdict), not looks_slower(case)
 
 
 def gist(findings: Sequence[Finding], name: Quote = str) -> str:
@@ -215,7 +170,8 @@ def _subject(finding: Finding, name: Quote) -> str:
     return f"{case} as a whole" if finding.is_shared else f"{place(finding)} in {case}"
 
 
-def _share(change: float | None) -> str:
+def share(change: float | None) -> str:
+    """The size of a change without its sign, as `12%` or `3.4%`."""
     size = abs(change or 0)
     return f"{size:,.0%}" if size >= 0.095 else f"{size:.1%}"
 
@@ -224,23 +180,23 @@ def _predicate(finding: Finding) -> str:
     if finding.metric:
         direction = "higher" if finding.metric.head > finding.metric.base else "lower"
         return f"is {abs(finding.change or 0):,.0%} {direction}"
-    share, slower = _share(finding.change), finding.delta_ns > 0
+    size, slower = share(finding.change), finding.delta_ns > 0
     if finding.is_gone:
         return "is gone"
     added = f"{'adds' if slower else 'saves'} {words.duration(abs(finding.delta_ns))}"
     if finding.cause == Cause.OVERLAP:
         now = "no longer" if slower else "now"
-        return f"{now} overlaps with other work, which {added} ({share} of the case)"
+        return f"{now} overlaps with other work, which {added} ({size} of the case)"
     if finding.relative_to == "case":
-        return f"{added}, {share} of the case"
+        return f"{added}, {size} of the case"
     if any(fact.kind in ("new phase", "removed phase") for fact in finding.facts):
         return added  # its percentage is of the phases that it replaces
     if doing := _DOING.get(finding.part):
-        said = f"spends {share} {'more' if slower else 'less'} time {doing}"
+        said = f"spends {size} {'more' if slower else 'less'} time {doing}"
     elif finding.is_shared and finding.part and not finding.cause_is_unknown:
-        said = f"takes {share} {'more' if slower else 'less'} {PARTS[finding.part]}"
+        said = f"takes {size} {'more' if slower else 'less'} {PARTS[finding.part]}"
     else:
-        said = f"is {share} slower" if slower else f"takes {share} less time"
+        said = f"is {size} slower" if slower else f"takes {size} less time"
     return said if finding.measured is None else f"{said} (adjusted)"
 
 
@@ -284,10 +240,11 @@ def adjustment(finding: Finding) -> str:
 def total(case: CaseComparison, strong: Quote = str) -> str:
     """The case's total on both sides with its change and interval, and any start-up and ranks.
 
-    `strong` marks up the change. A case with no total is `not measured`.
+    `strong` marks up the change. It is empty for a case with no total.
     """
     change, interval = change_and_interval(case.total, case)
-    said = times(case.total) or "not measured"
+    if not (said := times(case.total)):
+        return ""
     said += f", {strong(change)}" if change else ""
     said += f" (95% CI {interval})" if interval else ""
     said += f", after start-up of {times(case.startup)}" if case.startup else ""

@@ -2,6 +2,7 @@
 
 from phasewatch import words
 from phasewatch.comparison.outcome import Baseline, CaseComparison, Fact
+from phasewatch.model.result import Commit
 from phasewatch.model.warnings import CodedWarning, WarningCode
 
 _NAMED_COMMITS, _LONGEST_LIST = 5, 2000
@@ -11,44 +12,47 @@ _EDGES = {
     "after": "after the last",
     "both": "before the first and after the last",
 }
+_APART = (
+    "To measure it, use each commit's own {}: run `phasewatch run -o base.json` on the base, "
+    "`phasewatch run -o head.json` on this change, and `phasewatch compare base.json head.json`."
+)
+# Each follows the words of the warning that its fact quotes, if there is one.
 _PLAIN = {
     "no baseline": "The baseline has no result for it.",
+    "both failed": "It fails in the baseline too, so the cause may lie outside this change.",
+    "GPU work missing": "If the program still uses the GPU, synchronise before it ends, and use an "
+    f"nsys that is as new as the driver. {_ANYWAY}",
+    "unlike on purpose": "If that is intended, later changes are compared with this one once it "
+    f"is merged. {_ANYWAY}",
     "nothing in common": "No phase has a time on both sides.",
     "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
-    "repeated capture": "Later calls of the capture range could be slower. Put that range around "
-    "the whole loop.",
-    "settings changed": "To measure the edit of the settings, use `phasewatch run` on each commit, "
-    "and then `phasewatch compare`.",
-    "shared install": "Have `build` install into each side's own folder, and start a program from "
-    "there with `sh -c`. Install a library that both may share before phasewatch runs.",
-    "shared system": "To measure a new environment, use `phasewatch run` on each commit in its "
-    "own, and then `phasewatch compare`.",
-    "stale build": "Build the program from scratch, or have `build` do that, as `make -B` does.",
-    "unlike installs": "A faster package could hide a slowdown.",
+    "repeated capture": "Later calls could be slower. Put that range around the whole loop.",
+    "settings changed": _APART.format("settings"),
+    "shared install": "Have `build` install it into each side's own folder. Start a Python from "
+    "there with `sh -c`, or both sides get the head's.",
+    "shared system": _APART.format("environment"),
+    "stale build": "So that edit may not have been measured. Delete what was built, and run again.",
+    "unlike installs": "Until then, a faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
     "machine slower": "The total is slower, in the way that a busier machine would make it.",
     "more digits": "The timer's rounding hides it: print more digits, or time a longer run.",
     "quieter machine": "The runs vary too much for a few more to settle it. Use a quieter machine, "
     "or reserve cores for the benchmark.",
-    "lockstep": "To cancel the machine's noise, let the two sides take turns: use "
-    "`phasewatch run --against` with `--lockstep`, or the Action's `lockstep`.",
-    "one job": "More runs would not settle it: measure both sides in one job, with "
-    "`phasewatch run --against` or the Action's `interleave`.",
 }
 
 
-def reason(case: CaseComparison) -> str:
+def reason(case: CaseComparison, base: Commit | None) -> str:
     """Sentences on why the case has no answer and what would give one. Empty if it has one."""
-    return " ".join(_sentence(fact, case) for fact in case.reasons)
+    return " ".join(_sentence(fact, _against(case.baseline, base)) for fact in case.reasons)
 
 
-def warning(fact: Fact, case: CaseComparison | None = None) -> CodedWarning:
+def warning(fact: Fact, origin: Baseline | None = None, base: Commit | None = None) -> CodedWarning:
     """The warning for a fact whose kind is a warning's code; `ValueError` if it has no words.
 
-    `case` supplies the baseline that some messages name, and a stand-in's needs it.
+    Some messages name the case's baseline, `origin`, or else `base`. A stand-in's needs `origin`.
     """
-    return CodedWarning(code=fact.kind, message=_message(fact, case.baseline if case else None))
+    return CodedWarning(code=fact.kind, message=_message(fact, origin, _against(origin, base)))
 
 
 def _paths(fact: Fact, first: int = 0) -> str:
@@ -59,19 +63,23 @@ def _listed(fact: Fact) -> str:
     return "; ".join(fact.names)[:_LONGEST_LIST]
 
 
-def _against(origin: Baseline | None) -> str:
-    base = f" {words.commit(origin.wanted)}" if origin else ""
-    return f"`phasewatch run --against{base}`"
+def _against(origin: Baseline | None, base: Commit | None) -> str:
+    sha = origin.wanted if origin else base and base.sha
+    return f"phasewatch run --against {words.commit(sha) if sha else 'BASE'}"
 
 
-def _sentence(fact: Fact, case: CaseComparison) -> str:
+def _sentence(fact: Fact, against: str) -> str:
     match fact.kind, fact.values:
         case "failed", _:
             return fact.names[0]
         case "baseline failed", _:
-            return " ".join(["It failed in the baseline.", *fact.names])
+            return (
+                f"It failed in the baseline, and only there. {' '.join(fact.names)} That is normal "
+                "for a new case. Otherwise, the base may need a `build`, or a file that git does "
+                "not track."
+            )
         case "unlike", _:
-            return f"The sides differ in {'; '.join(fact.names)}. {_ANYWAY}"
+            return f"The sides differ in {'; '.join(fact.names)}."
         case "kernels lost", [share]:
             return (
                 f"The {fact.names[0]}'s trace holds no GPU work for {share:.0%} of its launches, "
@@ -100,8 +108,8 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
             )
         case "never ended", _:
             return (
-                f"The range {_paths(fact)} never ended, so its time is not known, and may hide a "
-                "slowdown. Close it, and compare again."
+                f"The range {_paths(fact)} never ended, so the total leaves out its time, which "
+                "may hide a slowdown. Close it, and compare again."
             )
         case "machine faster", [gain, loss]:
             return (
@@ -119,7 +127,17 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
         case "one run", [runs]:
             return f"One run a side says nothing of the noise; {runs:.0f} more runs a side would."
         case "not ruled out", [limit]:
-            return f"A {limit:.0%} slowdown of the total is not ruled out."
+            return f"A {limit:.0%} slowdown of {_paths(fact) or 'the total'} is not ruled out."
+        case "lockstep", _:
+            return (
+                "To cancel the machine's noise, let the two sides take turns: use "
+                f"`{against} --lockstep`, or the Action's `lockstep`."
+            )
+        case "one job", _:
+            return (
+                f"More runs would not settle it: measure both sides in one job, with `{against}` "
+                "or the Action's `interleave`."
+            )
         case "slower in most pairs", [slower, pairs]:
             what = f"A main phase, {_paths(fact)}," if fact.paths else "The total"
             return (
@@ -133,20 +151,20 @@ def _sentence(fact: Fact, case: CaseComparison) -> str:
             return (
                 f"The baseline is in doubt for {_paths(fact)}: it differs from the commits before "
                 "it. Measure it in another job, or both sides in one, with "
-                f"{_against(case.baseline)}."
+                f"`{against}`."
             )
         case WarningCode.JOBS_DISAGREE, _:
             return (
                 f"The jobs that measured the {fact.names[0]} disagree. Measure both sides in one "
-                f"job, with {_against(case.baseline)}."
+                f"job, with `{against}`."
             )
-    return _PLAIN[fact.kind]
+    return " ".join([*fact.names, _PLAIN[fact.kind]])
 
 
-def _message(fact: Fact, origin: Baseline | None) -> str:
+def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
     match fact.kind, fact.values:
         case WarningCode.STAND_IN, _ if origin:
-            return f"{_stand_in(origin)} To measure the true base, run {_against(origin)}."
+            return f"{_stand_in(origin)} To measure the true base, run `{against}`."
         case WarningCode.CASES_GONE, _:
             return (
                 f"Measured in the baseline, and no longer: {words.some(fact.names, 10)}. It "
@@ -174,7 +192,8 @@ def _message(fact: Fact, origin: Baseline | None) -> str:
         case WarningCode.ENVIRONMENT_CHANGED, _:
             return (
                 f"The environment changed ({_listed(fact)}), which may be the cause of any "
-                f"finding. To know, measure both commits in one job with {_against(origin)}."
+                "finding. Unless you meant to measure just that, measure both commits in one job "
+                f"with `{against}`."
             )
         case WarningCode.STARTUP_CHANGED, times:
             return (

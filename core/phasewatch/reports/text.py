@@ -1,12 +1,13 @@
 """A comparison in a terminal. The verdict comes last, where a CI log ends."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from phasewatch import words
-from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
-from phasewatch.reports import assurance, functions, layers, phrases, terminal
+from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind
+from phasewatch.reports import assurance, functions, headlines, layers, phrases, terminal
 from phasewatch.reports.differences import differences
 from phasewatch.reports.explain import LEGEND, Explanation, explanations
 from phasewatch.reports.terminal import Row, line, paragraph
@@ -21,26 +22,30 @@ def render(comparison: Comparison, explain: bool = False) -> Iterator[Text]:
     facts = (phrases.commits(comparison), str(comparison.testbed), phrases.runs(comparison.cases))
     yield from paragraph(" · ".join(filter(None, facts)), "dim")
     warnings = list(comparison.warnings)
+    cases_with = Counter(warning for case in comparison.cases for warning in case.warnings)
     for case in comparison.cases:
         findings = layers.collapsed([f for f in comparison.findings if f.case == case.name])
         yield line()
         yield from _case(case, findings)
         if explain:
             yield from _tests(case, findings)
-        warnings += [*case.warnings, *(w for f in findings for w in f.warnings)]
+        for each in case.other_warnings:
+            named = each.model_copy(update={"message": f"{case.name}: {each.message}"})
+            warnings.append(named if cases_with[each] < len(comparison.cases) else each)
+        warnings += [warning for finding in findings for warning in finding.warnings]
     if explain:
         yield line()
         yield from paragraph(LEGEND, "dim")
     yield from terminal.warnings(warnings)
     yield line()
-    style = _STYLES.get(comparison.verdict, "yellow")
-    yield from paragraph(phrases.headline([comparison]), f"bold {style}")
+    style = None if headlines.is_qualified([comparison]) else _STYLES.get(comparison.verdict)
+    yield from paragraph(headlines.headline([comparison]), f"bold {style or 'yellow'}")
 
 
 def _case(case: CaseComparison, findings: Sequence[Finding]) -> Iterator[Text]:
     yield from paragraph(f"{case.name}: {case.verdict.replace('_', ' ')}", "bold")
-    if case.verdict != Verdict.FAILED:
-        yield from paragraph(f"total {phrases.total(case)}")
+    if total := phrases.total(case):
+        yield from paragraph(f"total {total}")
     if case.metrics:
         yield from paragraph(phrases.metrics(case))
     for said in filter(

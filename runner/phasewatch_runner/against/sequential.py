@@ -57,8 +57,11 @@ def settle(
 
 
 def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
-    """Stopping takes more than the usual all-clear, and stopping early in lockstep still more."""
-    if case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+    """Stopping takes more than the usual all-clear, and stopping early in lockstep still more.
+
+    Where data is lacking, more runs can give no all-clear, but may still prove a regression.
+    """
+    if case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT) and not case.lacks_data:
         return case.verdict == Verdict.INCONCLUSIVE
     if case.noise == "lockstep" and case.head_runs < spec.settings.runs:
         return not case.ruled_out

@@ -116,6 +116,8 @@ def run(
         if self_test:
             for line in sessions.rating(job, comparison):
                 say(line)
+        if command:
+            comparison = sessions.with_command(comparison, command, pytorch)
         conclude(comparison, report)
     else:
         from phasewatch.reports import tree_text

@@ -7,7 +7,7 @@ from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from phasewatch.comparison.compare import HISTORY_RESULTS
-from phasewatch.reports import phrases
+from phasewatch.reports import headlines
 from phasewatch_service.github import outbox
 from phasewatch_service.history import branches, verdicts
 from phasewatch_service.history.tables import BranchPosition
@@ -32,7 +32,7 @@ def store(db: Session, project: Project, row: StoredResult, judgement: Judgement
         result_id=row.id, link_key=secrets.token_urlsafe(16)
     )
     stored.verdict = judgement.comparison.verdict
-    stored.headline = phrases.headline([judgement.comparison])
+    stored.headline = headlines.headline([judgement.comparison])
     stored.content = pack(judgement.comparison)
     db.add(stored)
     db.execute(delete(Awaited).filter_by(result_id=row.id))

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from phasewatch.comparison.outcome import Comparison, Kind, Verdict
 from phasewatch.github import acceptance
 from phasewatch.github.acceptance import Acceptance
-from phasewatch.reports import markdown, phrases
+from phasewatch.reports import headlines, markdown, phrases
 from phasewatch.reports.markdown import Section
 from phasewatch_service.github import accepting
 from phasewatch_service.history import branches
@@ -126,4 +126,4 @@ def _word(upload: Upload, comparison: Comparison, accepted: Sequence[Acceptance]
         return Word(upload, "accepted", f"Regression accepted: {gist}")
     if upload.excluded:
         return Word(upload, comparison.verdict, f"Excluded: {upload.excluded}")
-    return Word(upload, comparison.verdict, phrases.headline([comparison]))
+    return Word(upload, comparison.verdict, headlines.headline([comparison]))
