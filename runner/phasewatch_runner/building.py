@@ -19,6 +19,7 @@ from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject
 
 _BUILD_TIMEOUT_S = 6 * 3600
+_TICK_S = 0.01  # the most that the clock of files lags
 
 
 class Builder:
@@ -60,6 +61,7 @@ def shell(command: str, checkout: Checkout, variables: Mapping[str, str]) -> Non
     env = checkout.environment(clean_environment() | nsys | dict(variables))
     with TemporaryDirectory(prefix="phasewatch-") as scratch:
         log = Path(scratch, "output.log")
+        time.sleep(_TICK_S)  # so that no file which it writes seems older than this call
         status = processes.supervise(
             ["sh", "-ec", command], checkout.project, env, log, _BUILD_TIMEOUT_S
         )

@@ -64,7 +64,7 @@ def test_the_cause_stands_once_and_before_the_remedy():
     comparison = compared([timings.case()], [warned(timings.case(1), "stale_build", cause)])
     for said in (comment(comparison), terminal(comparison), html.render(comparison)):
         assert said.count(cause) == 1
-        assert f"{cause} So that edit may not have been measured. Delete" in said
+        assert f"{cause} So the runs may not show this change. Delete" in said
         assert "main phase moved" not in said
 
 

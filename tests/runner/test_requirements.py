@@ -54,7 +54,7 @@ def said(capsys, *command):
 def test_a_new_version_in_one_environment_is_not_cleared(bumped, capsys):
     bumped()
     comment = said(capsys, "run", "--against=HEAD~", "--budget=0.001", "--format=markdown")
-    assert "Inconclusive: both sides of `c` ran with the same installed code" in comment
+    assert "Inconclusive: both sides of `c` ran with the same installed files" in comment
     assert "Both sides ran with fast-math 2.0" in comment.partition("<details>")[0]
     outcome = " ".join(said(capsys, "bisect", "HEAD~", "HEAD", "--phase=*", "--runs=3").split())
     assert "fast-math 2.0, although this change edits that requirement" in outcome

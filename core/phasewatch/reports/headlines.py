@@ -13,7 +13,7 @@ _DOUBTS: dict[str, str] = {
     WarningCode.JOBS_DISAGREE: "the jobs that measured {} disagree",
     "repeated capture": "only the first call of the capture range of {} was measured",
     "settings changed": "the edit of the settings of {} was not measured",
-    "shared install": "both sides of {} ran with the same installed code",
+    "shared install": "both sides of {} ran with the same installed files",
     "shared system": "both sides of {} ran on one system, which this change edits",
     "unlike installs": "the sides of {} ran with different packages",
     "stale build": "{} ran a build that may be out of date",

@@ -28,10 +28,9 @@ _PLAIN = {
     "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
     "repeated capture": "Later calls could be slower. Put that range around the whole loop.",
     "settings changed": _APART.format("settings"),
-    "shared install": "Have `build` install it into each side's own folder. Start a Python from "
-    "there with `sh -c`, or both sides get the head's.",
+    "shared install": "Until then, the runs may not show this change.",
     "shared system": _APART.format("environment"),
-    "stale build": "So that edit may not have been measured. Delete what was built, and run again.",
+    "stale build": "So the runs may not show this change. Delete what is old, and run again.",
     "unlike installs": "Until then, a faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",

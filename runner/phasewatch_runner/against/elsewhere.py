@@ -9,6 +9,8 @@ from phasewatch_runner.against.trees import in_an_environment
 from phasewatch_runner.capture import witness
 from phasewatch_runner.capture.checkout import Checkout
 
+_ABSOLUTE = re.compile(r"(?<![\w./-])/[\w./+@-]{1,1000}")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Elsewhere(Checkout):
@@ -16,7 +18,9 @@ class Elsewhere(Checkout):
 
     head: Path
     root: Path
-    set_up: range = range(0)  # when the project's `setup` ran in it, as by `time.time_ns`
+    setup: str = ""  # the project's command of that name, if it has run here
+    set_up: range = range(0)  # when, as by `time.time_ns`
+    scratch: Path | None = None  # a temporary folder that lasts as long as the checkout
 
     def _moved(self, text: str) -> str:
         def own(found: re.Match[str]) -> str:
@@ -25,7 +29,15 @@ class Elsewhere(Checkout):
                 return found[0]
             return f"{self.root}{found[1] or ''}"
 
-        return _paths_into(self.head).sub(own, text)
+        return _paths_into(self.head).sub(own, _ABSOLUTE.sub(self._resolved, text))
+
+    def _resolved(self, found: re.Match[str]) -> str:
+        """A path may reach the head through a link, as /home leads to /gpfs/home."""
+        path = Path(found[0])
+        for start in (path, *path.parents):
+            if start != self.head and os.path.realpath(start) == str(self.head):
+                return found[0].replace(str(start), str(self.head), 1)
+        return found[0]
 
     def folder(self, folder: str) -> Path:
         return self.project / self._moved(folder)
@@ -38,6 +50,8 @@ class Elsewhere(Checkout):
     def environment(self, env: dict[str, str]) -> dict[str, str]:
         env = {name: self._moved(value) for name, value in env.items()}
         paths = [str(witness.PYTHON_HOOK), env.get("PYTHONPATH")]
+        if self.scratch:  # Numba's cache overlooks an edit of a function in another file
+            env["NUMBA_CACHE_DIR"] = str(self.scratch / f".numba-{self.label}")
         return env | {
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "PHASEWATCH_HEAD": str(self.head),

@@ -40,7 +40,7 @@ class Includes:
         self._by_stem = defaultdict[str, set[Path]](set)
         for source in trees.matching(SOURCE):
             self._by_stem[source.name.partition(".")[0]].add(source)
-        self._named_sources = cache(lambda compiled: self._places(_sources_named_in(compiled)))
+        self._named_sources = cache(lambda compiled: self._places(sources_named_in(compiled)))
         self._included_by = cache(lambda place: self._places(_named_in(_text(root / place))))
 
     def sources_of(self, compiled: Path) -> set[Path]:
@@ -80,7 +80,8 @@ def have_same_rules(old: Path, new: Path) -> bool:
     return len(rules) == 1 and (before <= after or after <= before)
 
 
-def _sources_named_in(compiled: Path) -> set[str]:
+def sources_named_in(compiled: Path) -> set[str]:
+    """The names or paths of source files that its symbols and texts hold."""
     with (
         suppress(OSError, ValueError),
         compiled.open("rb") as stream,

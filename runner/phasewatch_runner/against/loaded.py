@@ -13,19 +13,27 @@ class Loaded:
 
     root: Path  # the side's own folder
     build: range = range(0)  # when a `build` last ran there, as by `time.time_ns`
+    setup: str = ""  # the command that prepared that folder
+    set_up: range = range(0)  # when it ran, or would have
     has_own_code: bool = False  # some file from that folder
     binaries: set[Path] = field(default_factory=set)  # compiled code from any side's folder
     outside: set[Path] = field(default_factory=set)  # all files from no side's folder
     libraries: set[Path] = field(default_factory=set)  # binaries of those, not in site-packages
     absent: set[str] = field(default_factory=set)  # the modules that Python did not find
+    copies: list[tuple[Path, Path]] = field(default_factory=list)  # as of `foreign_copies`
 
 
 def shared_and_written(sides: Sequence[Loaded], when: range) -> Iterator[Path]:
     """The libraries that all sides have loaded, and that date from `when`, as by `time.time_ns`."""
-    for file in sorted(set.intersection(*(side.libraries for side in sides))):
-        with suppress(OSError):
-            if written_ns(file.stat()) in when:
-                yield file
+    shared = set.intersection(*(side.libraries for side in sides))
+    return (file for file in sorted(shared) if is_written(file, when))
+
+
+def is_written(file: Path, when: range) -> bool:
+    """Whether its content dates from `when`, as by `time.time_ns`."""
+    with suppress(OSError):
+        return written_ns(file.stat()) in when
+    return False
 
 
 def written_ns(status: os.stat_result) -> int:

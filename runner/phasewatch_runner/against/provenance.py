@@ -10,7 +10,7 @@ from pathlib import Path
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.warnings import CodedWarning
 from phasewatch.readers.nsys.tool import Nsys, cache_folder
-from phasewatch_runner.against import installs
+from phasewatch_runner.against import copies, installs, julia
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.against.installs import Install
 from phasewatch_runner.against.loaded import Loaded, shared_and_written
@@ -25,12 +25,16 @@ _IN_THE_OTHER_FOLDER = (
     "may share that file, link to it in `setup`."
 )
 _INSTALLED = (
-    "Both sides share what is installed. Use `pip install --editable`, or have `build` put it into "
-    "each side's own folder."
+    "Both sides share what is installed. Have `build` put it into each side's own folder, or for "
+    "Python use `pip install --editable`."
 )
 _ONE_PLACE = (
     "Have `build` write into the project's folder, and use relative paths. Start a Python that it "
     "installs with `sh -c`."
+)
+_DEVELOPED = (
+    "Start Julia with `--project`, in an environment inside the project that names the package by "
+    "a relative path."
 )
 _BARE = (
     "Start Python without -I or -E, and have scripts add to PYTHONPATH, not replace or clear it."
@@ -55,7 +59,7 @@ class Provenance:
         self.warning: CodedWarning | None = None
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
-            self._judges = {side: _Judge(trees, side.root) for side in sides}
+            self._judges = {side: _Judge(trees, side) for side in sides}
         if len(sides) > 1:
             base, *_, head = (judge.loaded for judge in self._judges.values())
             self._unmeasured = Unmeasured(trees, base, head, self._last_set_up)
@@ -92,13 +96,13 @@ class Provenance:
 
 
 class _Judge:
-    """For the side whose code is in `own`. A fault is the end of a sentence, and a remedy."""
+    """For one side. A fault is the end of a sentence, and a remedy."""
 
-    def __init__(self, trees: Trees, own: Path) -> None:
-        self._trees, self._own = trees, own
+    def __init__(self, trees: Trees, side: Elsewhere) -> None:
+        self._trees, self._own = trees, (own := side.root)
         self._others = [root for root in trees.roots if root != own]
         self.judged, self._bare_paths = set[Note](), set[Path]()
-        self.loaded = Loaded(own)
+        self.loaded = Loaded(own, setup=side.setup, set_up=side.set_up)
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
         self._differs = cache(lambda other, folder: trees.differ(own, other, folder))
@@ -126,6 +130,9 @@ class _Judge:
         path = path.resolve()
         if kind == NoteKind.BARE_PATH:
             return self._bare_path(path)
+        if kind == NoteKind.FOLDER:
+            self.loaded.copies += copies.foreign_copies(self._trees, self._own, path)
+            return None
         root = self._trees.holding(path)
         self.loaded.has_own_code |= root == self._own and path.is_file()
         if root and kind == NoteKind.BINARY:
@@ -137,7 +144,15 @@ class _Judge:
         self.loaded.outside.add(path)
         if kind == NoteKind.BINARY and not installs.site_of(path):
             self.loaded.libraries.add(path)
-        return self._installed_copy(kind, path)
+        return self._installed_copy(kind, path) or self._julia_package(kind, path)
+
+    def _julia_package(self, kind: NoteKind, image: Path) -> str | None:
+        for source in julia.sources_of(image) if kind == NoteKind.BINARY else ():
+            if root := self._trees.holding(source := source.resolve()):
+                self.loaded.has_own_code |= root == self._own
+                if self._trees.is_edited(self._own, root, place := source.relative_to(root)):
+                    return f'loaded "{place}" from {self._whose(root)} folder. {_DEVELOPED}'
+        return None
 
     def _from_another_folder(self, kind: NoteKind, root: Path, place: Path) -> str | None:
         loaded, own = self._identity(root / place), self._identity(self._own / place)

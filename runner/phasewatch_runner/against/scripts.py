@@ -37,11 +37,19 @@ def words(text: str) -> list[str]:
 
 def mentions(text: str, place: Path) -> bool:
     """Whether `text` has a path that could lead to `place`, from whichever folder."""
-    if place.name not in text:
-        return False
-    paths = (Path(path).parts for path in _PATH.findall(text) if path.endswith(place.name))
-    named = ([part for part in parts if part not in ("/", "..")] for parts in paths)
-    return any(all(map(str.__eq__, reversed(parts), reversed(place.parts))) for parts in named)
+    return place.name in text and any(could_lead_to(path, place) for path in paths_in(text))
+
+
+def paths_in(text: str) -> list[Path]:
+    """Each word that could be a path, without the variables and the `..` that begin it."""
+    found = (Path(path).parts for path in _PATH.findall(text))
+    paths = (Path(*(part for part in parts if part not in ("/", "//", ".."))) for parts in found)
+    return [path for path in paths if path.name]
+
+
+def could_lead_to(path: Path, place: Path) -> bool:
+    """Whether one is the end of the other."""
+    return all(map(str.__eq__, reversed(path.parts), reversed(place.parts)))
 
 
 def _resources(directive: re.Match[str]) -> str:

@@ -41,6 +41,13 @@ def identity(file: Path) -> bytes | None:
     return None
 
 
+def modified_ns(file: Path) -> int:
+    """Its mtime, as by `time.time_ns`. 0 if there is no such file."""
+    with suppress(OSError):
+        return file.stat().st_mtime_ns
+    return 0
+
+
 class Trees:
     """The root folders of the sides: the user's own, `head`, and those of the other commits."""
 
@@ -64,19 +71,27 @@ class Trees:
 
         Those that only the head has are looked for beside the others, and in its root.
         """
-        known = {p for named in self._places.values() for p in named if pattern.search(str(p))}
+        known = {place for place in self.places if pattern.search(str(place))}
         folders = {Path(), *(place.parent for place in known)}
         beside = (folder / f.name for folder in folders for f in (self.head / folder).glob("*"))
         return sorted(known | {place for place in beside if pattern.search(str(place))})
 
     def differ(self, one: Path, other: Path, folder: Path) -> bool:
         """Whether some file that both roots have in `folder` is not the same."""
-        places = (p for named in self._places.values() for p in named if p.is_relative_to(folder))
-        for place in places:
-            with suppress(OSError):
-                if not filecmp.cmp(one / place, other / place, shallow=False):
-                    return True
+        return any(self.is_edited(one, other, p) for p in self.places if p.is_relative_to(folder))
+
+    @staticmethod
+    def is_edited(one: Path, other: Path, place: Path) -> bool:
+        """Whether both roots have a file at `place`, and they are not the same."""
+        with suppress(OSError):
+            files = one / place, other / place
+            return not files[0].samefile(files[1]) and not filecmp.cmp(*files, shallow=False)
         return False
+
+    @cached_property
+    def places(self) -> list[Path]:
+        """Those of all files of the other commits, built ones too, relative to a root."""
+        return sorted(place for named in self._places.values() for place in named)
 
     @cached_property
     def _places(self) -> dict[str, list[Path]]:

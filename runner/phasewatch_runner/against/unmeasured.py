@@ -6,14 +6,19 @@ from pathlib import Path
 
 from phasewatch import words
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch_runner.against.includes import sources_named_in
 from phasewatch_runner.against.loaded import Loaded, shared_and_written
 from phasewatch_runner.against.manifests import MANIFEST
 from phasewatch_runner.against.requirements import RequirementEdits, differing_packages
 from phasewatch_runner.against.stale_builds import stale_builds
+from phasewatch_runner.against.stale_options import stale_options
+from phasewatch_runner.against.stale_products import stale_products
 from phasewatch_runner.against.systems import system_edits
 from phasewatch_runner.against.trees import Trees
 
 _AFRESH = "This change edits no requirement, so have `build` make each side's environment afresh."
+_OWN_ENVIRONMENT = "Have `build` make an environment for each side, and start it with `sh -c`."
+_OWN_FOLDER = "Give each side its own, inside the project's folder."
 
 
 class Unmeasured:
@@ -47,6 +52,20 @@ class Unmeasured:
                 shown = built.relative_to(self._trees.holding(built) or Path(built.anchor))
                 used = "ran" if built in side.binaries else "was linked from"
                 yield f'The {label} {used} "{shown}", which is older than the edit of "{source}".'
+        yield from self._kept_in_the_head
+
+    @cached_property
+    def _kept_in_the_head(self) -> list[str]:
+        sides = self._trees, self._base, self._head
+        options = (
+            f'The head\'s build folder "{folder}" is from an earlier build, and {fault}.'
+            for folder, fault in stale_options(*sides)
+        )
+        products = (
+            f'The head has "{product}" from before the edit of "{recipe}".'
+            for product, recipe in stale_products(*sides)
+        )
+        return [*options, *products]
 
     def _unlike_installs(self) -> Iterator[str]:
         if self._requirements.files:
@@ -59,10 +78,22 @@ class Unmeasured:
             for how in self._requirements.unmeasured(self._base, self._head):
                 yield (
                     f"Both sides ran {how}, although this change edits that requirement (in "
-                    f"{words.some(map(str, files))}). So the effect of that edit was not measured."
+                    f"{words.some(map(str, files))}). {_OWN_ENVIRONMENT}"
                 )
         for file in shared_and_written([self._base, self._head], self._set_up):
-            yield f'Both sides loaded "{file}", which `setup` wrote. A change to it would not show.'
+            yield f'Both sides loaded "{file}", which `setup` wrote. {_OWN_FOLDER}'
+        for file, place in (*self._base.copies, *self._head.copies, *self._cached_libraries()):
+            holds = f'which holds only one side\'s version of "{place}"'
+            yield f'Both sides share "{file}", {holds}. {_OWN_FOLDER}'
+
+    def _cached_libraries(self) -> Iterator[tuple[Path, Path]]:
+        """A cache that goes by name, such as pyximport's, compiles an edited source only once."""
+        in_this_job = range(self._set_up.start or 2**63, 2**63)
+        for file in shared_and_written([self._base, self._head], in_this_job):
+            for name in sorted(sources_named_in(file)):
+                for place in self._trees.namesakes(Path(name)):
+                    if self._trees.is_edited(self._base.root, self._head.root, place):
+                        yield file, place
 
     @cached_property
     def _shared_systems(self) -> list[str]:

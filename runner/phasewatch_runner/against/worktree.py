@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Commit
 from phasewatch_runner import building, git
-from phasewatch_runner.against import leases, submodules
+from phasewatch_runner.against import julia, leases, submodules
 from phasewatch_runner.against.elsewhere import Elsewhere
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import RunFailed
@@ -23,7 +24,7 @@ def started_like(base: Checkout, head: Checkout) -> Checkout:
     """`head`, redirected to itself, so that both sides start Python in the same way."""
     if not isinstance(base, Elsewhere):
         return head
-    return Elsewhere(**vars(head), head=base.head, root=base.head)
+    return Elsewhere(**vars(head), head=base.head, root=base.head, scratch=base.scratch)
 
 
 @contextmanager
@@ -39,16 +40,20 @@ def base_checkout(
     if commit := git.describe(project.folder, against):
         with leases.worktree(head, commit.sha, _shared_folder(project)) as root:
             submodules.check_out(head, root, say)
-            checkout = _checkout(project, head, root, commit)
+            julia.share_preferences(head, root)
+            checkout = _checkout(project, head, root, commit, scratch=root.parent)
             say(f"the base is {commit.short}: {commit.subject}")
             began = time.time_ns()
             _set_up(project, checkout, say)
-            yield replace(checkout, set_up=range(began, time.time_ns()))
+            setup = project.config.setup or ""
+            yield replace(checkout, setup=setup, set_up=range(began, time.time_ns()))
     elif (root := Path(against).resolve()).is_dir():
         if not (root / project.folder.resolve().relative_to(head)).is_dir():
             head = project.folder.resolve()  # a copy of the project alone
         own_repository = git.top(root) == root
-        yield _checkout(project, head, root, git.checked_out(root) if own_repository else None)
+        commit = git.checked_out(root) if own_repository else None
+        with TemporaryDirectory(prefix="phasewatch-", dir=_shared_folder(project)) as scratch:
+            yield _checkout(project, head, root, commit, Path(scratch))
     else:
         git.require_trust(project.folder)
         raise PhasewatchError(
@@ -57,14 +62,16 @@ def base_checkout(
         )
 
 
-def _checkout(project: LocalProject, head: Path, root: Path, commit: Commit | None) -> Elsewhere:
+def _checkout(
+    project: LocalProject, head: Path, root: Path, commit: Commit | None, scratch: Path
+) -> Elsewhere:
     folder = root / project.folder.resolve().relative_to(head)
     try:
         own = counterpart(project, folder)
     except PhasewatchError:
         own = None  # the head may be the change that mends it
     policy = own.config.policy if own else Policy()
-    return Elsewhere(folder, policy, commit, "base", head=head, root=root)
+    return Elsewhere(folder, policy, commit, "base", head=head, root=root, scratch=scratch)
 
 
 def _shared_folder(project: LocalProject) -> Path | None:

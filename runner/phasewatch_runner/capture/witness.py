@@ -30,6 +30,7 @@ class NoteKind(StrEnum):
     ABSENT = "absent"  # no path, but the name of a module that Python did not find
     BINARY = "binary"  # a program or a shared library
     SCRIPT = "script"  # a program's first argument
+    FOLDER = "folder"  # a program's working directory
     BARE_PYTHON = "python"  # an interpreter that started without the hook, and lists nothing
     BARE_PATH = "path"  # an entry of its PYTHONPATH
 
@@ -92,11 +93,13 @@ def _of_process(process: Path) -> Iterator[Note]:
 
 def _of_command(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> Iterator[Note]:
     program, *arguments = command
+    yield NoteKind.FOLDER, str(folder)
     script = next((word for word in arguments if not word.startswith("-")), "")
     if script:
         yield NoteKind.SCRIPT, str(folder / script)
     found = shutil.which(folder / program if "/" in program else program, path=env.get("PATH"))
-    if found and "/" in program and _is_compiled(folder / found):
+    # A script may be a mere wrapper, which the sides can share.
+    if found and "/" in program and is_compiled(folder / found):
         yield NoteKind.BINARY, str(folder / found)
     if not _PYTHON.fullmatch(Path(program).name):
         return
@@ -109,8 +112,8 @@ def _of_command(command: Sequence[str], folder: Path, env: Mapping[str, str]) ->
         yield from ((NoteKind.BARE_PATH, str(folder / path)) for path in paths)
 
 
-def _is_compiled(program: Path) -> bool:
-    """A script may be a mere wrapper, which the sides can share."""
+def is_compiled(program: Path) -> bool:
+    """Whether it is an ELF file."""
     with suppress(OSError), program.open("rb") as stream:
         return stream.read(4) == b"\x7fELF"
     return False

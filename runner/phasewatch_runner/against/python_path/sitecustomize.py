@@ -63,7 +63,7 @@ def _list_modules() -> None:
             # Asked in the usual way, a lazy module would load itself.
             file = object.__getattribute__(module, "__dict__").get("__file__")
             if isinstance(file, str):
-                notes.append(os.fsencode(f"module {file}\0"))
+                notes.append(os.fsencode(f"module {os.path.abspath(file)}\0"))
     try:
         with open(os.path.join(_WITNESS, f"python-{os.urandom(8).hex()}"), "wb") as stream:
             stream.writelines(notes)

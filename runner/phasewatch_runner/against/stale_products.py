@@ -1,0 +1,60 @@
+"""Files that the base has made afresh, while the head keeps them from before an edit.
+
+They are what `setup` writes, Julia's manifests, and Meson's subprojects. No build renews them.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from phasewatch_runner.against import scripts
+from phasewatch_runner.against.loaded import Loaded, is_written
+from phasewatch_runner.against.manifests import OF_DOCS, text_of
+from phasewatch_runner.against.trees import Trees, modified_ns
+from phasewatch_runner.capture.witness import is_compiled
+
+_JULIA_PROJECT = re.compile(rf"^(?!{OF_DOCS})(.*/)?(Julia)?Project\.toml$")
+_JULIA_MANIFEST = re.compile(r"(^|/)(Julia)?Manifest(-v[\d.]+)?\.toml$")
+_WRAP = re.compile(r"(^|/)subprojects/[^/]+\.wrap$")
+
+
+def stale_products(trees: Trees, base: Loaded, head: Loaded) -> Iterator[tuple[Path, Path]]:
+    """Each such file or folder, with the edited file that it is made from."""
+    for recipe, products, shown in _recipes(trees, base, head):
+        times = [ns for place in products if (ns := modified_ns(head.root / place))]
+        # If any is later, they have been made again.
+        if times and max(times) < modified_ns(head.root / recipe):
+            yield shown or next(p for p in products if (head.root / p).exists()), recipe
+
+
+def _recipes(
+    trees: Trees, base: Loaded, head: Loaded
+) -> Iterator[tuple[Path, list[Path], Path | None]]:
+    """Each edited file, what the base has made from its own version, and any folder of all that."""
+
+    def made(places: list[Path], when: range = range(base.set_up.start, 2**63)) -> list[Path]:
+        return [place for place in places if is_written(base.root / place, when)]
+
+    for place in trees.matching(_JULIA_PROJECT):
+        if _julia_pins(base.root / place) != _julia_pins(head.root / place):
+            yield place, made(trees.matching(_JULIA_MANIFEST)), None
+    for place in trees.matching(_WRAP):
+        if trees.is_edited(base.root, head.root, place):
+            given = re.search(r"(?m)^directory *= *(\S+)", text_of(head.root / place))
+            folder = place.parent / (given[1] if given else place.stem)
+            yield place, made([p for p in trees.places if folder in p.parents]), folder
+    for path in scripts.paths_in(base.setup):
+        named = [place for place in trees.namesakes(path) if scripts.could_lead_to(path, place)]
+        for place in [path] if path in named else named:
+            if not made([place]) and trees.is_edited(base.root, head.root, place):
+                # `stale_builds` knows better what a binary is made from.
+                products = made(trees.places, base.set_up)
+                yield place, [p for p in products if not is_compiled(base.root / p)], None
+
+
+def _julia_pins(project: Path) -> list[object]:
+    with suppress(tomllib.TOMLDecodeError):
+        return list(map(tomllib.loads(text_of(project)).get, ("compat", "sources")))
+    return []
