@@ -64,7 +64,7 @@ def test_the_cause_stands_once_and_before_the_remedy():
     comparison = compared([timings.case()], [warned(timings.case(1), "stale_build", cause)])
     for said in (comment(comparison), terminal(comparison), html.render(comparison)):
         assert said.count(cause) == 1
-        assert f"{cause} So the runs may not show this change. Delete" in said
+        assert f"{cause} So the runs may not show this change. Make" in said
         assert "main phase moved" not in said
 
 
@@ -93,3 +93,11 @@ def test_with_no_history_a_faster_machine_may_hide_a_phase_that_stayed():
     assert headline([comparison]) == "Inconclusive: a faster machine may hide a slowdown in solver"
     assert "main phase moved" not in comment(comparison)
     assert compare(timings.result(), timings.result(1, own)).verdict == "improvement"
+
+
+@pytest.mark.parametrize(("driver", "verdict"), [("550", "improvement"), ("570", "inconclusive")])
+def test_history_vouches_for_no_new_driver(driver, verdict):
+    *history, base = (timings.result(n, environment={"driver": "550"}) for n in range(6))
+    own = {path: 0.8 * ms for path, ms in timings.OWN_MS.items()} | {"step/flux": 79}
+    head = timings.result(9, own, environment={"driver": driver})
+    assert compare(base, head, history).verdict == verdict

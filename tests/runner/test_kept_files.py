@@ -5,6 +5,7 @@ The files of CMake, Meson and Julia are written here, in the form that those pro
 
 import json
 import os
+import shutil
 import sys
 import time
 
@@ -38,7 +39,7 @@ def sides(tmp_path):
     """Both have a file `recipe`, with 1 and 2 in its form. Then the base's job begins."""
 
     def sides(recipe, form, setup=""):
-        base, head = tmp_path / "base", tmp_path / "head"
+        base, head = tmp_path / "base/solver", tmp_path / "head/solver"
         write(base / recipe, form.format(1))
         write(head / recipe, form.format(2), EDITED)
         set_up = range((base / recipe).stat().st_ctime_ns + 1, time.time_ns() + HOUR)
@@ -48,7 +49,7 @@ def sides(tmp_path):
     return sides
 
 
-KEEPS, HAS = "keeps N=1, although", "has N=3, where the base has N=1"
+KEEPS, HAS = "is older than the new default of", "keeps N=3, where the base has N=1"
 
 
 @pytest.mark.parametrize(
@@ -56,15 +57,20 @@ KEEPS, HAS = "keeps N=1, although", "has N=3, where the base has N=1"
     [
         ('option(N "Checks (slow)" {})', "N:BOOL", 1, EARLIER, KEEPS),
         ('SET(N {}\r\n  CACHE STRING "Size")', "N:STRING", 1, EARLIER, KEEPS),
-        ("set(CMAKE_C_FLAGS_INIT -O{})", "CMAKE_C_FLAGS:STRING", 1, EARLIER, "keeps CMAKE_C_FLAGS"),
+        ("set(CMAKE_C_FLAGS_INIT -O{})", "CMAKE_C_FLAGS:STRING", 1, EARLIER, KEEPS),
         ('option(N "Checks" {})', "N:BOOL", 2, EARLIER, None),
         ('option(N "Checks" {})', "N:BOOL", 1, LATER, None),
+        ('our_enable_option(SHORT {} "Some checks")', "N:BOOL", 1, EARLIER, KEEPS),
+        ('set(N_DEFAULT {})\noption(N "" ${{N_DEFAULT}})', "N:BOOL", 1, EARLIER, KEEPS),
+        ('string(APPEND CMAKE_C_FLAGS_INIT " -O{}")', "N:BOOL", 1, EARLIER, KEEPS),
+        ('option(N{} "" ON)', "N1:BOOL", 1, EARLIER, None),
+        ('option(BUILD_TESTS "" {})', "BUILD_TESTS:BOOL", 1, EARLIER, None),
         ('option(N "Checks {}" ON)', "N:BOOL", 1, EARLIER, None),
         ('set(CMAKE_C_FLAGS "-O{}")', "CMAKE_C_FLAGS:STRING", 1, EARLIER, None),
         ("project(p)", "N:STRING", 3, LATER, HAS),
         ("add_library(a{}.c)", "N:STRING", 3, EARLIER, HAS),
         ("our_switch(SHORT_NAME {})", "N:STRING", 3, LATER, None),
-        ("project(p)", "CMAKE_BUILD_TYPE:STRING", 3, EARLIER, "has CMAKE_BUILD_TYPE=3"),
+        ("project(p)", "CMAKE_BUILD_TYPE:STRING", 3, EARLIER, "keeps CMAKE_BUILD_TYPE=3"),
         ("project(p)", "CMAKE_EXPORT_COMPILE_COMMANDS:BOOL", 3, EARLIER, None),
         ("project(p)", "P_GIT_SHA:STRING", 3, EARLIER, None),
         ("project(p)", "N:INTERNAL", 3, EARLIER, None),
@@ -81,6 +87,28 @@ def test_cmake_keeps_old_options(sides, form, entry, value, made, expected):
 
 @pytest.mark.parametrize(
     ("file", "form"),
+    [("build.sh", "cmake -DN{}=1"), ("CMakePresets.json", '{{"cacheVariables": {{"N{}": "1"}}}}')],
+)
+def test_so_does_a_folder_beside_the_project_whose_option_is_no_longer_given(sides, file, form):
+    trees, base, head = sides(file, form)
+    for side in (base, head):
+        write(side.root / "../build/CMakeCache.txt", "N1:BOOL=1")
+        write(side.root / "../build/CMakeFiles/3.25.1/CMakeSystem.cmake", "", EARLIER)
+    [(folder, fault)] = stale_options(trees, base, head)
+    assert (str(folder), fault) == ("../build", f'{KEEPS} N1 in "{file}"')
+
+
+def test_one_file_under_two_names_is_no_other_option(sides):
+    trees, base, head = sides("README", "{}")
+    for side, compiler in ((base, shutil.which("sh")), (head, "sh")):
+        entries = f"CMAKE_C_COMPILER:STRING={compiler}\nBLAS:FILEPATH={head.root}/.venv/blas.so"
+        write(side.root / "build/CMakeCache.txt", f"{entries}\nFFT:FILEPATH={head.root}-fft/a")
+        write(side.root / "build/CMakeFiles/3.25.1/CMakeSystem.cmake", "", EARLIER)
+    assert list(stale_options(trees, base, head)) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "form"),
     [
         ("meson_options.txt", "option('N', type: 'string',\n value: '{}')"),
         ("meson.build", "project('p', default_options: ['N={}'])"),
@@ -92,7 +120,7 @@ def test_meson_keeps_old_options(sides, file, form):
         write(root / "out/meson-info/intro-buildoptions.json", '[{"name": "N", "value": 1}]')
         write(root / "out/.hgignore", "**/*", EARLIER)
     [(folder, fault)] = stale_options(trees, base, head)
-    assert (str(folder), fault) == ("out", f'{KEEPS} "{file}" has a new default')
+    assert (str(folder), fault) == ("out", f'{KEEPS} N in "{file}"')
 
 
 @pytest.mark.parametrize(
@@ -104,14 +132,18 @@ def test_meson_keeps_old_options(sides, file, form):
         ("subprojects/fft.wrap", "revision = v{}", "subprojects/fft/a.c", "", "subprojects/fft"),
         ("subprojects/fft.wrap", "directory = fft-{}", "subprojects/fft-1/a.c", "", None),
         ("tools/mesh.py", "CELLS = {}", "mesh.dat", "python ./tools/mesh.py", "mesh.dat"),
+        ("Makefile", "CELLS = {}", "mesh.dat", "make mesh.dat", "mesh.dat"),
+        ("mesh.sh", "# Version {}\ntar xf mesh.tar", "mesh.dat", "sh mesh.sh", None),
+        ("requirements.txt", "ruff=={}", "mesh.dat", "pip install -r requirements.txt", None),
         ("tools/plot.py", "DPI = {}", "mesh.dat", "python ./tools/mesh.py", None),
     ],
 )
 def test_a_product_from_before_an_edit_is_stale(sides, recipe, form, product, setup, expected):
     trees, base, head = sides(recipe, form, setup)
     write(base.root / product, "1")
-    for made, stale in ((EARLIER, expected), (LATER, None)):
-        write(head.root / product, "1", made)
+    write(head.root / product, "1", EARLIER)  # as tar leaves it, although it is new
+    for edited_ns, stale in ((EDITED, None), (time.time_ns() + HOUR, expected)):
+        os.utime(head.root / recipe, ns=(edited_ns, edited_ns))
         found = [(str(old), str(edited)) for old, edited in stale_products(trees, base, head)]
         assert found == ([(stale, recipe)] if stale else [])
 

@@ -63,6 +63,9 @@ def test_an_edit_counts_if_it_could_change_what_we_run_in(
         (".gitlab-ci.yml", ".bench:" + GITLAB + "a100:\n  extends: .bench\n  image: cuda:{}"),
         ("bench.sh", "docker run us/phasewatch-cuda:{} phasewatch run --against main"),
         ("bench.sh", "pip install phasewatch torch==2.{}" + RUN),
+        ("bench.sh", 'module load {}\n"$VENV/bin/phasewatch" run'),
+        (".gitlab-ci.yml", "bench:\n  image: cuda:{}" + GITLAB + "---\n"),
+        (".gitlab-ci.yml", 'bench:\n  image: "\\UFFFFFFFF{}"' + GITLAB),
         ("bench.sh", "export TOKENIZERS_PARALLELISM={}" + RUN),
         ("bench.sh", "echo loading && module load nvhpc/{}" + RUN),
         ("bench.sh", "PHASEWATCH_URL=x THREADS={} phasewatch run"),
@@ -126,6 +129,17 @@ def test_a_workflow_counts_if_it_starts_phasewatch_through_other_files(tmp_path)
         "ci/job.slurm": RUN,
     }
     assert edits(tmp_path, files) == [(JOB, WORKFLOW)]
+
+
+@pytest.mark.parametrize(("running", "counts"), [(WORKFLOW, True), (".github/workflows/a", False)])
+def test_on_github_only_the_running_workflow_counts(tmp_path, monkeypatch, running, counts):
+    monkeypatch.setenv("GITHUB_WORKFLOW_REF", f"lab/solver/{running}@refs/pull/1/merge")
+    assert bool(edits(tmp_path, {WORKFLOW: JOBS + "    container: cuda:{}" + STEP})) == counts
+
+
+@pytest.fixture(autouse=True)
+def not_on_github(monkeypatch):
+    monkeypatch.delenv("GITHUB_WORKFLOW_REF", raising=False)
 
 
 def edits(folder, forms):

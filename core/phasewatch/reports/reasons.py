@@ -30,7 +30,7 @@ _PLAIN = {
     "settings changed": _APART.format("settings"),
     "shared install": "Until then, the runs may not show this change.",
     "shared system": _APART.format("environment"),
-    "stale build": "So the runs may not show this change. Delete what is old, and run again.",
+    "stale build": "So the runs may not show this change. Make that afresh, and run again.",
     "unlike installs": "Until then, a faster package could hide a slowdown.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",

@@ -100,11 +100,11 @@ class Jobs:
 
 def _content(place: Path, text: str) -> _Node:
     if _is_yaml(place):
-        with suppress(yaml.YAMLError, RecursionError):  # a template is read as a script
+        with suppress(yaml.YAMLError, RecursionError, OverflowError, ValueError):
             # GitLab's header is a document of its own. This loader takes any tag, and runs nothing.
-            *_, last = "", *yaml.load_all(text, yaml.BaseLoader)
+            *_, last = "", *filter(None, yaml.load_all(text, yaml.BaseLoader))
             return _pruned(last)
-    return scripts.instructions(text)
+    return scripts.instructions(text)  # a template of YAML too
 
 
 def _pruned(node: _Node, is_value: bool = False) -> _Node:

@@ -59,7 +59,7 @@ class Provenance:
         self.warning: CodedWarning | None = None
         if sides:
             trees = Trees(sides[0].head, [side.root for side in sides])
-            self._judges = {side: _Judge(trees, side) for side in sides}
+            self._judges = {side: _Judge(trees, side, self._last_set_up.start) for side in sides}
         if len(sides) > 1:
             base, *_, head = (judge.loaded for judge in self._judges.values())
             self._unmeasured = Unmeasured(trees, base, head, self._last_set_up)
@@ -98,8 +98,8 @@ class Provenance:
 class _Judge:
     """For one side. A fault is the end of a sentence, and a remedy."""
 
-    def __init__(self, trees: Trees, side: Elsewhere) -> None:
-        self._trees, self._own = trees, (own := side.root)
+    def __init__(self, trees: Trees, side: Elsewhere, began_ns: int) -> None:
+        self._trees, self._own, self._began_ns = trees, (own := side.root), began_ns
         self._others = [root for root in trees.roots if root != own]
         self.judged, self._bare_paths = set[Note](), set[Path]()
         self.loaded = Loaded(own, setup=side.setup, set_up=side.set_up)
@@ -131,7 +131,9 @@ class _Judge:
         if kind == NoteKind.BARE_PATH:
             return self._bare_path(path)
         if kind == NoteKind.FOLDER:
-            self.loaded.copies += copies.foreign_copies(self._trees, self._own, path)
+            self.loaded.copies += copies.foreign_copies(
+                self._trees, self._own, path, self._began_ns
+            )
             return None
         root = self._trees.holding(path)
         self.loaded.has_own_code |= root == self._own and path.is_file()

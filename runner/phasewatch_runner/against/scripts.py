@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 # Its own options end at `--`, or with the shell's command.
-RUN = re.compile(r"\bphasewatch(?:_runner)? +run\b[^\n;&|]*?(?: -- ([^\n;&|]*)|(?=[\n;&|]|$))")
+RUN = re.compile(r"\bphasewatch(?:_runner)?\"? +run\b[^\n;&|]*?(?: -- ([^\n;&|]*)|(?=[\n;&|]|$))")
 OWN_VARIABLE = re.compile(r"PHASEWATCH_\w+|(GITHUB|GH|HF)_TOKEN")
 
 _DIRECTIVE = re.compile(r"^#(SBATCH|BSUB|PBS) (.*)", re.MULTILINE)

@@ -5,31 +5,20 @@ A default counts only when a build folder is first configured, and the base's fo
 
 import json
 import math
+import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from phasewatch_runner.against.build_defaults import DEFINITION, changed_defaults
 from phasewatch_runner.against.loaded import Loaded
 from phasewatch_runner.against.manifests import text_of
 from phasewatch_runner.against.trees import Trees, modified_ns
 
 _STORE = re.compile(r"(^|/)(CMakeCache\.txt|meson-info/intro-buildoptions\.json)$")
-_DEFINITION = re.compile(
-    r"(^|/)(CMakeLists\.txt|[^/]*\.cmake|CMakePresets\.json|meson\.build|meson[._]options(\.txt)?)$"
-)
 _ENTRY = re.compile(r"^([\w.+-]+):(?:BOOL|STRING|UNINITIALIZED|FILEPATH)=(.*)", re.MULTILINE)
-# Each gives a name and its default.
-_DEFAULTS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r'option *\(\s*(\w+)\s+(?:"[^"]*"|[^\s)]+)([^)]*)',
-        r"\bset *\(\s*(\w+)\s([^)]*)\sCACHE\b",
-        r"\bset *\(\s*(CMAKE_\w+?(?=_INIT\s)|CMAKE_BUILD_TYPE|CMAKE_\w+_ARCHITECTURES)([^)]*)",
-        r"\boption *\(\s*'([\w-]+)'[^)]*?\bvalue *:\s*([^,)]+)",
-        r"'([\w-]+) *= *([^']*)'",
-    )
-]
 _HARMLESS = re.compile(
     r"CMAKE_(?!BUILD_TYPE|INTERPROCEDURAL|\w+_(FLAGS\w*|COMPILER|ARCHITECTURES|STANDARD)$)"
     r"|CPACK_|FETCHCONTENT_|(.*_)?(VERSION|GIT|SHA|HASH|DATE|TIME(STAMP)?|TEST(S|ING)?|DOCS?"
@@ -39,30 +28,31 @@ _HARMLESS = re.compile(
 
 
 def stale_options(trees: Trees, base: Loaded, head: Loaded) -> Iterator[tuple[Path, str]]:
-    """Each build folder of the head's, with what is wrong, as "keeps X=1, although…"."""
-    if not (stores := trees.matching(_STORE)):
+    """Each build folder of the head's, with what is wrong, as "has X=1, where…"."""
+    stores = trees.matching(_STORE)
+    if base.set_up.start:  # nothing else lies beside a worktree
+        stores += [Path("..", p.parent.name, p.name) for p in base.root.glob("../*/CMakeCache.txt")]
+    if not (folders := {store: store.parents[store.suffix == ".json"] for store in stores}):
         return
-    folders = {store: store.parents[store.suffix == ".json"] for store in stores}
     apart = set(folders.values()) - {Path()}  # a build may lie among the sources
-    sources = (place for place in trees.matching(_DEFINITION) if apart.isdisjoint(place.parents))
+    sources = (place for place in trees.matching(DEFINITION) if apart.isdisjoint(place.parents))
     texts = {place: (text_of(base.root / place), text_of(head.root / place)) for place in sources}
     edits = {place: pair for place, pair in texts.items() if pair[0] != pair[1]}
     edited_ns = {place: modified_ns(head.root / place) or math.inf for place in edits}
     began = head.set_up.start or base.set_up.start or head.build.start or math.inf
     for store, folder in folders.items():
-        old, new = (_options(side.root, store) for side in (base, head))
         if (made := _made_ns(head.root / folder)) >= began:
             continue
-        for place, (before, after) in edits.items():
-            for name in sorted(dict(_defaults(before) ^ _defaults(after))):
-                if name in new and new[name] == old.get(name) and made < edited_ns[place]:
-                    yield folder, f'keeps {name}={new[name]}, although "{place}" has a new default'
+        old, new = (_options(side.root / store, trees) for side in (base, head))
+        unlike = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+        for name, place in changed_defaults(edits):
+            if name not in unlike and not _HARMLESS.match(name) and made < edited_ns[place]:
+                yield folder, f'is older than the new default of {name} in "{place}"'
         # Otherwise the edits may explain any difference.
         if made < min(edited_ns.values(), default=math.inf):
             named = set(re.findall(r"[\w-]+", " ".join(map(_changed_lines, edits.values()))))
-            for name in sorted(old.keys() & new.keys() - named):
-                if old[name] != new[name] and not _HARMLESS.match(name):
-                    yield folder, f"has {name}={new[name]}, where the base has {name}={old[name]}"
+            for name in sorted(name for name in unlike - named if not _HARMLESS.match(name)):
+                yield folder, f"keeps {name}={new[name]}, where the base has {name}={old[name]}"
 
 
 def _made_ns(folder: Path) -> float:
@@ -71,19 +61,20 @@ def _made_ns(folder: Path) -> float:
     return min(filter(None, map(modified_ns, files)), default=math.inf)
 
 
-def _options(root: Path, store: Path) -> dict[str, str]:
-    text = text_of(root / store).replace(str(root), ".")
+def _options(store: Path, trees: Trees) -> dict[str, str]:
+    """Their values, in a form that is the same for each side."""
+    text, options = text_of(store), {}
     if store.suffix != ".json":
-        return dict(_ENTRY.findall(text))
+        options = dict(_ENTRY.findall(text))
     with suppress(ValueError, LookupError, TypeError):
-        return {option["name"]: str(option["value"]) for option in json.loads(text)}
-    return {}
-
-
-def _defaults(text: str) -> set[tuple[str, str]]:
-    text = re.sub(r"(?m)^\s*#.*", "", text)
-    found = (pair for pattern in _DEFAULTS for pair in pattern.findall(text))
-    return {(name, " ".join(value.split())) for name, value in found}
+        options = {option["name"]: str(option["value"]) for option in json.loads(text)}
+    for name, value in options.items():
+        # CMake stores a compiler's whole path at first, and later the name that it was given.
+        if name.endswith("_COMPILER") and (program := shutil.which(value)):
+            options[name] = os.path.realpath(program)
+    folders = [*trees.roots, *(root.parent for root in trees.roots if root.parent.name)]
+    roots = re.compile(rf"({'|'.join(re.escape(str(each)) for each in folders)})(?![\w.-])")
+    return {name: roots.sub("…", value) for name, value in options.items()}
 
 
 def _changed_lines(texts: tuple[str, str]) -> str:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from phasewatch_runner.against import scripts
 from phasewatch_runner.against.loaded import Loaded, is_written
-from phasewatch_runner.against.manifests import OF_DOCS, text_of
+from phasewatch_runner.against.manifests import MANIFEST, OF_DOCS, text_of
 from phasewatch_runner.against.trees import Trees, modified_ns
 from phasewatch_runner.capture.witness import is_compiled
 
-_JULIA_PROJECT = re.compile(rf"^(?!{OF_DOCS})(.*/)?(Julia)?Project\.toml$")
+_JULIA_PROJECT = re.compile(rf"^(?!{OF_DOCS}|(.*/)?test/)(.*/)?(Julia)?Project\.toml$")
 _JULIA_MANIFEST = re.compile(r"(^|/)(Julia)?Manifest(-v[\d.]+)?\.toml$")
 _WRAP = re.compile(r"(^|/)subprojects/[^/]+\.wrap$")
 
@@ -23,10 +23,11 @@ _WRAP = re.compile(r"(^|/)subprojects/[^/]+\.wrap$")
 def stale_products(trees: Trees, base: Loaded, head: Loaded) -> Iterator[tuple[Path, Path]]:
     """Each such file or folder, with the edited file that it is made from."""
     for recipe, products, shown in _recipes(trees, base, head):
-        times = [ns for place in products if (ns := modified_ns(head.root / place))]
+        kept = [place for place in products if (head.root / place).exists()]
         # If any is later, they have been made again.
-        if times and max(times) < modified_ns(head.root / recipe):
-            yield shown or next(p for p in products if (head.root / p).exists()), recipe
+        before = range(modified_ns(head.root / recipe))
+        if kept and all(is_written(head.root / place, before) for place in kept):
+            yield shown or kept[0], recipe
 
 
 def _recipes(
@@ -45,13 +46,19 @@ def _recipes(
             given = re.search(r"(?m)^directory *= *(\S+)", text_of(head.root / place))
             folder = place.parent / (given[1] if given else place.stem)
             yield place, made([p for p in trees.places if folder in p.parents]), folder
-    for path in scripts.paths_in(base.setup):
+    for path in scripts.paths_in(re.sub(r"\bmake\b", "Makefile", base.setup)):
         named = [place for place in trees.namesakes(path) if scripts.could_lead_to(path, place)]
         for place in [path] if path in named else named:
-            if not made([place]) and trees.is_edited(base.root, head.root, place):
+            is_edit = not made([place]) and trees.is_edited(base.root, head.root, place)
+            is_recipe = is_edit and not MANIFEST.search(str(place))
+            if is_recipe and _instructions(base.root / place) != _instructions(head.root / place):
                 # `stale_builds` knows better what a binary is made from.
-                products = made(trees.places, base.set_up)
+                products = (p for p in made(trees.places, base.set_up) if p.suffix != ".log")
                 yield place, [p for p in products if not is_compiled(base.root / p)], None
+
+
+def _instructions(file: Path) -> list[str]:
+    return scripts.instructions(text_of(file)).split()
 
 
 def _julia_pins(project: Path) -> list[object]:

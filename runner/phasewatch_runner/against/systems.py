@@ -49,13 +49,20 @@ def system_edits(trees: Trees, base: Path, head: Path) -> Iterator[tuple[str, Pa
                 old, new = (_NO_INSTRUCTION.sub("", text_of(root / place)) for root in (base, head))
                 if old and new and old.split() != new.split():
                     yield system.name, place
-    places = trees.matching(jobs.JOB)
+    places = [place for place in trees.matching(jobs.JOB) if not _is_another_workflow(head, place)]
     texts = [{place: text_of(root / place) for place in places} for root in (base, head)]
     if texts[0] != texts[1]:
         before, after = (jobs.Jobs(of_side).preparations() for of_side in texts)
         for place in sorted(before.keys() & after.keys()):
             if before[place] != after[place]:
                 yield "job environment", place
+
+
+def _is_another_workflow(root: Path, place: Path) -> bool:
+    """GitHub says which one runs. That may call a reusable one."""
+    running = os.environ.get("GITHUB_WORKFLOW_REF", "")
+    is_other = running and place.parent == Path(".github/workflows") and f"/{place}@" not in running
+    return bool(is_other) and "workflow_call" not in text_of(root / place)
 
 
 def _is_seen(sign: str) -> bool:

@@ -58,7 +58,7 @@ class Unmeasured:
     def _kept_in_the_head(self) -> list[str]:
         sides = self._trees, self._base, self._head
         options = (
-            f'The head\'s build folder "{folder}" is from an earlier build, and {fault}.'
+            f'The head\'s build folder "{folder}" {fault}.'
             for folder, fault in stale_options(*sides)
         )
         products = (
