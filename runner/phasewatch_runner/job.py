@@ -336,7 +336,8 @@ class Job:
 
         If it has failed, or has no run yet, that is one case with a failure and no runs.
         """
-        return self._records[checkout, spec.name].cases(spec.name, self.profiles.get(checkout, {}))
+        record = self._records[checkout, spec.name]
+        return record.cases(spec.name, self.profiles.get(checkout, {}), self._toolchain)
 
     def result(self, checkout: Checkout, against: Against | None = None) -> Result:
         """All that is measured so far on `checkout`, with `against` as its base's runs.

@@ -49,10 +49,15 @@ class Record:
         merge([*self.results[:1], result])
         self.results.append(result)
 
-    def cases(self, name: str, profiles: Mapping[str, Profile]) -> list[Case]:
-        """Each with all its runs. A test suite yields a case for each test."""
+    def cases(
+        self, name: str, profiles: Mapping[str, Profile], tools: dict[str, str]
+    ) -> list[Case]:
+        """Each with all its runs. A test suite yields a case for each test.
+
+        A failure keeps the `tools`, so that a job with others is not taken for its retry.
+        """
         if self.failure or not self.results:
-            return [Case(name=name, failure=self.failure or _INTERRUPTED)]
+            return [Case(name=name, environment=tools, failure=self.failure or _INTERRUPTED)]
         by_name = defaultdict(list)
         for case in (case for result in self.results for case in result.cases):
             by_name[case.name].append(case)

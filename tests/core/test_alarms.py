@@ -112,3 +112,21 @@ def test_a_step_that_a_later_search_misses_stays_until_it_is_disproved():
     assert steps(faint) == []
     assert told(steps(faint, known=known)) == [(12, "flux", None)]
     assert steps([*faint, 80, 80], known=known) == []
+
+
+@pytest.mark.parametrize("gap", [1, 2, 3])
+def test_a_slow_phase_that_is_soon_replaced_is_one_step_that_stays_open(gap):
+    flux = [80] * 15 + [120] * gap + [np.nan] * 10
+    renamed = [np.nan] * (15 + gap) + [120] * 10
+    ns = 1e6 * np.array([[np.nan] * len(flux), flux, [40] * len(flux), renamed]).T
+    ns *= np.random.default_rng(gap).normal(1, 0.003, ns.shape)
+    history = CaseHistory(
+        "solver",
+        [*PATHS, ("riemann",)],
+        np.nansum(ns, axis=1),
+        {Part.HOST: ns},
+        [0] * len(flux),
+        ranks=1,
+        alarms=[alarm(15, 80, 120)],
+    )
+    assert told(find_steps(history, Policy())) == [(15, "flux", None)]

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import steps as benchmark
 from benchmarks.histories import Branch, Noise
+from phasewatch.history.model import OUTSIDE
 from phasewatch.history.steps import CaseHistory, Origin, Step, change_points, find_steps
 from phasewatch.model.policy import Policy, Rule
 from phasewatch.model.run import Metric, Part
@@ -334,3 +335,41 @@ def test_a_figure_that_only_mirrors_the_total_is_no_second_step(total_growth, fi
     ]
     assert [origin.path for origin in origins if not origin.metric] == [("a",)]
     assert [origin.metric.name for origin in origins if origin.metric] == figures
+
+
+def test_two_steps_one_way_are_no_creep_with_a_step_back():
+    for seed in range(5):
+        levels = np.repeat([145, 165, 185], [12, 8, 12])
+        assert change_points(levels * np.random.default_rng(seed).normal(1, 0.0025, 32)) == [12, 20]
+
+
+def with_figure(name, figure, flux, better="lower"):
+    """The slower steps of 20 commits, where each pair gives the levels before and after."""
+    rng = np.random.default_rng(1)
+    values, *own = (
+        np.repeat(pair, 10) * rng.normal(1, 0.003, 20) for pair in (figure, flux, [1, 1])
+    )
+    ns = 1e9 * np.column_stack([np.zeros(20), *own])
+    history = CaseHistory(
+        "solver",
+        [(), ("flux",), ("update",)],
+        ns.sum(1),
+        {Part.HOST: ns},
+        [0] * 20,
+        metrics={name: values},
+        searched={name: Metric(value=1, better=better)},
+    )
+    return [step.origins[0].path[0] for step in find_steps(history, Policy()) if step.is_slower]
+
+
+def test_a_rate_of_one_phase_gets_no_step_beside_that_phases():
+    assert with_figure("rate", [140, 100], [0.1, 0.14], "higher") == ["flux"]
+    assert sorted(with_figure("rate", [140, 130], [0.01, 0.04], "higher")) == ["flux", "rate"]
+
+
+@pytest.mark.parametrize(
+    ("outside", "flux", "expected"),
+    [([0.2, 0.6], [1, 1], [OUTSIDE]), ([0.2, 0.3], [1, 1], []), ([0.2, 0.6], [1, 0.6], [])],
+)
+def test_start_up_is_a_step_if_it_makes_the_run_much_longer(outside, flux, expected):
+    assert with_figure(OUTSIDE, outside, flux) == expected

@@ -5,9 +5,13 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
+from phasewatch import compare
+from phasewatch.errors import PhasewatchError
 from phasewatch.model.run import Metric
 from phasewatch_runner import cli
+from phasewatch_runner.bisecting.steps import ServiceStep, bisect_step
 from phasewatch_runner.client import Client
+from phasewatch_service.results.comparisons import last_words
 from phasewatch_service.storage.columns import now
 from phasewatch_service.storage.database import new_session
 from phasewatch_service.storage.tables import StoredResult
@@ -149,6 +153,61 @@ def test_a_failing_case_comes_first_until_it_runs_again_or_is_gone(project):
     assert status(project)["health"] == "failing"
     project.commits(range(7, 11), slow)
     assert status(project)["failing"] == []
+
+
+def test_a_nightly_failure_stands_until_its_job_runs_again(project):
+    project.commits([0])
+    project.upload(failed(name="big"), commit="c0", job="nightly")
+    project.commits(range(1, 6))
+    assert health(project) == "failing"
+    project.upload(result(9), commit="c5", parent="c4", job="nightly")
+    assert health(project) == "steady"
+
+
+def test_uncommitted_changes_and_other_branches_overrule_no_failure(project):
+    project.commits(range(2))
+    at = {"commit": "c2", "parent": "c1"}
+    project.upload(failed(), branch="main", **at)
+    project.upload(result(2, commit={"sha": "c2", "dirty": True}), branch="main", **at)
+    project.upload(result(3), branch="release", **at)
+    assert health(project) == "failing"
+    project.upload(result(4), branch="main", **at)
+    assert health(project) == "steady"
+
+
+def test_a_rise_among_the_first_results_is_not_left_to_the_search(project):
+    project.commits(range(2), lambda n: result(n, fingerprint={"v": "1"}))
+    project.commits(range(2, 11), lambda n: slow(n, fingerprint={"v": "2"}))
+    assert health(project) == "unknown"
+
+
+def test_a_lasting_rise_of_the_time_outside_the_ranges_is_a_step(project):
+    def commit(n):
+        [case] = (made := result(n)).cases
+        outside = (5e7 if n < 5 else 2e9) + n**3
+        runs = [r.model_copy(update={"lifetime_ns": r.total_ns + outside}) for r in case.runs]
+        return made.model_copy(update={"cases": [case.model_copy(update={"runs": runs})]})
+
+    project.commits(range(10), commit)
+    project.settle()
+    [step] = status(project)["open"]
+    assert (step["phase"], step["commit"]) == ("time in start-up and tear-down", "c5")
+    chart = f"phase?case=solver&figure=metric:{step['phase']}"
+    for page in (f"steps/{step['id']}", f"steps/{step['id']}.svg", chart):
+        project.http.get(f"/p/{project.name}/{page}").raise_for_status()
+    ends = {"good": "a" * 40, "bad": "b" * 40, "count": 2}
+    with pytest.raises(PhasewatchError, match="which a bisection does not judge"):
+        bisect_step(None, ServiceStep.of(step | {"suspects": ends}), None, [], None, print)
+
+
+def test_an_unnamed_upload_replaces_only_one_with_the_same_tools():
+    def compared(make, **tools):
+        return compare(result(environment=tools), make(1, environment=tools))
+
+    slower = compared(slow, cc="gcc")
+    assert list(last_words({1: slower, 2: compared(result, cc="clang")}, {})) == [1, 2]
+    assert list(last_words({1: slower, 2: compared(result, cc="gcc")}, {})) == [2]
+    assert list(last_words({1: compare(None, failed()), 2: slower}, {})) == [2]
 
 
 def test_one_jobs_pass_hides_no_failure_of_another(project):

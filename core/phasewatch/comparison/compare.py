@@ -59,8 +59,9 @@ def facts_of(
         )
         origin = chosen.get(case.name)
         warning_facts = [*checks.of_baseline(origin), *summary.warning_facts]
-        about = {"suite": case.suite, "baseline": origin, "warning_facts": warning_facts}
-        cases.append(summary.model_copy(update=about))
+        about = {"suite": case.suite, "setting": case.environment | case.fingerprint}
+        known = {"baseline": origin, "warning_facts": warning_facts}
+        cases.append(summary.model_copy(update=about | known))
         findings += found
     return Comparison(
         verdict=Verdict.worst([case.verdict for case in cases]),

@@ -303,6 +303,7 @@ class CaseComparison(Model):
     name: str
     suite: str | None = None
     arguments: list[str] = []  # those of `phasewatch run` that define it, if no settings do
+    setting: dict[str, str] = {}  # the head's environment and fingerprint, as far as known
     verdict: Verdict
     reasons: list[Fact] = []  # why there is no answer, and what would give one
     reason: str = ""  # the same in words

@@ -153,11 +153,13 @@ def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]
 def _behind_a_faster_machine(effects: Effects) -> Iterator[Fact]:
     """Between jobs, a phase that stayed behind while all others fell alike may be slower.
 
-    History tells a real gain from the machine's. Then the phase must have risen.
+    History of the same environment tells a real gain from the machine's. With that, the phase
+    must have risen.
     """
     series, table = effects.series, effects.series.table
     if table.design.same_job:
         return
+    is_known = table.design.noise == "history" and table.base.environment == table.head.environment
     for part in SHARING:
         own = np.flatnonzero(series.of(part) & series.always)
         shifts = np.log(series.head_ns[own] / series.base_ns[own])
@@ -166,8 +168,8 @@ def _behind_a_faster_machine(effects: Effects) -> Iterator[Fact]:
         for k, shift in zip(own[series.main[own]].tolist(), shifts[series.main[own]], strict=True):
             limits, others = effects.limits.of(int(series.row[k]), part), shifts[own != k]
             alike = (np.abs(others / pace - 1) <= tuning.MOST).mean() >= tuning.NEARLY_ALL
-            is_behind = shift > 0 or table.design.noise != "history"
-            if alike and is_behind and shift - pace >= _ruled_out(limits) and not limits.mute:
+            is_behind = (shift > 0 or not is_known) and shift - pace >= _ruled_out(limits)
+            if alike and is_behind and not limits.mute:
                 figures = -math.expm1(pace), math.expm1(shift - pace)
                 yield Fact.of("machine faster", *figures, paths=[table.paths[series.row[k]]])
                 yield Fact.of("one job")

@@ -30,15 +30,16 @@ def with_alarms(
 
     `calm` are own times without the noise that they share, as paths × commits, where known.
     """
-    alarms, others = list(history.alarms), []
+    alarms, others, levels = list(history.alarms), [], _Levels(history, calm)
     for step in found:
         near = [k for k, alarm in enumerate(alarms) if _is_near(alarm, step)]
         left = [o for o in step.origins if not _accounts_for([alarms[k] for k in near], o)]
-        if len(near) == 1 and step.shape == "step" and len(left) < len(step.origins):
+        confirms = len(near) == 1 and step.shape == "step" and len(left) < len(step.origins)
+        left = [o for o in left if not any(levels.echoes(o, step, alarm) for alarm in alarms)]
+        if confirms:
             alarms[near[0]] = _confirmed(alarms[near[0]], step, left)
         elif left:
             others.append(step.model_copy(update={"origins": left}))
-    levels = _Levels(history, calm)
     alarms = [alarm for alarm in alarms if not levels.only_ends_a_dip(alarm)]
     # A search that fails to find a slowdown again has not disproved it.
     missed = [
@@ -143,6 +144,20 @@ class _Levels:
 
         return alarm.at >= _RECENT and all(map(dips, alarm.origins))
 
+    def echoes(self, origin: Origin, step: Step, alarm: Step) -> bool:
+        """Whether it only shows that new phases soon took the place of one that `alarm` names.
+
+        The search then sees the old one vanish, and the new ones come with its slowdown.
+        """
+        if origin.metric or not origin.path or not step.first - LASTING <= alarm.at <= step.last:
+            return False
+        later = min(alarm.at + LASTING, len(self._history.total) - 1)
+        gone = [o for o in alarm.origins if o.path and not o.metric and not self._series(o)[later]]
+        old_ns, new_ns = sum(o.after_ns for o in gone), self._of_new_phases[alarm.at : later].sum()
+        if not gone or abs(new_ns - old_ns) > tuning.RULED_OUT * old_ns:
+            return False
+        return not self._series(origin)[alarm.at] or any(o.path == origin.path for o in gone)
+
     def back_at(self, step: Step, since: int, stretch: range) -> int | None:
         """The commit in `stretch` from which all that a step made slower is back, if that held.
 
@@ -161,7 +176,7 @@ class _Levels:
             stop = min(commit + _LEVEL, stretch.stop)
             if all(witness.is_back(commit, stop) for witness in own):
                 # A phase also shrinks when its work moves to another, which mends nothing.
-                moved = any(step.last < at < stop for at in shifts)
+                moved = any(step.at < at < stop for at in shifts)
                 if not (unseen or moved) or not added or whole.is_back(commit, stop):
                     return commit
         return None

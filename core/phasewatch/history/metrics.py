@@ -1,14 +1,16 @@
-"""The search for steps and creep in figures other than time: peak memory, and printed ones."""
+"""The search for steps and creep in figures of a whole run, such as peak memory and start-up."""
 
 import math
 from collections.abc import Iterator, Sequence
 
+from phasewatch.arrays import median_of_known
 from phasewatch.history.events import with_stairs_joined
-from phasewatch.history.model import CaseHistory, Origin, Step
+from phasewatch.history.model import OUTSIDE, CaseHistory, Origin, Step
 from phasewatch.history.panel import Move, moves_of_total
 from phasewatch.model.policy import Policy
 from phasewatch.model.run import MEMORY, Metric, MetricChange
 from phasewatch.stats import tuning
+from phasewatch.stats.tuning import LASTING
 
 _PEAK = Metric(value=0, unit="B")
 
@@ -44,10 +46,23 @@ def _for_the_worse(
     share, amount = (tuning.LEAST_MEMORY_CHANGE, tuning.LEAST_BYTES) if name in MEMORY else (0, 0)
 
     def is_large(move: Move) -> bool:
+        if name == OUTSIDE and not _lengthens_the_run(history, move):
+            return False
         return sign * move.delta >= max(max(share, min_change) * move.change.before, amount)
 
     moves = moves_of_total(history.metrics[name], alpha)
     return filter(is_large, with_stairs_joined(moves, is_large))
+
+
+def _lengthens_the_run(history: CaseHistory, move: Move) -> bool:
+    """By a tenth, unless the total lost as much: then the ranges have only been moved."""
+    first, last = move.change.first, move.change.last
+    before, after = (
+        float(median_of_known(history.total[side])) / 1e9
+        for side in (slice(max(first - LASTING, 0), first), slice(last, last + LASTING))
+    )
+    added = move.delta + min(after - before, 0)
+    return added >= tuning.RULED_OUT * (before + move.change.before)
 
 
 def _lasts_beside(other: Step, step: Step) -> bool:
@@ -59,17 +74,20 @@ def _lasts_beside(other: Step, step: Step) -> bool:
 def is_covered(step: Step, standing: Sequence[Step]) -> bool:
     """Whether the `standing` steps, of times and of verdicts, hold most of a figure's step.
 
-    A printed rate or time may only mirror a slower total.
+    A printed rate or time may only mirror a slower total, or a phase that changed about as much.
     """
     [origin], others = step.origins, [each for each in standing if _lasts_beside(each, step)]
     own = (o for each in others for o in each.origins if o.subject == origin.subject)
-    mirrored = (
+    is_printed = origin.path[0] not in (*MEMORY, OUTSIDE)
+    alike = [each for each in others if each.shape == step.shape and is_printed]
+    of_totals = (
         each.total_after_ns / each.total_before_ns - 1
-        for each in others
-        if each.shape == step.shape and each.total_after_ns and each.total_before_ns
-        if origin.path[0] not in MEMORY
+        for each in alike
+        if each.total_after_ns and each.total_before_ns
     )
-    return max(sum(o.change for o in own), *mirrored, 0) >= tuning.MOST * origin.change
+    of_phases = (o.change for each in alike for o in each.origins if o.part)
+    near = (change for change in of_phases if change <= origin.change / tuning.MOST)
+    return max(sum(o.change for o in own), *of_totals, *near, 0) >= tuning.MOST * origin.change
 
 
 def _step(name: str, kind: Metric, move: Move) -> Step:

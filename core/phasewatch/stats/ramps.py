@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,20 @@ def proposed(values: Floats, noise: float, least_gain: float) -> list[Ramp]:
         if (lower := _cost(values, tried, noise, least_gain)) >= cost:
             break
         ramps, cost = tried, lower
+    return _untangled(values, ramps, noise, least_gain)
+
+
+def _untangled(values: Floats, ramps: list[Ramp], noise: float, least_gain: float) -> list[Ramp]:
+    """Two steps one way can be mistaken for a steep creep with a step the other way inside it."""
+    rising = np.linalg.lstsq(design(ramps, len(values)), values)[0][1:] > 0
+    for (creep, way), (step, other_way) in permutations(zip(ramps, rising, strict=True), 2):
+        if creep.slow and way != other_way and creep.first <= step.first <= creep.last:
+            steps = [ramp for ramp in ramps if ramp not in (creep, step)]
+            for _ in range(2):
+                steps.append(_best(values, steps, noise, longest=1)[0])
+            tried = refined(values, steps, noise, least_gain)
+            if _cost(values, tried, noise, least_gain) < _cost(values, ramps, noise, least_gain):
+                return _untangled(values, tried, noise, least_gain)
     return ramps
 
 
@@ -97,7 +112,11 @@ def _residuals(values: Floats, ramps: Sequence[Ramp]) -> tuple[Floats, Floats]:
 
 
 def _best(
-    values: Floats, others: Sequence[Ramp], noise: float, near: Ramp | None = None
+    values: Floats,
+    others: Sequence[Ramp],
+    noise: float,
+    near: Ramp | None = None,
+    longest: float = np.inf,
 ) -> tuple[Ramp, float]:
     """The ramp that explains most of what the others leave, and how much that is."""
     commits = len(values)
@@ -105,6 +124,7 @@ def _best(
     if near and near.last > near.first:
         first, last = np.hstack([(first, last), _NUDGES + np.array(near)[:, None]])
     free = _free(first, last, others, commits)
+    free = free[last[free] - first[free] < longest]
     first, last = first[free], last[free]
     if not len(first):
         return Ramp(0, 0), -np.inf

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
+from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import MAX_NAME, Model, PhasePath, first_fault
 from phasewatch.model.bisection import MOST_SUSPECTS, Bisection
 from phasewatch.model.result import Sha, Testbed
@@ -52,6 +53,11 @@ class ServiceStep(Model):
                 "same release?"
             ) from error
 
+    @property
+    def is_unjudged(self) -> bool:
+        """Whether it lies in time that no verdict judges, so that a bisection cannot see it."""
+        return [origin.path for origin in self.origins] == [(OUTSIDE,)]
+
     def was_seen_on(self, testbed: Testbed, ranks: int) -> bool:
         return (self.testbed_name, self.ranks) == (str(testbed), ranks)
 
@@ -66,10 +72,15 @@ def bisect_step(
 ) -> Outcome:
     """Bisects a step's suspects, and reports the outcome to the service if it answers that step.
 
-    Raises `PhasewatchError` if the step is an improvement, or the report fails.
+    Raises `PhasewatchError` if the step is an improvement or unjudged, or the report fails.
     """
     if not step.slower:
         raise PhasewatchError(f"step {step.id} is an improvement, so it has no culprit.")
+    if step.is_unjudged:
+        raise PhasewatchError(
+            f"step {step.id} is of the {OUTSIDE}, which a bisection does not judge. To narrow it, "
+            "run and upload the commits among its suspects."
+        )
     # The service knows a suite's tests by their own names, which the settings do not have.
     own = [spec for spec in specs if spec.name == step.case] or specs
     ends = step.suspects.good, step.suspects.bad

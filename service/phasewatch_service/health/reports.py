@@ -19,6 +19,7 @@ from phasewatch_service.history.tables import (
     BranchPosition,
     CaseVerdict,
 )
+from phasewatch_service.results.loading import ResultLoader
 from phasewatch_service.storage.columns import now
 from phasewatch_service.storage.tables import Project, StoredResult
 
@@ -103,12 +104,15 @@ def _of(db: Session, project: Project, testbed: ActiveTestbed) -> TestbedReport 
     found = db.execute(select(*columns).where(own, CaseVerdict.commit_sha.in_(position)))
     rows = sorted(found, key=lambda row: (position[row.commit_sha], row.result_id), reverse=True)
     last_ids = [next(alike).result_id for _, alike in groupby(rows, lambda row: row.commit_sha)]
-    results = select(StoredResult.id, StoredResult.uploaded_at, StoredResult.placement["job"])
+    named = StoredResult.placement["job"]
+    results = select(StoredResult.id, StoredResult.uploaded_at, named, StoredResult.branch)
     stored = db.execute(results.where(StoredResult.id.in_({row.result_id for row in rows}))).all()
-    times = (at for result_id, at, _ in stored if result_id in last_ids)
+    times = (at for result_id, at, *_ in stored if result_id in last_ids)
     if not rows or not (uploads := sorted(times, reverse=True)):  # they were just deleted
         return None
-    jobs = {result_id: job for result_id, _, job in stored}
+    jobs = {result_id: job for result_id, _, job, _ in stored}
+    elsewhere = {each.id for each in stored if each.branch not in (None, project.baseline_branch)}
+    recent = {each.id for each in stored if now() - each.uploaded_at < _LEAST_SILENCE}
     newest, age = rows[0], {sha: age for age, sha in enumerate(position)}
     return TestbedReport(
         key=testbed.key,
@@ -117,17 +121,35 @@ def _of(db: Session, project: Project, testbed: ActiveTestbed) -> TestbedReport 
         position=position[newest.commit_sha],
         result_id=newest.result_id,
         uploads=uploads,
-        cases=_cases(rows, age, jobs),
+        cases=_cases(_standing(db, rows, elsewhere), age, jobs, recent),
         mixed=mixing.cases_of(db, [row for row in rows if age[row.commit_sha] < LASTING], jobs),
     )
 
 
+def _standing(db: Session, rows: list[Row[Any]], elsewhere: set[int]) -> list[Row[Any]]:
+    """Where a case both failed and ran at a commit, the most trusted uploads decide.
+
+    Less trusted are those with uncommitted changes, and those for another branch, `elsewhere`.
+    """
+    by_case, loader = defaultdict(list), ResultLoader(db, wanted=())
+    for row in rows:
+        by_case[row.name, row.commit_sha].append(row)
+    overruled = set()
+    for (name, _), own in by_case.items():
+        if len({row.verdict == Verdict.FAILED for row in own}) > 1:
+            ids = (row.result_id for row in own)
+            doubts = {each: (loader.is_dirty(each), each in elsewhere) for each in ids}
+            overruled |= {(name, each) for each in doubts if doubts[each] > min(doubts.values())}
+    return [row for row in rows if (row.name, row.result_id) not in overruled]
+
+
 def _cases(
-    rows: list[Row[Any]], age: dict[str, int], jobs: dict[int, str | None]
+    rows: list[Row[Any]], age: dict[str, int], jobs: dict[int, str | None], recent: set[int]
 ) -> list[CaseReport]:
     """`rows` are the newest first, and a commit's `age` counts the measured ones after it.
 
     `jobs` names each result's job. Only that job, or one with no name, overrules a failure.
+    A `recent` failure also stands while its job has not reported again, as a nightly one.
     """
     heard: dict[tuple[str, int, str], set[str | None]] = defaultdict(set)
     ran = {(row.name, row.ranks) for row in rows if row.verdict != Verdict.FAILED}
@@ -145,13 +167,18 @@ def _cases(
             words[row.name, row.ranks][row.commit_sha] = row
         later.add(job)
 
-    def is_dropped(commits: list[str]) -> bool:
-        ages = [age[sha] for sha in commits]
+    last_heard = {jobs.get(row.result_id): age[row.commit_sha] for row in reversed(rows)}
+
+    def is_dropped(said: dict[str, Row[Any]]) -> bool:
+        ages, newest = [age[sha] for sha in said], next(iter(said.values()))
+        is_last = last_heard[jobs.get(newest.result_id)] == ages[0]
+        if newest.verdict == Verdict.FAILED and newest.result_id in recent and is_last:
+            return False
         pauses = [older - newer for newer, older in pairwise(ages)]
         return ages[0] > _OVERDUE * max(pauses, default=1)
 
     return [
         CaseReport(name, ranks, list(said.values()))
         for (name, ranks), said in sorted(words.items())
-        if not is_dropped(list(said))
+        if not is_dropped(said)
     ]

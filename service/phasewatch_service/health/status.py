@@ -208,20 +208,23 @@ def _open_question(case: CaseReport) -> int | None:
     """How many commits ago a verdict could not tell, if that still matters.
 
     It does at the newest commit; and where the case looked slower then and still does, until the
-    search for steps has had enough commits.
+    search for steps has had enough commits. It never finds a step among a case's first few.
     """
     if case.newest.verdict in _UNANSWERED:
         return 0
     level = 1.0
     searched = len(case.words) >= FEWEST_COMMITS
-    for age, word in enumerate(case.words[:LASTING] if searched else case.words):
+    begins = case.words[-1].verdict == Verdict.NO_BASELINE
+    for age, word in enumerate(case.words):
         if word.verdict != Verdict.REGRESSION:  # that has a step of its own
             level *= 1 + (word.change or 0)
         looked_slower = min(word.change or 0, level - 1) > _SUSPICIOUS
         # A case's first verdict is not comparable if its baseline had another rank count.
         if word.verdict == Verdict.NOT_COMPARABLE and not (word.change and case.words[age + 1 :]):
             return None
-        if word.verdict in _UNANSWERED and looked_slower:
+        is_early = begins and len(case.words[age + 1 :]) < LASTING
+        is_unseen = not searched or age < LASTING or is_early
+        if word.verdict in _UNANSWERED and looked_slower and is_unseen:
             return age
     return None
 

@@ -60,7 +60,7 @@ def of_phase(trend: Trend, path: PhasePath, figure: Figure | Part) -> list[Sampl
 
 def of_metric(trend: Trend, name: str) -> list[Sample]:
     """A metric of the whole run at each point of the trend, oldest first, in `median` alone."""
-    metrics = (point.metrics.get(name) for point in trend.points)
+    metrics = (point.figures.get(name) for point in trend.points)
     extents = [[np.nan, metric.value if metric else np.nan, np.nan] for metric in metrics]
     return _samples(trend.points, extents, [None] * len(extents))
 

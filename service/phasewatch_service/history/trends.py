@@ -12,6 +12,7 @@ from sqlalchemy import Row, Select, case, exists, func, literal_column, select
 from sqlalchemy.orm import Session
 
 from phasewatch.arrays import Ints
+from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import MAX_PHASES, PhasePath
 from phasewatch.model.case import PhaseTable
 from phasewatch.model.run import Metric
@@ -62,6 +63,13 @@ class TrendPoint:
     def metrics(self) -> dict[str, Metric]:
         return {name: Metric(**metric) for name, metric in self.jobs[-1].metrics.items()}
 
+    @property
+    def figures(self) -> dict[str, Metric]:
+        """Its metrics, and the time that a verdict leaves out, if a lifetime tells it."""
+        total, steady, margins = map(self.median_of, ("total_ns", "steady_ns", "margins_ns"))
+        outside = max(total - steady, 0) + margins if total and steady and margins else 0
+        return ({OUTSIDE: Metric(value=outside / 1e9, unit="s")} if outside else {}) | self.metrics
+
 
 def measured_places(tracked: TrackedCase, branch: str) -> Select[int]:
     """An unordered query for the branch's positions where the case has a summary not excluded."""
@@ -98,7 +106,7 @@ class Trend:
             select(stretch, KnownCommit.subject, KnownCommit.committed_at)
             .add_columns(Summary.result_id, Summary.layout_id, Summary.dirty, Summary.runs)
             .add_columns(Summary.steady_ns, Summary.overlapped_ns, Summary.margins_ns)
-            .add_columns(Summary.setting, Summary.metrics, Summary.runs_digest)
+            .add_columns(Summary.total_ns, Summary.setting, Summary.metrics, Summary.runs_digest)
             .select_from(stretch)
             .join(Summary, (Summary.case_id == tracked.id) & (Summary.commit_sha == stretch.c.sha))
             .join(KnownCommit, commit)

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
+from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import MAX_DEPTH, Name, PhasePath
 from phasewatch.model.run import Part
 from phasewatch.model.summary import FIGURES, key_of
@@ -142,4 +143,6 @@ def _figures(
     }
     stored = {name: m for point in history.points for name, m in point.jobs[-1].metrics.items()}
     figures |= {METRIC + name: (name, metric["unit"]) for name, metric in stored.items()}
+    if chosen == METRIC + OUTSIDE:
+        figures[chosen] = OUTSIDE, "s"
     return figures | {chosen: figures.get(chosen, (chosen.removeprefix(METRIC), ""))}

@@ -51,21 +51,27 @@ def last_words(
     Those that are `excluded`, with a reason, overrule none. They neither blame nor clear.
     """
     standing: dict[int, Comparison] = {}
-    said = defaultdict[tuple[Testbed, str], set[int]](set)  # the rank counts of each case
+    said = defaultdict[tuple[Testbed, str], list[CaseComparison]](list)
     for result_id in sorted(by_result, key=lambda each: (each in excluded, -each)):
         whole = by_result[result_id]
         names = set()
         for case in whole.cases:
             later = said[whole.testbed, case.name]
-            # A failure that gives one rank may not have known their number.
-            retried = later and case.verdict == Verdict.FAILED and case.ranks == 1
-            if case.ranks not in later and not retried:
+            if not any(_repeats(each, case) for each in later):
                 names.add(case.name)
-                later.add(case.ranks)
+                later.append(case)
         if names:
             rest, reason = whole.only(names), excluded.get(result_id)
             standing[result_id] = _set_aside(rest, reason) if reason else rest
     return dict(sorted(standing.items()))
+
+
+def _repeats(later: CaseComparison, earlier: CaseComparison) -> bool:
+    """Whether it is the same measurement, and not one with another compiler or input."""
+    # A failure that gives one rank may not have known their number.
+    is_unknown = earlier.verdict == Verdict.FAILED and earlier.ranks == 1
+    differs = any(later.setting.get(key, value) != value for key, value in earlier.setting.items())
+    return (is_unknown or later.ranks == earlier.ranks) and not differs
 
 
 def _set_aside(comparison: Comparison, reason: str) -> Comparison:

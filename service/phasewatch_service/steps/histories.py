@@ -30,7 +30,7 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
     )
     alarms, shifts = _of_verdicts(db, trend, paths)
     figures = {origin.metric.name for step in alarms for origin in step.origins if origin.metric}
-    latest = trend.points[-1].metrics
+    taken = [point.figures for point in trend.points]
     return CaseHistory(
         case=trend.case.name,
         paths=paths,
@@ -44,15 +44,14 @@ def of_trend(db: Session, trend: Trend, flat: bool) -> CaseHistory:
         alarms=alarms,
         shifts=shifts,
         known=_known(db, trend, paths),
-        metrics={name: _values(trend, name) for name in figures | latest.keys()},
-        searched=latest,
+        metrics={name: _values(taken, name) for name in figures | taken[-1].keys()},
+        searched=taken[-1],
     )
 
 
-def _values(trend: Trend, name: str) -> Floats:
+def _values(taken: list[dict[str, Metric]], name: str) -> Floats:
     """A figure at each point where it was taken as it last was; elsewhere NaN."""
-    stored = (point.jobs[-1].metrics.get(name) for point in trend.points)
-    found = [Metric(**each) if each else None for each in stored]
+    found = [figures.get(name) for figures in taken]
     last = next(filter(None, reversed(found)), None)
     return np.array([each.value if each and each.is_like(last) else None for each in found], float)
 
