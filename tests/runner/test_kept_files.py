@@ -132,6 +132,7 @@ def test_meson_keeps_old_options(sides, file, form):
         ("subprojects/fft.wrap", "revision = v{}", "subprojects/fft/a.c", "", "subprojects/fft"),
         ("subprojects/fft.wrap", "directory = fft-{}", "subprojects/fft-1/a.c", "", None),
         ("tools/mesh.py", "CELLS = {}", "mesh.dat", "python ./tools/mesh.py", "mesh.dat"),
+        ("mesh.c", "#define CELLS {}", "mesh.dat", "cc mesh.c && ./a.out", "mesh.dat"),
         ("Makefile", "CELLS = {}", "mesh.dat", "make mesh.dat", "mesh.dat"),
         ("mesh.sh", "# Version {}\ntar xf mesh.tar", "mesh.dat", "sh mesh.sh", None),
         ("requirements.txt", "ruff=={}", "mesh.dat", "pip install -r requirements.txt", None),

@@ -131,6 +131,15 @@ def test_a_workflow_counts_if_it_starts_phasewatch_through_other_files(tmp_path)
     assert edits(tmp_path, files) == [(JOB, WORKFLOW)]
 
 
+@pytest.mark.parametrize(("target", "counts"), [("bench", True), ("lint", False)])
+def test_or_through_a_makefile(tmp_path, target, counts):
+    files = {
+        WORKFLOW: JOBS + f"    container: cuda:{{}}\n    steps: [run: make -j {target}]",
+        "Makefile": "CFLAGS = -O{}\nlint:\n\truff\nbench: all\n\tphasewatch run --against main",
+    }
+    assert edits(tmp_path, files) == ([(JOB, WORKFLOW)] if counts else [])
+
+
 @pytest.mark.parametrize(("running", "counts"), [(WORKFLOW, True), (".github/workflows/a", False)])
 def test_on_github_only_the_running_workflow_counts(tmp_path, monkeypatch, running, counts):
     monkeypatch.setenv("GITHUB_WORKFLOW_REF", f"lab/solver/{running}@refs/pull/1/merge")

@@ -260,6 +260,32 @@ def test_a_rise_that_could_not_be_compared_is_not_forgotten(project, make, expec
     assert health(project) == expected
 
 
+def test_a_result_from_inside_an_accepted_step_only_narrows_it(project):
+    project.commits(range(3))
+    project.upload(slow(9), commit="c6", parent="c5", ancestors=["c4", "c3", "c2"])
+    [step] = status(project)["open"]
+    project.call("PATCH", f"steps/{step['id']}", {"state": "accepted", "reason": "a limiter"})
+    project.upload(slow(8), commit="c5", parent="c4", ancestors=["c3", "c2"])
+    assert health(project) == "steady"
+    assert [(s["commit"], s["state"]) for s in project.get("steps")["items"]] == [
+        ("c5", "accepted")
+    ]
+
+
+def test_a_baseline_that_proves_to_be_a_spike_clears_no_pull_request(project):
+    def verdict():
+        project.settle("compare")
+        return project.get("results", pr=1)["items"][0]["verdict"]
+
+    project.commits(range(5)), project.commits([5], slow)
+    project.upload(slow(9), commit="h", pr=1, base="c5", on_github=False)
+    assert verdict() == "unchanged"
+    project.commits([6])
+    assert verdict() == "inconclusive"
+    project.upload(slow(10), commit="c5", parent="c4")  # it really was slow
+    assert verdict() == "unchanged"
+
+
 def test_a_bisection_narrows_a_step(project):
     project.commits(range(3))
     project.upload(slow(9), commit="c6", parent="c5", ancestors=["c4", "c3", "c2"])

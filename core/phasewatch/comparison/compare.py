@@ -58,6 +58,10 @@ def facts_of(
             baselines.get(case.name), case, past, testbeds, judging, alpha, not policy
         )
         origin = chosen.get(case.name)
+        is_clear = summary.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT)
+        if is_clear and origin and origin.is_spike:
+            doubt = {"verdict": Verdict.INCONCLUSIVE, "reasons": [Fact.of("slow baseline")]}
+            summary = summary.model_copy(update=doubt)
         warning_facts = [*checks.of_baseline(origin), *summary.warning_facts]
         about = {"suite": case.suite, "setting": case.environment | case.fingerprint}
         known = {"baseline": origin, "warning_facts": warning_facts}

@@ -10,6 +10,7 @@ from phasewatch.stats.tuning import RULED_OUT
 
 _USEFUL = 0.25  # a wider bound on the main phases clears nothing
 _MOST_SUSPECTS = 3
+_OF_THE_MACHINE = ("machine faster", "slow baseline")
 _FAR_NOISIER = 2  # times the middle main phase: that one's figure would promise too much
 
 
@@ -62,7 +63,7 @@ def looks_slower(case: CaseComparison, name: phrases.Quote = str) -> str:
 
 def reach(case: CaseComparison) -> str:
     """What was cleared, why there is no answer and what would give one; or what may be missed."""
-    if case.lacks_data or any(reason.kind == "machine faster" for reason in case.reasons):
+    if case.lacks_data or any(reason.kind in _OF_THE_MACHINE for reason in case.reasons):
         return case.reason  # a bound would speak of what was not measured
     if case.verdict == Verdict.INCONCLUSIVE and case.cleared and case.cleared < _USEFUL:
         which = "other main phase" if case.cleared_others else "main phase"

@@ -17,6 +17,7 @@ _DOUBTS: dict[str, str] = {
     "shared system": "both sides of {} ran on one system, which this change edits",
     "unlike installs": "the sides of {} ran with different packages",
     "stale build": "{} ran a build that may be out of date",
+    "slow baseline": "the baseline of {} is in doubt",
     "never ended": "a range of {} never ended",
     "events lost": "the trace of {} has lost events",
     "times missing": "some runs of {} lack a phase",
@@ -24,7 +25,7 @@ _DOUBTS: dict[str, str] = {
     "machine faster": "a faster machine may hide a slowdown in {}",
 }
 # With these doubts, a gain is probably an artefact.
-_FAKING_GAINS = {"never ended", "events lost", "machine faster"}
+_FAKING_GAINS = {"never ended", "events lost", "machine faster", "slow baseline"}
 _UNJUDGED_SLOWDOWNS: dict[str, str] = {
     WarningCode.SLOWER_CALLS: "{} makes fewer and slower calls",
     WarningCode.OUTSIDE_SLOWER: "{} is slower outside its ranges",

@@ -132,6 +132,11 @@ def _sentence(fact: Fact, against: str) -> str:
                 "To cancel the machine's noise, let the two sides take turns: use "
                 f"`{against} --lockstep`, or the Action's `lockstep`."
             )
+        case "slow baseline", _:
+            return (
+                "The baseline was slower than the commits before and after it, which may hide a "
+                f"slowdown. Measure it in another job, or both sides in one, with `{against}`."
+            )
         case "one job", _:
             return (
                 f"More runs would not settle it: measure both sides in one job, with `{against}` "

@@ -12,12 +12,13 @@ from phasewatch_runner.against import scripts
 from phasewatch_runner.against.manifests import OF_DOCS
 
 JOB = re.compile(
-    rf"^(?!{OF_DOCS}).*(\.(ya?ml|(ba|c|k|z)?sh|env|job|sbatch|slurm|lsf|pbs)|Jenkinsfile)$"
+    rf"^(?!{OF_DOCS}).*(\.(ya?ml|(ba|c|k|z)?sh|env|job|sbatch|slurm|lsf|pbs)|Jenkinsfile|Makefile)$"
 )
 
 _Node = str | list["_Node"] | dict[str, "_Node"]
 
 _ACTION = re.compile(r"(?<![\w./-])[\w.-]+/phasewatch@")
+_RULE = re.compile(r"^([\w-]+) *:.*\n((?:\t.*\n?)+)", re.MULTILINE)
 _FOR_ALL_JOBS = {"env", "image", "variables", "default", "defaults", "before_script", "inputs"}
 # Keys that say whether a job runs, or what becomes of its results.
 _BOOKKEEPING = re.compile(
@@ -32,11 +33,12 @@ _OF_VALUES = {"env", "variables", "matrix", "image", "container"}
 class Jobs:
     """The workflows and scripts of one commit, from the text of each by its place.
 
-    A file starts phasewatch if it does so itself, or calls a file that does.
+    A file starts phasewatch if it does so itself, or calls a file that does. Of a makefile, only
+    the recipes that start it count, each as a file such as `Makefile/bench`.
     """
 
     def __init__(self, texts: Mapping[Path, str]) -> None:
-        self._texts = texts
+        self._texts = texts = dict(_with_targets(texts))
         self._content = cache(lambda place: _content(place, texts[place]))
         self._starters: set[Path] = set()
         while found := set(filter(self._is_starter, texts.keys() - self._starters)):
@@ -98,6 +100,16 @@ class Jobs:
                 yield from self._words(step)
 
 
+def _with_targets(texts: Mapping[Path, str]) -> Iterator[tuple[Path, str]]:
+    for place, text in texts.items():
+        if not place.name.endswith("Makefile"):
+            yield place, text
+            continue
+        for target, recipe in _RULE.findall(text):
+            if scripts.RUN.search(recipe):
+                yield place / target, recipe
+
+
 def _content(place: Path, text: str) -> _Node:
     if _is_yaml(place):
         with suppress(yaml.YAMLError, RecursionError, OverflowError, ValueError):
@@ -144,6 +156,8 @@ def _texts_in(node: _Node) -> Iterator[str]:
 
 
 def _calls(text: str, place: Path) -> bool:
+    if place.parent.name.endswith("Makefile"):
+        return bool(re.search(rf"\bmake\b[^\n;&|]* {re.escape(place.name)}(?![\w.-])", text))
     if _is_action(place):
         return bool(re.search(rf"\./{re.escape(str(place.parent))}/?(?![\w./-])", text))
     return scripts.mentions(text, place)

@@ -58,7 +58,8 @@ def _recipes(
 
 
 def _instructions(file: Path) -> list[str]:
-    return scripts.instructions(text_of(file)).split()
+    """Its words without comments. In C, `#define` is none."""
+    return re.sub(r"(?<!\S)# .*", "", text_of(file)).split()
 
 
 def _julia_pins(project: Path) -> list[object]:

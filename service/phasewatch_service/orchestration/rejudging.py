@@ -7,6 +7,7 @@ from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from phasewatch.comparison.compare import HISTORY_RESULTS
+from phasewatch.model.warnings import WarningCode
 from phasewatch.reports import headlines
 from phasewatch_service.github import outbox
 from phasewatch_service.history import branches, verdicts
@@ -41,6 +42,9 @@ def store(db: Session, project: Project, row: StoredResult, judgement: Judgement
     if context_of(row).is_history:
         verdicts.store(db, row, judgement.result, judgement.comparison)
         tracking.look_again_near(db, project, row)
+        reasons = (reason for case in judgement.comparison.cases for reason in case.reasons)
+        if any(reason.kind == WarningCode.BASELINE_OUTLIER for reason in reasons):
+            _tell_pull_requests_on_parent(db, row)
     if _overtaken(db, row, judgement):
         queue.enqueue(db, project.id, TASK, str(row.id))
     outbox.comparison_stored(db, project, row)
@@ -103,6 +107,14 @@ def tell_those_after(db: Session, row: StoredResult) -> None:
         based_on = select(StoredResult.id).join(Awaited).where(alike, Awaited.sha.in_(shas))
         for result_id in db.scalars(based_on.distinct()).all():
             queue.enqueue(db, row.project_id, TASK, str(result_id))
+
+
+def _tell_pull_requests_on_parent(db: Session, row: StoredResult) -> None:
+    """This result may show that their baseline was a spike."""
+    waiting = select(StoredResult).join(Awaited).where(Awaited.sha == row.parent_sha)
+    for each in db.scalars(waiting).all():
+        if each.pr and (each.project_id, each.testbed_key) == (row.project_id, row.testbed_key):
+            queue.enqueue(db, row.project_id, TASK, str(each.id))
 
 
 def _overtaken(db: Session, row: StoredResult, judgement: Judgement) -> bool:

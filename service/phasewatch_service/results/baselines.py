@@ -15,7 +15,7 @@ from phasewatch.model.result import Result
 from phasewatch.model.upload import UploadContext
 from phasewatch_service.history import ancestry
 from phasewatch_service.history.tables import Summary, TrackedCase
-from phasewatch_service.results import stacking
+from phasewatch_service.results import spikes, stacking
 from phasewatch_service.results.loading import ResultLoader, commit_of, testbed_key
 from phasewatch_service.results.pooling import MOST_POOLED, pooled
 from phasewatch_service.storage.tables import Project, StoredResult
@@ -87,7 +87,10 @@ def find(
     latest = loader.open(first.result_ids[-1])
     cases += [c for c in latest.cases if c.name not in measured and c.name not in others]  # gone
     base = latest.model_copy(update={"cases": cases, "commit": commit})
-    chosen = {name: _described(found, line) for name, found in nearest.items()}
+    # On a branch, the search for steps sees through a spike.
+    single = {name: each.result_ids[0] for name, each in nearest.items() if not each.result_ids[1:]}
+    slow = set() if context.is_history else spikes.among(db, single)
+    chosen = {name: _described(found, line, name in slow) for name, found in nearest.items()}
     return Baselines(
         base, _history(loader, base, measured) if with_history else [], chosen, awaited
     )
@@ -168,11 +171,12 @@ def _history(
     return history[::-1]
 
 
-def _described(found: _Measured, line: list[str]) -> Baseline:
+def _described(found: _Measured, line: list[str], is_spike: bool) -> Baseline:
     pull = found.stacked
     return Baseline(
         commit=(pull and pull.merged_as) or line[found.distance],
         wanted=line[0],
         between=line[: found.distance],
         pr=pull.pr if pull else None,
+        is_spike=is_spike,
     )

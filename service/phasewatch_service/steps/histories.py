@@ -86,7 +86,7 @@ def _of_verdicts(
     jobs = [[job.result_id for job in point.jobs] for point in trend.points]
     found = verdicts.moves_of(db, trend.case.name, jobs)
     index = {point.commit: k for k, point in enumerate(trend.points)}
-    alarms, shifts = [], []
+    alarms, shifts = list[Step](), []
     for at, point in enumerate(trend.points):
         if not at or not (moves := found[at]):
             continue
@@ -106,5 +106,15 @@ def _of_verdicts(
                 total_before_ns=moves.total_before_ns,
                 total_after_ns=moves.total_after_ns,
             )
-            alarms.append(step)
+            if not any(_is_overtaken(step, earlier) for earlier in alarms[-1:]):
+                alarms.append(step)
     return alarms, shifts
+
+
+def _is_overtaken(alarm: Step, earlier: Step) -> bool:
+    """Whether one of its suspects has since been measured, and shows the same slowdown.
+
+    Its own result is then about to be compared again.
+    """
+    own, others = ({origin.subject for origin in step.origins} for step in (alarm, earlier))
+    return alarm.first <= earlier.at and own <= others
