@@ -63,6 +63,8 @@ KEEPS, HAS = "is older than the new default of", "keeps N=3, where the base has 
         ('our_enable_option(SHORT {} "Some checks")', "N:BOOL", 1, EARLIER, KEEPS),
         ('set(N_DEFAULT {})\noption(N "" ${{N_DEFAULT}})', "N:BOOL", 1, EARLIER, KEEPS),
         ('string(APPEND CMAKE_C_FLAGS_INIT " -O{}")', "N:BOOL", 1, EARLIER, KEEPS),
+        ('our_set(N {} CACHE BOOL "")', "N:BOOL", 1, EARLIER, KEEPS),
+        ("set(DEFAULT_SOURCES a.c b{}.c)", "N:BOOL", 1, EARLIER, None),
         ('option(N{} "" ON)', "N1:BOOL", 1, EARLIER, None),
         ('option(BUILD_TESTS "" {})', "BUILD_TESTS:BOOL", 1, EARLIER, None),
         ('option(N "Checks {}" ON)', "N:BOOL", 1, EARLIER, None),

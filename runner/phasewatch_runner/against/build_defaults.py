@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 DEFINITION = re.compile(
@@ -10,13 +10,14 @@ DEFINITION = re.compile(
     r"|(build|conf)[^/]*\.sh)$"
 )
 
-# Each gives a name and its default. A project's own macro usually has "option" in its name.
+# Each gives a name and its default. A project's own macro usually ends in "option" or "set".
 _DEFAULTS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"option *\(\s*(\w+)\s([^)]*)",
-        r"\bset *\(\s*(\w+)\s([^)]*)\sCACHE\b",
-        r"\bset *\(\s*(\w*DEFAULT\w*|CMAKE_BUILD_TYPE|CMAKE_\w+_ARCHITECTURES)\s([^)]*)",
+        r"set *\(\s*(\w+)\s([^)]*)\sCACHE\b",
+        r"\bset *\(\s*(\w*DEFAULT\w*)\s+([^\s)]+)\s*\)",
+        r"\bset *\(\s*(CMAKE_BUILD_TYPE|CMAKE_\w+_ARCHITECTURES)\s([^)]*)",
         r"\boption *\(\s*'([\w-]+)'[^)]*?\bvalue *:\s*([^,)]+)",
         r"'([\w-]+) *= *([^']*)'",
     )
@@ -29,10 +30,13 @@ _NO_VALUE = re.compile(r'^\s*#.*|(?<=\s)"[A-Za-z][^"\s]*\s[^"]*"', re.MULTILINE)
 _Found = dict[str, dict[str, Path]]  # by name: each value, and where it stands
 
 
-def changed_defaults(edits: Mapping[Path, tuple[str, str]]) -> Iterator[tuple[str, Path]]:
+def changed_defaults(
+    edits: Mapping[Path, tuple[str, str]], cached: Set[str]
+) -> Iterator[tuple[str, Path]]:
     """Each option's name, and the file that changes it. `edits` has each file's old and new text.
 
-    An option that is new, removed or only moved has not changed.
+    An option that is new, removed or only moved has not changed. `cached` are the names that a
+    build folder holds.
     """
     old, new = (_found(_DEFAULTS, edits, side) for side in (0, 1))
     yield from _differing(old, new, old.keys() & new.keys())
@@ -42,7 +46,7 @@ def changed_defaults(edits: Mapping[Path, tuple[str, str]]) -> Iterator[tuple[st
     for place, texts in edits.items():
         if place.suffix in (".json", ".sh"):
             before, after = (set(_GIVEN.findall(text)) for text in texts)
-            yield from ((name, place) for name in sorted(before - after))
+            yield from ((name, place) for name in sorted((before - after) & cached))
 
 
 def _found(

@@ -45,7 +45,7 @@ def stale_options(trees: Trees, base: Loaded, head: Loaded) -> Iterator[tuple[Pa
             continue
         old, new = (_options(side.root / store, trees) for side in (base, head))
         unlike = {name for name in old.keys() & new.keys() if old[name] != new[name]}
-        for name, place in changed_defaults(edits):
+        for name, place in changed_defaults(edits, new.keys()):
             if name not in unlike and not _HARMLESS.match(name) and made < edited_ns[place]:
                 yield folder, f'is older than the new default of {name} in "{place}"'
         # Otherwise the edits may explain any difference.
