@@ -58,7 +58,7 @@ def test_a_slowdown_that_the_verdict_leaves_out_is_neutral_and_breaks_the_quiet(
 def test_a_short_comment_tells_of_moved_work():
     said = review(comparison(flux=5, update=1)).comment()
     assert said.startswith("### ✅ No regression\n")
-    assert "Taken as moved work, and no regression: `step › flux`" in said
+    assert "Counted as moved work: `step › flux`" in said
 
 
 @pytest.mark.parametrize("code", [WarningCode.STAND_IN, WarningCode.ENVIRONMENT_CHANGED])

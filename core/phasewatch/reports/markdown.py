@@ -161,13 +161,13 @@ def _renamed(sections: Sequence[Section]) -> str:
 
 
 def _shifted(sections: Sequence[Section]) -> str:
-    """So is a shift: it may be a slowdown beside an unrelated gain."""
+    """A shift is a guess, as it may be a slowdown beside an unrelated gain."""
     if not (shifts := [entry.finding for entry in rows(sections, Kind.SHIFT)]):
         return ""
     first, more = shifts[0], phrases.and_more(len(shifts) - 1, "phase")
     place = code(phrases.place(first), 80) if first.path else phrases.place(first)
     said = prose(f"{phrases.times(first)} ({first.detail})")
-    return f"Taken as moved work, and no regression: {place}, {said}{more}."
+    return f"Counted as moved work: {place}, {said}{more}."
 
 
 def _joined(title: str, *blocks: str) -> str:
@@ -326,12 +326,12 @@ def _reproduce(found: Sequence[ListedFinding]) -> str:
 def reproduce_command(case: CaseComparison, base: str) -> str:
     """The `phasewatch run` line, quoted for a shell, that measures the case against `base`.
 
-    It names the case's suite if it has one, and asks for lockstep if the case ran so.
+    It names the case's suite if it has one, asks for lockstep if the case ran so, and ends in
+    the command of a case that has no settings.
     """
     line = ["phasewatch", "run", "--case", case.suite or case.name, "--against", base]
-    return shlex.join(
-        [*line, *(["--lockstep"] if case.noise == "lockstep" else []), *case.arguments]
-    )
+    lockstep = ["--lockstep"] if case.noise == "lockstep" else []
+    return shlex.join([*line, *lockstep, *case.arguments])
 
 
 def _details(section: Section, room: _Room, named: bool, told: Sequence[CaseComparison]) -> str:
