@@ -288,7 +288,8 @@ class Baseline(Model):
     wanted: str  # the true base
     between: list[str] = []  # the commits after `commit`, up to `wanted`. Nearest to `wanted` first
     pr: int | None = None  # the pull request whose result it is, for one that is stacked on it
-    is_spike: bool = False  # its one job was slower than the commits before and after it
+    # Its one job was slower than the commits around it. The case's reasons then say so.
+    is_spike: bool = Field(False, exclude=True)
 
     @property
     def stands_in(self) -> bool:
