@@ -44,7 +44,7 @@ def sides(tmp_path):
         write(head / recipe, form.format(2), EDITED)
         set_up = range((base / recipe).stat().st_ctime_ns + 1, time.time_ns() + HOUR)
         time.sleep(0.012)  # the clock of files ticks coarsely
-        return Trees(head, [base]), Loaded(base, setup=setup, set_up=set_up), Loaded(head)
+        return Trees(head, [base]), Loaded(base, setup_command=setup, set_up=set_up), Loaded(head)
 
     return sides
 

@@ -24,7 +24,7 @@ Method = Literal[
     "figure",
     "all layers",
 ]
-# Reasons for `inconclusive`.
+# The reasons for `inconclusive` that more runs cannot remove.
 _OF_MISSING_DATA = {
     "events lost",
     "never ended",

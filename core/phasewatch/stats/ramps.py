@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats, Ints
+from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.stats import tuning
 from phasewatch.stats.tuning import LASTING
 
@@ -63,7 +63,7 @@ def proposed(values: Floats, noise: float, least_gain: float) -> list[Ramp]:
 
 def _untangled(values: Floats, ramps: list[Ramp], noise: float, least_gain: float) -> list[Ramp]:
     """Two steps one way can be mistaken for a steep creep with a step the other way inside it."""
-    rising = np.linalg.lstsq(design(ramps, len(values)), values)[0][1:] > 0
+    rising = _rising(values, ramps)
     for (creep, way), (step, other_way) in permutations(zip(ramps, rising, strict=True), 2):
         if creep.slow and way != other_way and creep.first <= step.first <= creep.last:
             steps = [ramp for ramp in ramps if ramp not in (creep, step)]
@@ -84,7 +84,7 @@ def refined(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: flo
         if gain >= least_gain * noise / 2:
             ramps.append(best)
     ramps.sort()
-    rising = np.linalg.lstsq(design(ramps, len(values)), values)[0][1:] > 0
+    rising = _rising(values, ramps)
     cost = _cost(values, ramps, noise, least_gain)
     for k in np.flatnonzero(rising[1:] == rising[:-1]).tolist():
         others = ramps[:k] + ramps[k + 2 :]
@@ -92,6 +92,11 @@ def refined(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: flo
         if _cost(values, merged, noise, least_gain) < cost:
             return refined(values, merged, noise, least_gain)
     return ramps
+
+
+def _rising(values: Floats, ramps: Sequence[Ramp]) -> Flags:
+    rises: Flags = np.linalg.lstsq(design(ramps, len(values)), values)[0][1:] > 0
+    return rises
 
 
 def _cost(values: Floats, ramps: Sequence[Ramp], noise: float, least_gain: float) -> float:

@@ -23,7 +23,8 @@ _DEFAULTS = [
     )
 ]
 _INITIAL = re.compile(r"\b(CMAKE_\w+)_INIT\s([^)]*)")  # as in a toolchain file
-_GIVEN = re.compile(r'(?:-D|")([A-Z]\w*)(?:[:=]|" *:)')  # in a script, or a preset
+_OF_ARGUMENTS = (".json", ".sh")  # presets and scripts give options, and define none
+_GIVEN = re.compile(r'(?:-D|")([A-Z]\w*)(?:[:=]|" *:)')
 # A description has spaces, and is no list of flags.
 _NO_VALUE = re.compile(r'^\s*#.*|(?<=\s)"[A-Za-z][^"\s]*\s[^"]*"', re.MULTILINE)
 
@@ -44,7 +45,7 @@ def changed_defaults(
     yield from _differing(old, new, old.keys() | new.keys())
     # What is no longer given falls back to its default, but only in a new folder.
     for place, texts in edits.items():
-        if place.suffix in (".json", ".sh"):
+        if place.suffix in _OF_ARGUMENTS:
             before, after = (set(_GIVEN.findall(text)) for text in texts)
             yield from ((name, place) for name in sorted((before - after) & cached))
 
@@ -54,7 +55,9 @@ def _found(
 ) -> _Found:
     found: _Found = defaultdict(dict)
     for place, texts in edits.items():
-        text = _NO_VALUE.sub("", texts[side]) if place.suffix not in (".json", ".sh") else ""
+        if place.suffix in _OF_ARGUMENTS:
+            continue
+        text = _NO_VALUE.sub("", texts[side])
         for name, value in (pair for pattern in patterns for pair in pattern.findall(text)):
             found[name][" ".join(value.split())] = place
     return found

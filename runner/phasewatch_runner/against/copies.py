@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from phasewatch_runner.against.loaded import is_written
+from phasewatch_runner.against.loaded import is_written, since
 from phasewatch_runner.against.manifests import text_of
 from phasewatch_runner.against.trees import Trees
 from phasewatch_runner.capture.witness import is_compiled
@@ -22,15 +22,15 @@ _MOST_FILES = 5000  # a working folder may hold any amount of output
 
 
 def foreign_copies(
-    trees: Trees, own: Path, folder: Path, since: int
+    trees: Trees, own: Path, folder: Path, began_ns: int
 ) -> Iterator[tuple[Path, Path]]:
     """Each copy of another side's version of an edited file, with that file's place.
 
     They are looked for in `folder`, where the side in `own` has run, and among what it installed.
-    In the folders inside `folder`, only files that were written `since` that time count.
+    In the folders inside `folder`, only files that were written since `began_ns` count.
     """
     near = [] if trees.holding(folder) else islice(_near(folder), _MOST_FILES)
-    staged = (f for f in near if f.parent == folder or is_written(f, range(since, 2**63)))
+    staged = (f for f in near if f.parent == folder or is_written(f, since(began_ns)))
     lists = (text_of(own / place) for place in trees.matching(_INSTALL_MANIFEST))
     installed = (Path(line) for text in lists for line in text.splitlines())
     for file in (file for file in chain(staged, installed) if not trees.holding(file)):

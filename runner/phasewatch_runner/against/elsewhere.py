@@ -18,7 +18,7 @@ class Elsewhere(Checkout):
 
     head: Path
     root: Path
-    setup: str = ""  # the project's command of that name, if it has run here
+    setup_command: str = ""  # the project's `setup`, if it has run here
     set_up: range = range(0)  # when, as by `time.time_ns`
     scratch: Path | None = None  # a temporary folder that lasts as long as the checkout
 

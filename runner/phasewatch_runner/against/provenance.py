@@ -102,7 +102,7 @@ class _Judge:
         self._trees, self._own, self._began_ns = trees, (own := side.root), began_ns
         self._others = [root for root in trees.roots if root != own]
         self.judged, self._bare_paths = set[Note](), set[Path]()
-        self.loaded = Loaded(own, setup=side.setup, set_up=side.set_up)
+        self.loaded = Loaded(own, setup_command=side.setup_command, set_up=side.set_up)
         self._identity = cache(identity)
         self._installs = cache(lambda site: list(installs.local_installs(site)))
         self._differs = cache(lambda other, folder: trees.differ(own, other, folder))

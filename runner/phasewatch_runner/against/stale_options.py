@@ -28,7 +28,7 @@ _HARMLESS = re.compile(
 
 
 def stale_options(trees: Trees, base: Loaded, head: Loaded) -> Iterator[tuple[Path, str]]:
-    """Each build folder of the head's, with what is wrong, as "has X=1, where…"."""
+    """Each build folder of the head's, with what is wrong, as "keeps X=1, where…"."""
     stores = trees.matching(_STORE)
     if base.set_up.start:  # nothing else lies beside a worktree
         stores += [Path("..", p.parent.name, p.name) for p in base.root.glob("../*/CMakeCache.txt")]

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from phasewatch_runner.against import scripts
-from phasewatch_runner.against.loaded import Loaded, is_written
+from phasewatch_runner.against.loaded import Loaded, is_written, since
 from phasewatch_runner.against.manifests import MANIFEST, OF_DOCS, text_of
 from phasewatch_runner.against.trees import Trees, modified_ns
 from phasewatch_runner.capture.witness import is_compiled
@@ -34,8 +34,9 @@ def _recipes(
     trees: Trees, base: Loaded, head: Loaded
 ) -> Iterator[tuple[Path, list[Path], Path | None]]:
     """Each edited file, what the base has made from its own version, and any folder of all that."""
+    in_this_job = since(base.set_up.start)
 
-    def made(places: list[Path], when: range = range(base.set_up.start, 2**63)) -> list[Path]:
+    def made(places: list[Path], when: range = in_this_job) -> list[Path]:
         return [place for place in places if is_written(base.root / place, when)]
 
     for place in trees.matching(_JULIA_PROJECT):
@@ -46,7 +47,7 @@ def _recipes(
             given = re.search(r"(?m)^directory *= *(\S+)", text_of(head.root / place))
             folder = place.parent / (given[1] if given else place.stem)
             yield place, made([p for p in trees.places if folder in p.parents]), folder
-    for path in scripts.paths_in(re.sub(r"\bmake\b", "Makefile", base.setup)):
+    for path in scripts.paths_in(re.sub(r"\bmake\b", "Makefile", base.setup_command)):
         named = [place for place in trees.namesakes(path) if scripts.could_lead_to(path, place)]
         for place in [path] if path in named else named:
             is_edit = not made([place]) and trees.is_edited(base.root, head.root, place)

@@ -7,7 +7,7 @@ from pathlib import Path
 from phasewatch import words
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch_runner.against.includes import sources_named_in
-from phasewatch_runner.against.loaded import Loaded, shared_and_written
+from phasewatch_runner.against.loaded import Loaded, shared_and_written, since
 from phasewatch_runner.against.manifests import MANIFEST
 from phasewatch_runner.against.requirements import RequirementEdits, differing_packages
 from phasewatch_runner.against.stale_builds import stale_builds
@@ -88,7 +88,8 @@ class Unmeasured:
 
     def _cached_libraries(self) -> Iterator[tuple[Path, Path]]:
         """A cache that goes by name, such as pyximport's, compiles an edited source only once."""
-        in_this_job = range(self._set_up.start or 2**63, 2**63)
+        # Where the base is a folder, the job's beginning is not known.
+        in_this_job = since(self._set_up.start) if self._set_up.start else range(0)
         for file in shared_and_written([self._base, self._head], in_this_job):
             for name in sorted(sources_named_in(file)):
                 for place in self._trees.namesakes(Path(name)):

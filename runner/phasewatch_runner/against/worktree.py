@@ -45,8 +45,8 @@ def base_checkout(
             say(f"the base is {commit.short}: {commit.subject}")
             began = time.time_ns()
             _set_up(project, checkout, say)
-            setup = project.config.setup or ""
-            yield replace(checkout, setup=setup, set_up=range(began, time.time_ns()))
+            set_up = range(began, time.time_ns())
+            yield replace(checkout, setup_command=project.config.setup or "", set_up=set_up)
     elif (root := Path(against).resolve()).is_dir():
         if not (root / project.folder.resolve().relative_to(head)).is_dir():
             head = project.folder.resolve()  # a copy of the project alone
