@@ -286,6 +286,22 @@ def test_a_baseline_that_proves_to_be_a_spike_clears_no_pull_request(project):
     assert verdict() == "unchanged"
 
 
+@postgresql_in_stress
+@pytest.mark.parametrize("place", [{"pr": 1}, {"trial": True}])
+def test_a_spike_needs_no_long_history_and_ends_with_its_witness(project, place):
+    def verdict():
+        project.settle("compare")
+        return project.get(f"results/{judged['result_id']}")["verdict"]
+
+    project.commits([0]), project.commits([1], slow)
+    judged = project.upload(slow(9), commit="h", base="c1", on_github=False, **place)
+    assert verdict() == "unchanged"
+    [witness] = project.commits([2])
+    assert (witness["comparison"]["verdict"], verdict()) == ("improvement", "inconclusive")
+    project.call("DELETE", f"results/{witness['result_id']}").raise_for_status()
+    assert verdict() == "unchanged"
+
+
 def test_a_bisection_narrows_a_step(project):
     project.commits(range(3))
     project.upload(slow(9), commit="c6", parent="c5", ancestors=["c4", "c3", "c2"])

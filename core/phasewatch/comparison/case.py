@@ -26,12 +26,13 @@ from phasewatch.stats.estimates import ratio
 
 
 def judge(
-    table: AlignedRuns, policy: Policy, alpha: float, by_old_names: bool
+    table: AlignedRuns, policy: Policy, alpha: float, by_old_names: bool, doubts: Sequence[Fact]
 ) -> tuple[CaseComparison, list[Finding]]:
     """The case's verdict with its figures, and its findings, none of them put into words yet.
 
     `alpha` is the chance of a false alarm that this case may spend. With `by_old_names`, the
     policy's rules see a renamed phase as the baseline has it, so that no rename can mute it.
+    `doubts` are reasons against an all-clear that the runs themselves do not show.
     """
     design, ranks = table.design, table.head.ranks
     of_figures = alpha * tuning.BUDGET_OF_FIGURES if figures.measured_throughout(table) else 0
@@ -73,7 +74,7 @@ def judge(
     if left_out := figures.left_out(table):
         warning_facts.append(Fact.of(WarningCode.FIGURE_LEFT_OUT, names=left_out))
     worse = [each.change for each in metrics if each.looks_worse]
-    answer, reasons = verdict.decide(effects, books, found, warning_facts, worse)
+    answer, reasons = verdict.decide(effects, books, found, warning_facts, worse, doubts)
     if any(reason.kind == "never ended" for reason in reasons):  # its time seems to come after
         warning_facts = [fact for fact in warning_facts if not checks.lives_longer(fact)]
 

@@ -54,14 +54,11 @@ def facts_of(
     for case in head.cases:
         past = [found[case.name] for found in earlier if case.name in found]
         alpha = judging.false_alarms / len(head.cases) * budget_shares.get(case.name, 1)
-        summary, found = _case(
-            baselines.get(case.name), case, past, testbeds, judging, alpha, not policy
-        )
         origin = chosen.get(case.name)
-        is_clear = summary.verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT)
-        if is_clear and origin and origin.is_spike:
-            doubt = {"verdict": Verdict.INCONCLUSIVE, "reasons": [Fact.of("slow baseline")]}
-            summary = summary.model_copy(update=doubt)
+        doubts = [Fact.of("slow baseline")] if origin and origin.is_spike else []
+        summary, found = _case(
+            baselines.get(case.name), case, past, testbeds, judging, alpha, not policy, doubts
+        )
         warning_facts = [*checks.of_baseline(origin), *summary.warning_facts]
         about = {"suite": case.suite, "setting": case.environment | case.fingerprint}
         known = {"baseline": origin, "warning_facts": warning_facts}
@@ -86,6 +83,7 @@ def _case(
     policy: Policy,
     alpha: float,
     is_baselines_policy: bool,
+    doubts: Sequence[Fact],
 ) -> tuple[CaseComparison, list[Finding]]:
     def unjudged(verdict: Verdict, *reasons: Fact) -> tuple[CaseComparison, list[Finding]]:
         return CaseComparison(
@@ -123,9 +121,8 @@ def _case(
             return unjudged(Verdict.NOT_COMPARABLE, Fact.of("kernels lost", lost, names=[side]))
 
     before, after, *earlier = on_common_ground(base, head, _usable(history, base, head))
-    summary, findings = judge(
-        AlignedRuns(before, after, earlier, policy.aliases), policy, alpha, is_baselines_policy
-    )
+    table = AlignedRuns(before, after, earlier, policy.aliases)
+    summary, findings = judge(table, policy, alpha, is_baselines_policy, doubts)
     warning_facts = [*checks.of_sides(base, head, unlike), *summary.warning_facts]
     lasting = (each for each in base.warnings if each.code not in OF_SETTINGS)
     warnings = one_of_each([*head.warnings, *lasting])

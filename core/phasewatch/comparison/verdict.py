@@ -44,15 +44,17 @@ def decide(
     findings: Sequence[Finding],
     warning_facts: Sequence[Fact],
     worse: Sequence[MetricChange],
+    doubts: Sequence[Fact],
 ) -> tuple[Verdict, list[Fact]]:
     """The verdict, and for an inconclusive one its reasons, followed by what to do about them.
 
-    `worse` are the figures other than time that look worse, and are no finding.
+    `worse` are the figures other than time that look worse, and are no finding. `doubts` are
+    the caller's own reasons against an all-clear.
     """
     kinds = {finding.kind for finding in findings}
     if Kind.REGRESSION in kinds:
         return Verdict.REGRESSION, []
-    reasons = [fact for fact in warning_facts if fact.kind in _FORBID]
+    reasons = [fact for fact in warning_facts if fact.kind in _FORBID] or list(doubts)
     reasons += _missing_data(effects, books)
     reasons += _unclosed(effects, warning_facts)
     reasons += _behind_a_faster_machine(effects)

@@ -70,6 +70,7 @@ def _revisit(db: Session, project: Project, row: StoredResult) -> None:
     rejudging.tell_those_waiting(db, row)
     rejudging.tell_later_runs(db, row)
     rejudging.tell_those_after(db, row)
+    rejudging.tell_those_on_a_spike(db, row)
     tracking.look_again_near(db, project, row)
     outbox.comparison_stored(db, project, row)
 

@@ -7,13 +7,12 @@ from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from phasewatch.comparison.compare import HISTORY_RESULTS
-from phasewatch.model.warnings import WarningCode
 from phasewatch.reports import headlines
 from phasewatch_service.github import outbox
 from phasewatch_service.history import branches, verdicts
 from phasewatch_service.history.tables import BranchPosition
 from phasewatch_service.projects import registry
-from phasewatch_service.results import renaming
+from phasewatch_service.results import renaming, spikes
 from phasewatch_service.results.judging import Judgement, judge, same_place
 from phasewatch_service.results.loading import ResultLoader, context_of
 from phasewatch_service.steps import tracking
@@ -42,9 +41,7 @@ def store(db: Session, project: Project, row: StoredResult, judgement: Judgement
     if context_of(row).is_history:
         verdicts.store(db, row, judgement.result, judgement.comparison)
         tracking.look_again_near(db, project, row)
-        reasons = (reason for case in judgement.comparison.cases for reason in case.reasons)
-        if any(reason.kind == WarningCode.BASELINE_OUTLIER for reason in reasons):
-            _tell_pull_requests_on_parent(db, row)
+        tell_those_on_a_spike(db, row)
     if _overtaken(db, row, judgement):
         queue.enqueue(db, project.id, TASK, str(row.id))
     outbox.comparison_stored(db, project, row)
@@ -109,11 +106,14 @@ def tell_those_after(db: Session, row: StoredResult) -> None:
             queue.enqueue(db, row.project_id, TASK, str(result_id))
 
 
-def _tell_pull_requests_on_parent(db: Session, row: StoredResult) -> None:
-    """This result may show that their baseline was a spike."""
+def tell_those_on_a_spike(db: Session, row: StoredResult) -> None:
+    """Queue new comparisons for pull requests and trials whose baseline it may prove a spike."""
+    if not context_of(row).is_history or not spikes.follows_a_rise(db, row):
+        return
     waiting = select(StoredResult).join(Awaited).where(Awaited.sha == row.parent_sha)
     for each in db.scalars(waiting).all():
-        if each.pr and (each.project_id, each.testbed_key) == (row.project_id, row.testbed_key):
+        is_alike = (each.project_id, each.testbed_key) == (row.project_id, row.testbed_key)
+        if is_alike and not context_of(each).is_history:
             queue.enqueue(db, row.project_id, TASK, str(each.id))
 
 
