@@ -12,6 +12,7 @@ JOBS, USES = "jobs:\n  bench:\n", "\n      - uses: example/phasewatch@v1\n"
 STEPS, STEP = JOBS + "    steps:\n", "\n    steps:" + USES
 RUN = "\nphasewatch run --against main"
 GITLAB = "\n  script: phasewatch run --against main\n"
+PICKED = "    container: ${{{{ needs.pick.outputs.image }}}}"
 IN_DOCKER, JOB = "/.dockerenv", "job environment"
 
 
@@ -52,6 +53,9 @@ def test_an_edit_counts_if_it_could_change_what_we_run_in(
         (WORKFLOW, STEPS + "      - run: echo THREADS={} >> $GITHUB_ENV" + USES),
         (WORKFLOW, STEPS + "      - run: echo THREADS={} | tee -a $GITHUB_ENV" + USES),
         (WORKFLOW, STEPS + "      - {{uses: setup/cuda@v1, with: {{cuda: {}}}}}" + USES),
+        (WORKFLOW, STEPS + "      - uses: someone/cuda-toolkit@v0.2.{}" + USES),
+        (WORKFLOW, JOBS + PICKED + STEP + "  pick:\n    steps: [run: pick cuda:{}]"),
+        (WORKFLOW, JOBS + PICKED + STEP + "  pick:\n    outputs:\n      image: cuda:{}"),
         (WORKFLOW, STEPS + "      - uses: docker://cuda@sha256:{}" + USES),
         (WORKFLOW, "on:\n workflow_call:\n  inputs:\n   cuda:\n    default: {}\n" + JOBS + STEP),
         (WORKFLOW, "{{% template %}}\nimage: cuda:{}" + GITLAB),
@@ -82,6 +86,7 @@ def test_what_a_job_does_before_phasewatch_counts(tmp_path, file, form):
     ("file", "form"),
     [
         (WORKFLOW, JOBS + "    timeout-minutes: {0}\n    name: Try {0}" + STEP),
+        (WORKFLOW, JOBS + "    outputs:\n      verdict: {}" + STEP),
         (WORKFLOW, "jobs:\n  bench{}:" + STEP),
         (WORKFLOW, STEPS + "      - uses: actions/checkout@v{}" + USES),
         (WORKFLOW, JOBS + "    container: cuda  # {}" + STEP),
@@ -90,6 +95,8 @@ def test_what_a_job_does_before_phasewatch_counts(tmp_path, file, form):
         (WORKFLOW, JOBS + STEP + "      - run: publish {}"),
         (WORKFLOW, "on: [event{}]\n" + JOBS + STEP),
         (WORKFLOW, "jobs:\n  lint:\n    container: ruff:{}\n  bench:" + STEP),
+        (WORKFLOW, JOBS + "    if: needs.pick.outputs.go" + STEP + "  pick:\n    container: x:{}"),
+        ("bench.sh", "pip install -{0!s:q<{0}.0} torch" + RUN),
         (".gitlab-ci.yml", "lint:\n  image: ruff:{}\nbench:" + GITLAB),
         (".gitlab-ci.yml", ".a: x\nlint:\n  extends: [.a, {}]\nbench:\n  extends: .a" + GITLAB),
         ("bench.sh", "echo try {0}" + RUN + " --budget {0}m\npublish {0}"),
@@ -119,6 +126,25 @@ def test_a_jobs_bookkeeping_does_not_count(tmp_path, file, form):
 )
 def test_a_file_that_the_job_runs_first_counts(tmp_path, starter, text, file, counts):
     assert edits(tmp_path, {starter: text, file: "load {}"}) == ([(JOB, file)] if counts else [])
+
+
+@pytest.mark.parametrize(
+    ("form", "counts"),
+    [
+        (".gpu:\n  image: cuda:{}", True),
+        (".gpu:\n  extends: .base\n.base:\n  image: cuda:{}", True),
+        ("default:\n  image: cuda:{}", True),
+        (".gpu:\n  image: cuda\n.lint:\n  image: ruff:{0}\nlint:\n  image: ruff:{0}", False),
+    ],
+)
+@pytest.mark.parametrize("include", ["/ci/all.yml", "[local: 'ci/*.yml']"])
+def test_what_a_gitlab_job_takes_from_an_included_file_counts(tmp_path, include, form, counts):
+    files = {
+        ".gitlab-ci.yml": f"include: {include}\nbench:\n  extends: .gpu" + GITLAB,
+        "ci/all.yml": form,
+        "model.yml": "default: {}",
+    }
+    assert edits(tmp_path, files) == ([(JOB, "ci/all.yml")] if counts else [])
 
 
 def test_a_workflow_counts_if_it_starts_phasewatch_through_other_files(tmp_path):

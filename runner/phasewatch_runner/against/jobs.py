@@ -18,13 +18,16 @@ JOB = re.compile(
 _Node = str | list["_Node"] | dict[str, "_Node"]
 
 _ACTION = re.compile(r"(?<![\w./-])[\w.-]+/phasewatch@")
+# The version of an action that installs one of these decides which it installs by default.
+_TOOLKIT = re.compile(r"cuda|nvhpc|rocm|oneapi|\bmpi", re.IGNORECASE)
+_USED_BLOCK = re.compile(r"^(\..+)|\bneeds\.([\w-]+)\.outputs")
 _RULE = re.compile(r"^([\w-]+) *:.*\n((?:\t.*\n?)+)", re.MULTILINE)
 _FOR_ALL_JOBS = {"env", "image", "variables", "default", "defaults", "before_script", "inputs"}
 # Keys that say whether a job runs, or what becomes of its results.
 _BOOKKEEPING = re.compile(
     r"on|id|name|label|key|if|when|rules|only|except|needs|depends_on|stages?|timeout\S*|retry"
     r"|permissions|concurrency|interruptible|fail-fast|max-parallel|continue-on-error|description"
-    r"|allow_failure|outputs|artifacts|after_script|fetch-depth|persist-credentials|token|secrets"
+    r"|allow_failure|artifacts|after_script|fetch-depth|persist-credentials|token|secrets"
 )
 # Inside these, a key such as `name` is the user's own, or an image's.
 _OF_VALUES = {"env", "variables", "matrix", "image", "container"}
@@ -50,6 +53,7 @@ class Jobs:
         Equal words mean an equal system. A script or an action that runs first counts as a whole.
         """
         found = {place: self._words_of(place) for place in self._starters}
+        found |= self._of_included(found)
         unread = list(found)
         while unread:
             text = " ".join(found[unread.pop()])
@@ -62,6 +66,26 @@ class Jobs:
             commands = scripts.RUN.findall("\n".join(_texts_in(self._content(place))))
             found[place] += " ".join(commands).split()
         return found
+
+    def _of_included(self, starters: Mapping[Path, list[str]]) -> dict[Path, list[str]]:
+        """GitLab's other files: the templates that are used, and what they set for all jobs."""
+        if not (roots := [place for place in self._texts if place.match("*.gitlab-ci.yml")]):
+            return {}
+        named = [path for place in roots for path in _included(self._content(place))]
+        others = self._texts.keys() - starters.keys()
+        files = {
+            place: blocks
+            for place in others
+            if place in roots or any(place.match(path.lstrip("/")) for path in named)
+            if isinstance(blocks := self._content(place), dict)
+        }
+        every = {key: block for blocks in files.values() for key, block in blocks.items()}
+        words = {word for words in starters.values() for word in words if word[0] == "."}
+        used = _with_used(words & every.keys(), every) | _FOR_ALL_JOBS
+        return {
+            place: list(self._words({key: blocks[key] for key in used & blocks.keys()}))
+            for place, blocks in files.items()
+        }
 
     def _is_starter(self, place: Path) -> bool:
         # The first test spares parsing all the other files.
@@ -81,14 +105,17 @@ class Jobs:
             return list(self._words(workflow))
         jobs = workflow.get("jobs")
         blocks = (workflow | {"jobs": ""} | jobs) if isinstance(jobs, dict) else workflow
-        own = _with_templates({key for key in blocks if self._starts(blocks[key])}, blocks)
+        own = {key for key in blocks if self._starts(blocks[key])}
+        own |= {key for key in blocks if any(used[0] == "." for used in _used(blocks[key]) & own)}
+        own = _with_used(own, blocks)
         shared = self._words({key: blocks[key] for key in _FOR_ALL_JOBS & blocks.keys()})
         return [*shared, *(w for key in blocks if key in own for w in self._words(blocks[key]))]
 
     def _words(self, node: _Node) -> Iterator[str]:
         """The words of all that comes before the last start, or of all if there is none."""
         if isinstance(node, dict):
-            for key in sorted(node):
+            afterwards = {"outputs"} if "outputs" in node and self._starts(node) else set()
+            for key in sorted(node.keys() - afterwards):
                 if words := list(self._words(node[key])):
                     yield from (key, *words)
         elif isinstance(node, str) and "\n" not in node:
@@ -120,14 +147,15 @@ def _content(place: Path, text: str) -> _Node:
 
 
 def _pruned(node: _Node, is_value: bool = False) -> _Node:
-    """Without what cannot matter: bookkeeping, the versions of actions, phasewatch's own inputs."""
+    """Without what cannot matter: bookkeeping, most actions' versions, phasewatch's own inputs."""
     if isinstance(node, str):
         return scripts.instructions(node)
     if isinstance(node, list):
         return [_pruned(each, is_value) for each in node]
     if isinstance(action := node.get("uses"), str):
         own = {"with": ""} if _ACTION.match(action) else {}
-        node = node | own | {"uses": re.sub(r"@[\w./-]+$", "@", action)}
+        named = action if _TOOLKIT.search(action) else re.sub(r"@[\w./-]+$", "@", action)
+        node = node | own | {"uses": named}
     match node:
         case {"on": {"workflow_call": {"inputs": inputs}}}:  # their defaults may name an image
             node = node | {"inputs": inputs}
@@ -138,13 +166,21 @@ def _pruned(node: _Node, is_value: bool = False) -> _Node:
     }
 
 
-def _with_templates(keys: set[str], blocks: Mapping[str, _Node]) -> set[str]:
-    """These blocks, the jobs that extend them, and what all those extend, as in GitLab."""
-    uses = {key: {t for t in _texts_in(blocks[key]) if t[:1] == "."} for key in blocks}
-    found = keys | {key for key in blocks if uses[key] & keys}
-    while new := {used for key in found for used in uses[key] & blocks.keys()} - found:
+def _used(block: _Node) -> set[str]:
+    """The templates that a job extends, as in GitLab, and the jobs whose outputs it takes."""
+    return {"".join(found) for text in _texts_in(block) for found in _USED_BLOCK.findall(text)}
+
+
+def _with_used(keys: set[str], blocks: Mapping[str, _Node]) -> set[str]:
+    found = set(keys)
+    while new := {used for key in found for used in _used(blocks[key]) & blocks.keys()} - found:
         found |= new
     return found
+
+
+def _included(workflow: _Node) -> Iterator[str]:
+    texts = _texts_in(workflow.get("include", "") if isinstance(workflow, dict) else "")
+    return (text for text in texts if _is_yaml(Path(text)))
 
 
 def _texts_in(node: _Node) -> Iterator[str]:

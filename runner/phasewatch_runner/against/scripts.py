@@ -20,6 +20,7 @@ _OWN_SETTING = re.compile(rf"(export +)?\b({OWN_VARIABLE.pattern})=(\$\{{\{{.*?\
 _OWN_PACKAGE = re.compile(
     r"""["']?(\S*git\S*/)?phasewatch(\.git)?(\[[\w,]+\])?([=<>~@]\S*)?["']?"""
 )
+_CHATTER = re.compile(r"-q+|-y|--(quiet|silent|verbose|yes|no-cache-dir|no-progress)")
 _PATH = re.compile(r"\$\{?\w+|([\w./+-]+)")
 
 
@@ -30,9 +31,9 @@ def instructions(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The words of some `instructions`, less those that set up phasewatch itself or are its own."""
+    """The words of some `instructions`, less phasewatch's own and options such as `--quiet`."""
     text = _OWN_SETTING.sub("", RUN.sub("", text))
-    return [word for word in text.split() if not _OWN_PACKAGE.fullmatch(word)]
+    return [w for w in text.split() if not _OWN_PACKAGE.fullmatch(w) and not _CHATTER.fullmatch(w)]
 
 
 def mentions(text: str, place: Path) -> bool:
