@@ -65,3 +65,10 @@ def runs(*seconds):
 def test_a_slower_function_is_named_and_its_callers_are_not():
     comparison = phasewatch.compare(runs(8, 8.02, 7.99, 8.01), runs(12, 12.02, 11.99, 12.01))
     assert [finding.path for finding in comparison.findings] == [("Tide::Push()",)]
+
+
+def test_an_earlier_runs_table_does_not_stand_for_a_run_that_crashed():
+    log = sample("amrex.txt") + "MPI initialized with 4 MPI processes\namrex::Abort::0::NaN\n"
+    with pytest.raises(PhasewatchError, match="printed no table"):
+        read(log)
+    assert len(read(log, every_table=True).cases[0].runs) == 1

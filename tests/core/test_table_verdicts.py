@@ -6,7 +6,7 @@ import random
 import pytest
 
 import phasewatch
-from phasewatch.reports import html, markdown, overview, text, tree_text
+from phasewatch.reports import headlines, html, markdown, overview, text, tree_text
 from tests.support.results import found, measured, on_host
 from tests.support.tables import SAMPLES, read, sample
 
@@ -159,3 +159,74 @@ def test_wall_time_alone_does_not_blame_host_code(slower):
     said = markdown.render([markdown.Section(comparison, None)])
     assert comparison.findings[0].cause == "host"
     assert ("Cause unknown" in said, "Host code" in said) == (True, False)
+
+
+@pytest.mark.parametrize("slower", [{"io": 1.6}, {"io": 1.3, "log": 1.3}])
+def test_a_gain_in_a_flat_list_pays_once_however_many_phases_hold_it(slower):
+    base = runs(listed, 1, step=2, flux=1.6, io=1, log=1)
+    head = runs(listed, 2, **{"step": 1.7, "flux": 1.3, "io": 1, "log": 1} | slower)
+    comparison = phasewatch.compare(base, head)
+    assert comparison.verdict == "regression"
+    assert {f.path[0] for f in comparison.findings if f.kind == "regression"} <= slower.keys()
+
+
+@pytest.mark.parametrize(
+    ("write", "options", "outside_s", "said"),
+    [
+        (listed, {"solve": 80}, 30, "the whole process"),
+        (listed, {"solve": 80}, 3, None),
+        (clocks, {}, 30, "outside its timers"),
+        (clocks, {}, 3, None),
+    ],
+)
+def test_time_that_a_table_does_not_show_qualifies_its_all_clear(write, options, outside_s, said):
+    def side(seed, seconds):
+        [case] = (result := runs(write, seed, **options)).cases
+        lives = [
+            run.model_copy(update={"lifetime_ns": (seconds + k / 10) * 1e9})
+            for k, run in enumerate(case.runs)
+        ]
+        return result.model_copy(update={"cases": [case.model_copy(update={"runs": lives})]})
+
+    comparison = phasewatch.compare(side(1, 100), side(2, 100 + outside_s))
+    assert (comparison.verdict, headlines.is_qualified([comparison])) == ("unchanged", bool(said))
+    assert [said in w.message for w in comparison.cases[0].warnings] == ([True] if said else [])
+
+
+def test_a_case_that_a_csv_has_lost_qualifies_the_all_clear():
+    def side(*names):
+        rows = (f"{name},solve,{run},1.00{run}\n" for name in names for run in range(5))
+        return read("case,phase,run,seconds\n" + "".join(rows))
+
+    comparison = phasewatch.compare(side("small", "large"), side("small"))
+    assert markdown.heading([comparison], str) == (
+        markdown.QUALIFIED,
+        "No regression, but not every case of the baseline was measured",
+    )
+
+
+def test_a_result_that_is_compared_with_itself_says_so():
+    base = runs(listed, 1, solve=5)
+    assert codes(phasewatch.compare(base, runs(listed, 1, solve=5))) == {"same_runs"}
+    assert codes(phasewatch.compare(base, runs(listed, 2, solve=5))) == set()
+
+
+def test_a_gptl_summary_is_judged_by_its_slowest_rank_too():
+    def summary(jitter, slowest):
+        return (
+            "name processes threads count walltotal wallmax (proc thrd) wallmin (proc thrd)\n"
+            f"dyn 8 8 80 {jitter(80):.4f} {jitter(slowest):.4f} (1 0) 9.0 (2 0)\n\n"
+        )
+
+    comparison = phasewatch.compare(runs(summary, 1, slowest=10.5), runs(summary, 2, slowest=16))
+    assert [(f.path, f.cause) for f in comparison.findings] == [(("dyn",), "communication")]
+
+
+def test_pytorchs_operators_show_the_time_after_the_last_annotation():
+    def trace(jitter, backward_us):
+        events = [("user_annotation", 0, jitter(2e4)), ("cpu_op", 2.1e4, jitter(backward_us))]
+        spans = [{"cat": cat, "name": cat, "ts": ts, "dur": dur} for cat, ts, dur in events]
+        return json.dumps({"traceEvents": [{"ph": "X", "pid": 1, "tid": 1} | s for s in spans]})
+
+    base, head = runs(trace, 1, backward_us=5e3), runs(trace, 2, backward_us=5e4)
+    assert phasewatch.compare(base, head).cases[0].unjudged_slowdowns == ["outside_slower"]

@@ -274,3 +274,17 @@ def test_plain_csv():
 def test_what_cannot_be_read_for_sure_is_refused(text, said):
     with pytest.raises(PhasewatchError, match=said):
         read(text)
+
+
+def test_google_benchmarks_that_share_a_name_are_not_averaged():
+    row = {"name": "scan", "iterations": 9, "cpu_time": 2.0}
+    rows = [row | {"family_index": k, "real_time": ns} for k, ns in enumerate([2.0, 40.0])]
+    found = read(json.dumps({"benchmarks": rows})).cases
+    assert [(c.name, c.runs[0].total_ns) for c in found] == [("scan", 2), ("scan #2", 40)]
+
+
+def test_an_exception_in_nvbench_is_a_failure_and_no_skip():
+    report = json.loads(sample("nvbench.json"))
+    state = report["benchmarks"][0]["states"][0]
+    state |= {"is_skipped": True, "skip_reason": "Unexpected error: out of memory"}
+    assert "out of memory" in read(json.dumps(report)).cases[0].failure.message

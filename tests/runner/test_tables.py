@@ -50,6 +50,7 @@ def test_a_case_is_measured_by_the_table_that_it_prints(sh, cli):
         ("printed", "fms", 8, 2),
         ("written", "fms", 8, 2),
     ]
+    assert all(run.lifetime_ns > 0 for case in result.cases for run in case.runs)
     assert "unchanged" in cli("run", "--self-test", "--case", "printed").out
 
 
@@ -160,6 +161,23 @@ def test_a_pattern_never_takes_a_part_of_a_number_for_all_of_it(sh, pattern, lin
     else:
         with pytest.raises(PhasewatchError, match='"1,200", which is no plain number'):
             figures.reported(figure, log)
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [("took 950.5ms", 950.5), ("took 1.5 s", 1500), ("took 2 min", 12e4), ("took 2 min 1.9", 2)],
+)
+def test_a_time_is_converted_into_the_figures_unit(sh, line, value):
+    figure = {"t": PrintedFigure(pattern=r"took ([\d.]+)", unit="ms", better="lower")}
+    assert figures.reported(figure, sh.write("log", line))["t"].value == value
+
+
+def test_an_earlier_line_does_not_stand_for_a_figure_that_is_no_number_any_more(sh):
+    figure = {"loss": PrintedFigure(pattern=r"loss ([\d.]+)", better="lower")}
+    recovered = sh.write("log", "loss nan\nloss 0.3\nthe inf norm is fine\n")
+    assert figures.reported(figure, recovered)["loss"].value == 0.3
+    with pytest.raises(PhasewatchError, match='ends as "-NaN"'):
+        figures.reported(figure, sh.write("log", "loss 0.3\nloss -NaN\n"))
 
 
 def test_an_imported_benchmark_that_failed_in_one_file_has_failed(sh, cli):

@@ -40,6 +40,7 @@ class Transfers:
         self._ledger, self._part, self._tree = ledger, part, ledger.tree
         self._times = ledger.times[part].copy()  # a donor's row comes to hold what it gave
         self._shifts, self._untold = list[LedgerOrigin](), set[int]()
+        self._payers = set[int]()  # lasting phases that have paid, with no total to check that by
         self._given_to: dict[int, list[_Entry]] = defaultdict(list)
         self.newly_marked: list[Effect] = []  # old work before the first event or after the last
         own = [e for e in ledger.effects if e.part == part]
@@ -157,6 +158,13 @@ class Transfers:
         noise = tuning.PAID * math.hypot(*(entry.effect.se for entry in group)) if sure else 0
         if abs(net) >= np.clip(noise, (1 - tuning.NEARLY_ALL) * rise, tuning.MOST * rise):
             return False
+        payers = self._payers.union(
+            e.rows[0]
+            for e in group
+            if e.rows and e not in rises and not self._tree.changed[e.rows[0]]
+        )
+        if self._tree.flat and len(payers) > 1:  # one may lie inside another, and have gained once
+            return False
         ns = sum((entry.ns for entry in group), 0 * group[0].ns)
         left = self._measure(ns, group[0].effect.row)
         after = sum(entry.effect.after for entry in rises)
@@ -164,6 +172,8 @@ class Transfers:
             return False
         sources = [entry.effect.row for entry in group if entry not in rises]
         self._close([entry.rows[0] for entry in group if entry.rows])
+        if not self._ledger.has_total:
+            self._payers = payers
         if any(entry.ns is self._margins for entry in group):
             self._mark([entry for entry in group if entry.rows])
         else:

@@ -11,6 +11,7 @@ from phasewatch.comparison.outcome import Baseline, Change, Fact
 from phasewatch.comparison.series import Series
 from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
+from phasewatch.model.parts import is_trace
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import WarningCode
@@ -21,11 +22,11 @@ _SIDES = ("baseline", "head")
 
 
 def of_results(base: Result, head: Result, own_policy: bool, is_stored: bool) -> Iterator[Fact]:
-    """Warnings of the whole comparison: an edited policy, and cases that a suite no longer has.
+    """Warnings of the whole comparison: an edited policy, a suite's lost cases, and one file twice.
 
     The first only with `own_policy`, which says that the results' policy judges, not a caller's.
-    What was imported from one harness is a suite too, unless the baseline `is_stored`: a service
-    also gets such benchmarks in parts.
+    What was imported from one harness or CSV is a suite too, unless the baseline `is_stored`: a
+    service also gets such benchmarks in parts.
     """
 
     def entries(policy: Policy) -> dict[str, str]:
@@ -35,8 +36,9 @@ def of_results(base: Result, head: Result, own_policy: bool, is_stored: bool) ->
         return {key: str(value) for key, value in values.items()}
 
     def suite(case: Case) -> str | None:
-        is_imported = not is_stored and any(run.iterations for run in case.runs)
-        return case.suite or (case.source if is_imported else None)
+        is_csv = case.source == "plain_csv" and not any(run.job for run in case.runs)
+        is_imported = is_csv or any(run.iterations for run in case.runs)
+        return case.suite or (case.source if is_imported and not is_stored else None)
 
     if own_policy and (changed := changed_entries(entries(base.policy), entries(head.policy))):
         yield Fact.of(WarningCode.POLICY_CHANGED, names=changed)
@@ -44,6 +46,9 @@ def of_results(base: Result, head: Result, own_policy: bool, is_stored: bool) ->
     suites, names = set(map(suite, head.cases)) - {None}, {case.name for case in head.cases}
     if gone := [c.name for c in base.cases if suite(c) in suites and c.name not in names]:
         yield Fact.of(WarningCode.CASES_GONE, names=gone)
+    before, after = ({c.name: c.runs for c in side.cases if c.runs} for side in (base, head))
+    if not is_stored and after and before == after:
+        yield Fact.of(WarningCode.SAME_RUNS)
 
 
 def of_baseline(origin: Baseline | None) -> list[Fact]:
@@ -84,10 +89,13 @@ def of_runs(series: Series) -> Iterator[Fact]:
 
 
 def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
-    """Warnings that the time before the first event, or after the last, has clearly grown.
+    """Warnings that the time before the first event, after the last, or outside a table has grown.
 
     A negative `newly_marked_ns` is code that the head no longer marks, which is counted already.
     """
+    if not is_trace(table.head):
+        yield from _untimed(table)
+        return
     (before, after, both), runs = table.margins, table.design.runs
     least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
 
@@ -100,6 +108,24 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
 
     each = grown("before", before, 0) + grown("after", after, table.lifetime_slack)
     yield from each or grown("both", both, table.lifetime_slack)
+
+
+def _untimed(table: AlignedRuns) -> Iterator[Fact]:
+    """A timer's table sees only the code that has timers. Without a total, they have no sum."""
+    lifetime, runs = table.of_runs(lambda run: run.lifetime_ns), table.design.runs
+    if np.isnan(lifetime[:runs]).any():
+        return
+    has_total = not np.isnan(table.total[:runs]).any()
+    ns = (lifetime - table.total).clip(0) if has_total else lifetime
+    base, head = map(float, table.medians(ns))
+    if head - base >= tuning.RULED_OUT * table.medians(lifetime)[0] and _surely_changed(table, ns):
+        name = "untimed" if has_total else "process"
+        yield Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
+
+
+def is_of_the_process(warning: Fact) -> bool:
+    """Whether it only says that the whole process takes longer, as any regression makes it."""
+    return warning.kind == WarningCode.OUTSIDE_SLOWER and warning.names == ["process"]
 
 
 def lives_longer(warning: Fact) -> bool:

@@ -387,6 +387,11 @@ class Comparison(Model):
     warning_facts: list[Fact] = Field([], exclude=True)
     warnings: list[CodedWarning] = []
 
+    @property
+    def has_lost_cases(self) -> bool:
+        """Whether a suite no longer yields some case, as when a benchmark is skipped or crashes."""
+        return any(warning.code == WarningCode.CASES_GONE for warning in self.warnings)
+
     def only(self, names: Container[str]) -> Self:
         """What it says of these cases."""
         cases = [case for case in self.cases if case.name in names]

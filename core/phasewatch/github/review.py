@@ -11,7 +11,7 @@ from phasewatch.github.acceptance import Acceptance, AcceptedSlowdown
 from phasewatch.github.checks import MOST_ANNOTATIONS, Annotation, Check, Conclusion
 from phasewatch.github.roster import Absent, Roster
 from phasewatch.model.warnings import OF_SETTINGS
-from phasewatch.reports import functions, markdown, phrases
+from phasewatch.reports import functions, headlines, markdown, phrases
 from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import code, prose
 from phasewatch.stats import tuning
@@ -47,7 +47,7 @@ class Review:
         self._cases = [case for each in self._comparisons for case in each.cases]
         self._verdicts = {case.verdict for case in self._cases}
         self._has_stand_in = any(case.baseline and case.baseline.stands_in for case in self._cases)
-        self._has_unjudged_slowdown = any(case.unjudged_slowdowns for case in self._cases)
+        self._has_caveat = headlines.has_caveat(self._comparisons)
         self._slower = markdown.entries(self._sections, Kind.REGRESSION)
         self._open = [entry for entry in self._slower if not entry.accepted]
         self._trusted = [entry for entry in self._open if not entry.case.in_doubt]
@@ -68,7 +68,7 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        is_qualified = self._beyond or self._has_stand_in or self._has_unjudged_slowdown
+        is_qualified = self._beyond or self._has_stand_in or self._has_caveat
         if self._open or is_qualified or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
@@ -85,7 +85,7 @@ class Review:
         edited = any(each.warnings for each in self._comparisons) or any(
             warning.code in OF_SETTINGS for case in self._cases for warning in case.warnings
         )
-        news = self._failed or self._slower or self._has_unjudged_slowdown
+        news = self._failed or self._slower or self._has_caveat
         return bool(news or edited or (self._sections and not quiet))
 
     def comment(self) -> str:
@@ -142,7 +142,7 @@ class Review:
             return "⚪", "Nothing to measure"
         icon, said = markdown.heading(self._comparisons, name)
         if self._has_stand_in and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-            joint = "and" if self._has_unjudged_slowdown else "but"
+            joint = "and" if self._has_caveat else "but"
             return markdown.QUALIFIED, f"{said}, {joint} the baseline is not the base commit"
         return icon, said
 

@@ -9,7 +9,10 @@ from phasewatch.model.case import Case
 from phasewatch.model.figures import added, column
 from phasewatch.model.run import Part, Run
 
-_TRACES = ("nsys", "chrome_trace")
+
+def is_trace(case: Case) -> bool:
+    """Whether it was read from events on a timeline, and not from a timer's sums."""
+    return case.source in ("nsys", "chrome_trace")
 
 
 def own_times(case: Case) -> dict[Part, Floats]:
@@ -76,7 +79,7 @@ def margins(case: Case) -> Floats:
 
     It is 0 for a table or a harness, whose total does not depend on what is marked.
     """
-    if case.source not in _TRACES or all(run.iterations for run in case.runs):
+    if not is_trace(case) or all(run.iterations for run in case.runs):
         return np.zeros(len(case.runs))
     lifetime, total = np.array([(run.lifetime_ns, run.total_ns) for run in case.runs], float).T
     return np.asarray(np.maximum(lifetime - total - unmarked(case.runs), 0))

@@ -236,7 +236,7 @@ class Run(Model):
     # Host time that no range covers, while the GPU works. It is part of the total.
     overlapped_ns: Amount | None = None
     span_ns: Amount | None = None  # of several ranks: from the first event to the last
-    lifetime_ns: Amount | None = None  # of the traced process, or of the capture range
+    lifetime_ns: Amount | None = None  # of the process, or of the capture range
     lifetime_slack_ns: Amount | None = None  # by how much that may be too long
     before_ns: Amount | None = None  # the part of the lifetime before the first event
     lost_launches: Amount | None = None  # kernel launches for which the trace holds no GPU work

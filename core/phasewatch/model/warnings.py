@@ -51,6 +51,7 @@ class WarningCode(StrEnum):
     POLICY_CHANGED = "policy_changed"
     OVERRIDDEN = "overridden"
     CASES_GONE = "cases_gone"
+    SAME_RUNS = "same_runs"
     FIGURE_LEFT_OUT = "figure_left_out"
     STAND_IN = "stand_in"
     OTHER_SOURCE = "other_source"

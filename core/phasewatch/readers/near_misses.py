@@ -8,6 +8,8 @@ _OTHER_OUTPUTS = {
     "`--kernel-trace --stats --output-format csv`, and import its kernel_stats.csv.",
     "==PROF==": "this is output of Nsight Compute with no CSV table. Run `ncu` with `--csv`, or "
     "print a saved report with `ncu --import FILE --csv`.",
+    "CPU Caches:": "this is the console output of Google Benchmark, which is not read. Run the "
+    "program with `--benchmark_format=json`.",
 }
 
 

@@ -53,13 +53,18 @@ def headline(comparisons: Sequence[Comparison], name: Quote = str) -> str:
 
 
 def is_qualified(comparisons: Sequence[Comparison]) -> bool:
-    """Whether the verdict is a regression in doubt, or an all-clear that leaves out a slowdown."""
+    """Whether the verdict is a regression in doubt, or an all-clear that has a caveat."""
     verdict = Verdict.worst([comparison.verdict for comparison in comparisons])
     cases = [case for comparison in comparisons for case in comparison.cases]
     if verdict == Verdict.REGRESSION:
         return all(case.in_doubt for case in cases if case.verdict == verdict)
     is_all_clear = verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT)
-    return is_all_clear and any(case.unjudged_slowdowns for case in cases)
+    return is_all_clear and has_caveat(comparisons)
+
+
+def has_caveat(comparisons: Sequence[Comparison]) -> bool:
+    """Whether the verdict leaves out a slowdown, or a case that the baseline has."""
+    return bool(_caveat(comparisons, str))
 
 
 def _named(case: CaseComparison, name: Quote) -> str:
@@ -70,7 +75,8 @@ def _caveat(comparisons: Sequence[Comparison], name: Quote) -> str:
     for case in (case for comparison in comparisons for case in comparison.cases):
         for code in case.unjudged_slowdowns:
             return f", but {_UNJUDGED_SLOWDOWNS[code].format(_named(case, name))}"
-    return ""
+    is_partial = any(comparison.has_lost_cases for comparison in comparisons)
+    return ", but not every case of the baseline was measured" if is_partial else ""
 
 
 def _slowdown(

@@ -12,6 +12,10 @@ _EDGES = {
     "after": "after the last",
     "both": "before the first and after the last",
 }
+_BESIDE_A_TABLE = {
+    "process": "The time of the whole process",
+    "untimed": "The time that the process spends outside its timers",
+}
 _APART = (
     "To measure it, use each commit's own {}: run `phasewatch run -o base.json` on the base, "
     "`phasewatch run -o head.json` on this change, and `phasewatch compare base.json head.json`."
@@ -169,10 +173,16 @@ def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
     match fact.kind, fact.values:
         case WarningCode.STAND_IN, _ if origin:
             return f"{_stand_in(origin)} To measure the true base, run `{against}`."
+        case WarningCode.SAME_RUNS, _:
+            return (
+                "Both sides hold the very same runs, so no change could show. Check that each was "
+                "read from the files of its own commit."
+            )
         case WarningCode.CASES_GONE, _:
             return (
                 f"Measured in the baseline, and no longer: {words.some(fact.names, 10)}. It "
-                "was removed, skipped or renamed. A renamed benchmark starts a new history."
+                "was removed, skipped or renamed, or it failed. A renamed benchmark starts a new "
+                "history."
             )
         case WarningCode.FIGURE_LEFT_OUT, _:
             return (
@@ -204,6 +214,11 @@ def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
                 f"Start-up went {words.duration(*times)}. That is the extra time of first calls, "
                 "such as compilation, and is no part of the verdict. To have it judged, give it "
                 "its own range."
+            )
+        case WarningCode.OUTSIDE_SLOWER, times if fact.names[0] in _BESIDE_A_TABLE:
+            return (
+                f"{_BESIDE_A_TABLE[fact.names[0]]} went {words.duration(*times)}, which its table "
+                "does not show. To have that code judged, give it a timer."
             )
         case WarningCode.OUTSIDE_SLOWER, times:
             edge = _EDGES[fact.names[0]]

@@ -8,12 +8,15 @@ from typing import Any
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.run import PEAK_GPU_MEMORY, PEAK_HOST_MEMORY, Metric
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.readers.text.numbers import NANOSECONDS
 from phasewatch_runner.config.schema import PrintedFigure
 
 Watched = Sequence[Mapping[str, Any]]  # a report of `Watch` for each rank
 
 _OVERLOADED = 2.0  # runnable processes a core
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d{1,2})?")
+_NO_NUMBER = re.compile(r"[-+]?\b(nan|inf|infinity)\b", re.IGNORECASE)
+_UNIT = re.compile(r"[\d.]* ?(?!min\W*\d)(\w+)\b(?![=:])")  # and no label of the next number
 # Digits in threes may be one number, unless other commas show that they are fields.
 _PRINTED = re.compile(rf"(?<![\d.,])\d{{1,3}}(,\d{{3}})+(\.\d+)?(?!\d|,\S)|{_NUMBER.pattern}")
 
@@ -31,26 +34,36 @@ def memory(watched: Watched) -> dict[str, Metric]:
 
 
 def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metric]:
-    """The last match of each pattern in the program's output."""
-    last = {}
+    """The last match of each pattern in the program's output, in the figure's unit if it is a time.
+
+    Raises `PhasewatchError` if there is none, or if it is no number, as when a solver diverges.
+    """
+    last: dict[str, tuple[str, float]] = {}
     if figures:
         with log.open(errors="replace") as lines:
             for line in lines:
+                text = line.rstrip("\n")
+                lost = _NO_NUMBER.search(text)
                 for name, figure in figures.items():
-                    if found := re.search(figure.pattern, line.rstrip("\n")):
-                        last[name] = _number_in(found)
+                    if found := re.search(figure.pattern, text):
+                        last[name] = _number_in(found), _scale(found, figure.unit)
+                    elif lost and re.search(figure.pattern, _NO_NUMBER.sub("0.0", text)):
+                        last[name] = lost[0], 1
     metrics = {}
     for name, figure in figures.items():
         if name not in last:
             raise PhasewatchError(
                 f'no line of its output matches the pattern of the figure "{name}".'
             )
-        if not _NUMBER.fullmatch(last[name]):
+        printed, scale = last[name]
+        if _NO_NUMBER.fullmatch(printed):
+            raise PhasewatchError(f'the figure "{name}" ends as "{printed}".')
+        if not _NUMBER.fullmatch(printed):
             raise PhasewatchError(
-                f'the figure "{name}" is "{last[name][:40]}", which is no plain number. Have the '
+                f'the figure "{name}" is "{printed[:40]}", which is no plain number. Have the '
                 "program print it with a decimal point and no separators."
             )
-        value = float(last[name].lower().replace("d", "e"))  # Fortran writes 1.5D+03
+        value = scale * float(printed.lower().replace("d", "e"))  # Fortran writes 1.5D+03
         metrics[name] = Metric(value=value, unit=figure.unit, better=figure.better)
     return metrics
 
@@ -70,6 +83,14 @@ def _number_in(found: re.Match[str]) -> str:
             if begins_inside or ends_inside:
                 return whole[0]
     return (found[1] or "").strip()
+
+
+def _scale(found: re.Match[str], unit: str) -> float:
+    """Many programs choose the unit of a time by its size, and print 950ms but 1.3s."""
+    after = _UNIT.match(found.string, max(found.end(1), 0))
+    if after and after[1] in NANOSECONDS and unit in NANOSECONDS:
+        return NANOSECONDS[after[1]] / NANOSECONDS[unit]
+    return 1
 
 
 def disturbance(watched: Watched) -> CodedWarning | None:

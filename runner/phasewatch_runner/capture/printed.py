@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from phasewatch.errors import PhasewatchError
+from phasewatch.model.parts import is_trace
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
 from phasewatch.model.run import PEAK_HOST_MEMORY
@@ -52,7 +53,16 @@ def run(
         raise RunFailed("no_ranges", f"In {name or 'its output'}: {reason}", log) from error
     if (peak := metrics.get(PEAK_HOST_MEMORY)) and not settings.launcher:
         metrics[PEAK_HOST_MEMORY] = peak.model_copy(update={"method": "with the first process"})
-    return with_facts(result, metrics, watched)
+    return with_facts(_with_lifetime(result, watched[0]["elapsed_ns"]), metrics, watched)
+
+
+def _with_lifetime(result: Result, ns: int) -> Result:
+    """The process's time belongs to a table only if that has one run, and of the whole program."""
+    case, *other_cases = result.cases
+    if other_cases or len(case.runs) != 1 or case.runs[0].iterations or is_trace(case):
+        return result
+    runs = [case.runs[0].model_copy(update={"lifetime_ns": ns})]
+    return result.model_copy(update={"cases": [case.model_copy(update={"runs": runs})]})
 
 
 def _own_part(file: Path, old: bytes, scratch: Path) -> Path:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
+from phasewatch.errors import PhasewatchError
 from phasewatch.model.base import MAX_LABEL
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
@@ -51,6 +52,9 @@ class _Said:
         at = bisect_left(self._said, (table.line.number, ""))
         return self._said[at - 1][1].strip() if at else ""
 
+    def line_after(self, table: Table) -> int | None:
+        return next((number for number, _ in self._said if number > table.line.number), None)
+
 
 def recognises(source: Source) -> bool:
     return any(tables(source.log, _LAYOUT))
@@ -60,6 +64,11 @@ def read(source: Source) -> Result:
     regions = _Said(source, "region", r"^\s*(?:BEGIN REGION (.+)|END REGION)")
     ranks = _Said(source, "mpi initialized", r"MPI initialized with (\d{1,9}) MPI process")
     found = reports(tables(source.log, _LAYOUT), lambda t: (regions.before(t), _kind(t)))
+    if not source.every_table and found and (line := ranks.line_after(found[-1][-1])):
+        raise PhasewatchError(
+            f"the run that starts at line {line:,} printed no table, so it may have crashed. To "
+            "read the runs before it, cut the log there or use --every-table."
+        )
     return result_of(source, found, partial(_run_of, regions, ranks))
 
 

@@ -52,9 +52,10 @@ def read(source: Source) -> Result:
     with as_written_by("a profiler"):
         trace = {"traceEvents": trace} if isinstance(trace, list) else trace
         events = list(_intervals(rocprof_trace.translated(trace["traceEvents"])))
-        timeline = _timeline(events, _categories_of_phases(events))
+        timeline = _timeline(events, wanted := _categories_of_phases(events))
         testbed = Testbed.of(gpu["name"] for gpu in trace.get("deviceProperties") or ())
         spans = list(_spans_on_gpu(events))
+        lifetime = _lifetime(events, wanted)
     timeline = named(timeline, source.policy.names)
     if not len(timeline.ranges) and not len(timeline.work):
         raise PhasewatchError(
@@ -62,7 +63,9 @@ def read(source: Source) -> Result:
             'phases, in PyTorch with `with torch.profiler.record_function("name"):`.'
         )
     case = summarise(timeline, source.case or DEFAULT_CASE)
-    runs = [case.runs[0].model_copy(update={"extras": spans or None})]
+    first = min(int(each.start.min()) for each in (timeline.ranges, timeline.work) if len(each))
+    margins = {"lifetime_ns": lifetime, "before_ns": first} if lifetime else {}
+    runs = [case.runs[0].model_copy(update={"extras": spans or None, **margins})]
     case = case.model_copy(update={"source": "chrome_trace", "runs": runs})
     return Result(testbed=testbed, policy=source.policy, cases=[warned(case, names.warnings())])
 
@@ -145,6 +148,14 @@ def _timeline(events: list[Event], wanted: set[str]) -> Timeline:
         kernel_names=list(kernels),
         launch_shape=lambda number: _shape(events[number].get("args") or {}),
     )
+
+
+def _lifetime(events: list[Event], wanted: set[str]) -> int | None:
+    """The extent of a trace that shows unmarked code too, as PyTorch's operators do."""
+    if (set(map(_category, events)) - wanted).isdisjoint(_OPERATORS):
+        return None
+    starts, lengths = np.array([(e["ts"], e.get("dur") or 0) for e in events], float).T
+    return round(float((starts - starts.min() + lengths).max()) * 1000)
 
 
 def _categories_of_phases(events: list[Event]) -> set[str]:

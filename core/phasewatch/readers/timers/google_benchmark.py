@@ -20,6 +20,7 @@ _FITS = ("BigO", "RMS")
 _NO_COUNTER = re.compile(r"\w+_index|repetitions|iterations|threads|(real|cpu)_time")
 
 Row = dict[str, Any]
+_Benchmark = tuple[str, object]  # its name, which another may share, and its place in the program
 
 
 def recognises(source: Source) -> bool:
@@ -31,13 +32,13 @@ def read(source: Source) -> Result:
     report = document(source.log, "benchmarks")
     with as_written_by("Google Benchmark"):
         grouped = _grouped(report["benchmarks"])
-        cases = [case for name, rows in grouped.items() if (case := _case(name, rows))]
+        cases = [case for (name, _), rows in grouped.items() if (case := _case(name, rows))]
         return harness.result_of(source, cases, Testbed())
 
 
-def _grouped(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:
+def _grouped(rows: list[Row]) -> dict[_Benchmark, dict[str, list[Row]]]:
     """By benchmark, then by aggregate: "" for the repetitions themselves."""
-    grouped: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    grouped: dict[_Benchmark, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     known = {row["name"] for row in rows}
     for row in rows:
         name, aggregate, suffix = row["name"], "", _AGGREGATE.fullmatch(row["name"])
@@ -50,7 +51,8 @@ def _grouped(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:
             and (f"{suffix[1]}_stddev" in known or suffix[2] in _FITS)
         ):
             name, aggregate = suffix.groups()  # old releases mark an aggregate by its name alone
-        grouped[name][aggregate].append(row)
+        place = row.get("family_index"), row.get("per_family_instance_index")
+        grouped[name, place][aggregate].append(row)
     return grouped
 
 

@@ -133,6 +133,7 @@ def _summary(table: Table) -> RunBuilder:
                 "rank_min_ns": least and least.ns,
                 "rank_mean_ns": wall.ns / threads if wall and threads else None,
                 "rank_max_ns": most and most.ns,
+                "busiest_ns": most and most.ns,
                 "slowest_rank": _rank_of(row, "wallmax"),
             }
             entry.extras["fastest_rank"] = _rank_of(row, "wallmin")

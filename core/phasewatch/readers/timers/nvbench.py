@@ -56,9 +56,12 @@ def _case(benchmark: str, state: Data) -> Case | None:
                 key = summary.get("tag") or _OLD_TAGS.get(summary["name"], summary["name"])
                 values[str(key)] = float("nan" if item["value"] is None else item["value"])
     tag = next((tag for tag in _TIMES if tag in values), None)
+    name = f"{benchmark}[{state['name']}]" if state["name"] else benchmark
+    # nvbench records an exception as a reason to skip.
+    if str(reason := state.get("skip_reason")).startswith("Unexpected error"):
+        return harness.failed("nvbench", name, reason)
     if state.get("is_skipped") or not tag:
         return None
-    name = f"{benchmark}[{state['name']}]" if state["name"] else benchmark
     ns, samples = values[tag] * 1e9, values[tag.partition("time/")[0] + "sample_size"]
     # CUDA events give the time, all of which the host spends waiting for the GPU.
     on_gpu = dict.fromkeys(("kernel_ns", "wait_ns"), ns) if "/gpu/" in tag else {}

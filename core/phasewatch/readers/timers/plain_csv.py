@@ -86,7 +86,7 @@ def _rows(table: Table) -> list[Row]:
         raise PhasewatchError(
             f"line {broken[0].number:,} does not split into the header's "
             f"{len(table.header.titles)} columns in one way only. Put commas between the cells, "
-            "and quotes around a cell that holds one."
+            "quotes around a cell that holds one, and a number in each cell of seconds."
         )
     # A number that was cut has fewer decimals than those before it.
     steps = [last_digit(value) for row in rows if (value := row.number("seconds")) is not None]
