@@ -12,7 +12,7 @@ import pytest
 from phasewatch import PhasewatchError
 from phasewatch.model.bisection import Bisection
 from phasewatch_runner import sessions
-from phasewatch_runner.bisecting.commits import line_between
+from phasewatch_runner.bisecting.commits import line_between, merged_branch
 from phasewatch_runner.bisecting.scheduled import bisect_open_steps
 from phasewatch_runner.capture.machine import this_machine
 from phasewatch_runner.cli import run_to_status
@@ -97,6 +97,17 @@ def test_a_merge_stands_for_its_branch(sh, bisect):
     said = " ".join(bisect(shas[0], "HEAD", status=1).out.split())
     assert f"The culprit: {merge[:7]}" in said
     assert f"`phasewatch bisect {shas[0][:7]} {shas[3][:7]}`" in said
+
+
+def test_a_branch_that_was_updated_from_its_target_is_searched_from_its_start(sh):
+    fork, _, _ = planted(sh.folder, 2, {}).shas
+    git(sh.folder, "switch", "--create", "feature", fork)
+    sh.write("README", "words") and sh.commit()
+    git(sh.folder, "merge", "--no-edit", "main")
+    tip = git(sh.folder, "rev-parse", "HEAD")
+    git(sh.folder, "switch", "main")
+    git(sh.folder, "merge", "--no-ff", "--no-edit", "feature")
+    assert merged_branch(sh.folder, git(sh.folder, "rev-parse", "HEAD")) == (fork, tip)
 
 
 def test_bad_input_gets_one_clear_error(sh, bisect, tmp_path):
@@ -225,6 +236,16 @@ def test_a_step_is_narrowed_in_its_own_phase(sh, bisect, service):
     assert service.told.keys() == {1, 2}
 
 
+def test_a_step_of_two_phases_is_not_narrowed_to_the_culprit_of_one(sh, bisect, service):
+    shas = planted(sh.folder, 3, {1: {"flux": 2}, 2: SLOWER}).shas
+    origins = [{"path": [name], "change": 0.3} for name in ("limiter", "flux")]
+    service.steps.append(step(1, shas, origins=origins))
+    bisect("--step", 1, status=1)
+    assert service.told[1].suspects == shas[1:]
+    assert f"{shas[2][:7]} slowed limiter" in service.told[1].summary
+    assert "flux" in service.told[1].summary
+
+
 def test_a_schedule_bisects_the_open_steps_of_its_own_job(
     bisect, service, tmp_path, monkeypatch, capsys
 ):
@@ -312,3 +333,29 @@ def test_commits_that_build_into_one_place_are_refused(sh, bisect, tmp_path):
         "phasewatch.toml", f"[cases.c]\n{build}\ncommand = '{tmp_path}/cat table'\ntable = true"
     )
     assert "which the later build wrote" in bisect("HEAD~", "HEAD", status=2).err
+
+
+def test_a_commit_that_hangs_is_skipped_long_before_its_timeout(sh, bisect, monkeypatch):
+    monkeypatch.setattr("phasewatch_runner.bisecting.lab._HANGING", 1)
+    monkeypatch.setattr("phasewatch_runner.bisecting.lab._LEAST_WAIT_S", 2)
+    shas = planted(sh.folder, 4, {4: SLOWER}, broken={2}).shas
+    edit_settings(sh.folder, "test ! -e broken", "true")
+    edit_settings(sh.folder, '"awk', '"test ! -e broken || sleep 900; awk')
+    found = json.loads(bisect(shas[0], "HEAD", "--format=json", status=1).out)
+    assert found["suspects"] == [shas[4]]
+    assert "far longer than the ends" in found["skipped"][0]["reason"]
+
+
+def test_each_commit_imports_its_own_code_though_an_install_points_to_another(sh, bisect, tmp_path):
+    shas = planted(sh.folder, 1).shas
+    link = tmp_path / "editable.pth"
+    sh.write("bench.py", f"import sys; sys.path.append(open({str(link)!r}).read()); import solver")
+    for seconds in (1, 1, 2):
+        sh.write("src/solver.py", f"print('phase,seconds\\nsolve,{seconds}.0000')  # {len(shas)}")
+        shas.append(sh.commit())
+    build = f"printf %s \"$PWD/src\" > {link}  # as pip install -e does"
+    sh.write("phasewatch.toml", f"[cases.c]\ncommand = 'python3 bench.py'\nbuild = '{build}'")
+    edit_settings(sh.folder, "build", "table = true\nruns = 3\nbuild")
+    said = bisect(shas[2], "HEAD", status=1)
+    assert f"The culprit: {shas[-1][:7]}" in said.out
+    assert "run it again in your working tree" in said.err

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from phasewatch import PhasewatchError, Policy
+from phasewatch.history.model import OUTSIDE
 from phasewatch.model.result import Commit, Result
 from phasewatch_runner.bisecting import report
 from phasewatch_runner.bisecting.ends import Hint
@@ -35,6 +36,7 @@ class Simulated:
         self.line, self.rng = list(map(sha, range(commits + 1))), random.Random(seed)
         self.renamed_at, self.stop_after = special.get("renamed_at"), special.get("stop_after")
         self.misleading = special.get("misleading", {})  # sitting: what its head does instead
+        self.slow_start_at = special.get("slow_start_at", commits + 1)
         self.pairs = []
 
     def sitting(self, base, head, case):
@@ -82,6 +84,10 @@ class Sitting:
         own |= self.sides[commit]
         case = timings.case((self.seed, commit), own, runs=rounds, noise=lab.noise, renamed=names)
         runs = [r.model_copy(update={"job": "one", "round": k}) for k, r in enumerate(case.runs)]
+        outside = 2e8 if commit >= lab.slow_start_at else 5e7
+        lives = (r.total_ns + outside * lab.rng.gauss(1, lab.noise) for r in runs)
+        if lab.slow_start_at < len(lab.line):
+            runs = [r.model_copy(update={"lifetime_ns": next(lives), "before_ns": 0}) for r in runs]
         return Result(
             commit=Commit(sha=sha(commit)), cases=[case.model_copy(update={"runs": runs})]
         )
@@ -145,6 +151,32 @@ def test_a_new_phase_and_a_slowdown_of_all():
     assert Simulated({10: {path: 1.2 * ms for path, ms in timings.OWN_MS.items()}}).suspects() == [
         10
     ]
+
+
+def test_a_slowdown_of_all_that_came_phase_by_phase():
+    slower = {path: 1.3 * ms for path, ms in timings.OWN_MS.items()}
+    changes = {3: {FLUX: slower[FLUX]}, 11: slower}
+    assert Simulated(changes).suspects() == [3, 11]
+    assert Simulated(changes).suspects(phase="flux") == [3]
+    assert Simulated(changes).suspects(phase="update") == [11]
+
+
+def test_a_phase_that_the_good_end_does_not_mark_can_be_asked_for():
+    changes = {3: {FLUX: 20, "step/flux/inner": 60}}
+    assert Simulated(changes | {9: {"step/flux/inner": 75}}).suspects(phase="inner") == [9]
+    said = Simulated(changes).bisect(phase="inner").summary
+    assert said == "No culprit: 0000016 is not slower than 0000000."
+
+
+def test_work_that_moved_into_the_phase_hides_no_slowdown_where_it_came_from():
+    assert Simulated({3: {FLUX: 65, UPDATE: 55}, 11: {FLUX: 80}}).suspects() == [11]
+
+
+@pytest.mark.parametrize("hint", [{}, {"phase": OUTSIDE}, {"path": (OUTSIDE,)}])
+def test_the_time_outside_the_ranges_is_followed_if_nothing_else_is_slower(hint):
+    outcome = Simulated({}, slow_start_at=6).bisect(**hint)
+    assert (suspects(outcome), outcome.phase) == ([6], (OUTSIDE,))
+    assert Simulated({12: {FLUX: 90}}, slow_start_at=6).suspects(**hint) == [6 if hint else 12]
 
 
 def test_broken_commits_are_skipped():

@@ -6,10 +6,8 @@ import pytest
 from sqlalchemy import update
 
 from phasewatch import compare
-from phasewatch.errors import PhasewatchError
 from phasewatch.model.run import Metric
 from phasewatch_runner import cli
-from phasewatch_runner.bisecting.steps import ServiceStep, bisect_step
 from phasewatch_runner.client import Client
 from phasewatch_service.results.comparisons import last_words
 from phasewatch_service.storage.columns import now
@@ -195,9 +193,6 @@ def test_a_lasting_rise_of_the_time_outside_the_ranges_is_a_step(project):
     chart = f"phase?case=solver&figure=metric:{step['phase']}"
     for page in (f"steps/{step['id']}", f"steps/{step['id']}.svg", chart):
         project.http.get(f"/p/{project.name}/{page}").raise_for_status()
-    ends = {"good": "a" * 40, "bad": "b" * 40, "count": 2}
-    with pytest.raises(PhasewatchError, match="which a bisection does not judge"):
-        bisect_step(None, ServiceStep.of(step | {"suspects": ends}), None, [], None, print)
 
 
 def test_an_unnamed_upload_replaces_only_one_with_the_same_tools():

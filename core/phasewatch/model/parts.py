@@ -85,6 +85,13 @@ def margins(case: Case) -> Floats:
     return np.asarray(np.maximum(lifetime - total - unmarked(case.runs), 0))
 
 
+def outside(runs: Sequence[Run]) -> Floats:
+    """All of each run that its judged total leaves out, as far as that is known."""
+    lifetime = np.array([run.lifetime_ns for run in runs], float)
+    startup = [run.startup_ns for run in runs]
+    return np.asarray(np.fmax(lifetime - np.nan_to_num(judged_totals(runs)), startup))
+
+
 def unmarked(runs: Sequence[Run]) -> Floats:
     """Each run's time between its first event and its last that its total leaves out."""
     return np.array(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Elsewhere(Checkout):
     setup_command: str = ""  # the project's `setup`, if it has run here
     set_up: range = range(0)  # when, as by `time.time_ns`
     scratch: Path | None = None  # a temporary folder that lasts as long as the checkout
+    others: Sequence[Path] = ()  # more worktrees, to which an editable install may point
 
     def _moved(self, text: str) -> str:
         def own(found: re.Match[str]) -> str:
@@ -56,6 +58,7 @@ class Elsewhere(Checkout):
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "PHASEWATCH_HEAD": str(self.head),
             "PHASEWATCH_BASE": str(self.root),
+            "PHASEWATCH_OTHERS": os.pathsep.join(map(str, self.others)),
         }
 
     def redirecting(self, env: dict[str, str]) -> dict[str, str]:

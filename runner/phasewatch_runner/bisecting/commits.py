@@ -55,10 +55,15 @@ def described(folder: Path, sha: str) -> Commit:
 
 
 def merged_branch(folder: Path, sha: str) -> tuple[str, str] | None:
-    """For a merge, where its branch began and ended."""
-    parents = git.parents(folder, sha)
-    fork = git.ask(folder, "merge-base", *parents[:2]) if parents[1:] else None
-    return (fork, parents[1]) if fork else None
+    """For a merge, where its branch began and ended.
+
+    That is not their merge base, if the branch was updated from its target on the way.
+    """
+    if len(parents := git.parents(folder, sha)) < 2:
+        return None
+    own = git.run(folder, "rev-list", "--first-parent", f"{parents[0]}..{parents[1]}", "--").split()
+    forks = git.parents(folder, own[-1]) if own else []
+    return (forks[0], parents[1]) if forks else None
 
 
 def _resolved(folder: Path, ref: str) -> str:

@@ -1,13 +1,16 @@
 """Whether the bad end is slower than the good one, and in which phase."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from phasewatch import words
-from phasewatch.comparison.outcome import Comparison, Finding, Kind, Verdict
+from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.errors import PhasewatchError
+from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import PhasePath
 from phasewatch.model.policy import Rule, parse_path
+from phasewatch.model.warnings import WarningCode
+from phasewatch.reports.reasons import reason
 from phasewatch.stats.tuning import RULED_OUT
 from phasewatch_runner.bisecting.journal import Ends
 from phasewatch_runner.bisecting.sittings import Look, Sittings, Unmeasurable
@@ -43,18 +46,27 @@ def compare_ends(sittings: Sittings, good: str, bad: str, hint: Hint) -> Ends:
 
 
 def _settled(look: Look, hint: Hint) -> Ends | None:
-    comparison = look.comparison()
+    comparison, asked = look.comparison(), parse_path(hint.phase) if hint.phase else hint.path
     if all(case.verdict == Verdict.NOT_COMPARABLE for case in comparison.cases):
-        raise PhasewatchError(f"the ends cannot be compared. {comparison.cases[0].reason}")
-    wanted = _wanted(look, hint)
+        first = comparison.cases[0]  # its remedy is of `compare`
+        cause = reason(first.model_copy(update={"reasons": first.reasons[:1]}), None)
+        raise PhasewatchError(
+            f"the ends cannot be compared. {cause} To compare them anyway, set "
+            "`compare_unlike = true` under [policy]."
+        )
+    if asked == (OUTSIDE,) or (not asked and _is_slower_only_outside(comparison)):
+        look = look.with_outside()
+        comparison = look.comparison()
+    named = _named(look, hint)
+    wanted = _inside(named)
     misses = [miss for case in comparison.cases for miss in case.near_misses]
-    suspicions = _slower(misses, wanted, Kind.REGRESSION)
+    suspicions = _slower(look, misses, named, Kind.REGRESSION)
     # A slowdown and an unrelated gain read as a shift, until their commits are compared apart.
-    found = _slower(comparison.findings, wanted, Kind.REGRESSION)
-    found = found or _slower(comparison.findings, wanted, Kind.SHIFT)
+    found = _slower(look, comparison.findings, named, Kind.REGRESSION)
+    found = found or _slower(look, comparison.findings, named, Kind.SHIFT)
     for finding in found:
         sides = look.sides(finding.case)
-        trail = sides.trail_of(finding, found)
+        trail = sides.trail_of(finding, found, named)
         if not (shift := sides.shift(trail)) or shift.size <= 0:
             continue
         may_be_another = any(miss.delta_ns > finding.delta_ns for miss in suspicions)
@@ -62,10 +74,12 @@ def _settled(look: Look, hint: Hint) -> Ends | None:
             return None
         is_paid_for = finding.kind == Kind.SHIFT
         return Ends(comparison=comparison, trail=trail, shift=shift, is_paid_for=is_paid_for)
-    are_alike = not found and not suspicions and _are_alike(look, comparison, wanted, hint)
+    compared = [case for case in comparison.cases if case.verdict != Verdict.NOT_COMPARABLE]
+    if wanted and not any(look.sides(case.name).has_on_both(wanted) for case in compared):
+        wanted = None  # of a phase that is new, only the whole can be called alike
+    are_alike = not found and not suspicions and _are_alike(look, compared, wanted, hint)
     if not are_alike and not look.is_last:
         return None
-    asked = parse_path(hint.phase) if hint.phase else hint.path
     left_out = [case.name for case in comparison.cases if case.verdict == Verdict.NOT_COMPARABLE]
     if not hint.case:
         left_out += look.sitting.left_out
@@ -77,35 +91,51 @@ def _settled(look: Look, hint: Hint) -> Ends | None:
     )
 
 
-def _slower(findings: list[Finding], wanted: Wanted | None, kind: Kind) -> list[Finding]:
+def _is_slower_only_outside(comparison: Comparison) -> bool:
+    codes = {code for case in comparison.cases for code in case.unjudged_slowdowns}
+    return bool(codes - {WarningCode.SLOWER_CALLS}) and not comparison.verdict.fails
+
+
+def _slower(
+    look: Look, findings: list[Finding], named: Sequence[PhasePath], kind: Kind
+) -> list[Finding]:
+    """A named phase that is new is slower if the code that it was cut from is."""
+    slower = [f for f in findings if f.kind == kind and (f.metric or f.delta_ns > 0)]
+    if not (wanted := _inside(named)):
+        return slower
+    around = {case: look.sides(case).timed_with(named) for case in {f.case for f in slower}}
     return [
         finding
-        for finding in findings
-        if finding.kind == kind and (finding.metric or finding.delta_ns > 0)
-        if not wanted or wanted(finding.path) or (finding.is_shared and finding.part)
+        for finding in slower
+        if wanted(finding.path)
+        or (finding.part and (finding.is_shared or finding.path in around[finding.case]))
     ]
 
 
-def _are_alike(look: Look, comparison: Comparison, wanted: Wanted | None, hint: Hint) -> bool:
-    compared = [case for case in comparison.cases if case.verdict != Verdict.NOT_COMPARABLE]
-    if not wanted and any(case.verdict == Verdict.INCONCLUSIVE for case in compared):
+def _are_alike(
+    look: Look, cases: Sequence[CaseComparison], wanted: Wanted | None, hint: Hint
+) -> bool:
+    if not wanted and any(case.verdict == Verdict.INCONCLUSIVE for case in cases):
         return False
-    return all(look.sides(case.name).rules_out(hint.ruled_out, wanted) for case in compared)
+    return all(look.sides(case.name).rules_out(hint.ruled_out, wanted) for case in cases)
 
 
-def _wanted(look: Look, hint: Hint) -> Wanted | None:
-    """Whether a path is the hint's phase, or lies in it. None if any phase will do."""
+def _named(look: Look, hint: Hint) -> list[PhasePath]:
+    """The phases or figures of the bad end that the hint names. With none, any will do."""
     cases = look.head.cases
     paths = [path for case in cases for path in case.phases.paths]
-    if hint.phase:
-        rule = Rule(phase=hint.phase)
-        figures = [(name,) for case in cases for name in case.runs[0].metrics]
-        named = {path for path in paths + figures if rule.covers("", path)}
-        if not named:
-            known = words.some(map(words.path, paths), 10) or "none"
-            raise PhasewatchError(f'no phase matches "{hint.phase}". The bad end has {known}.')
-    elif hint.path in paths:
-        named = {hint.path}
-    else:
+    figures = [(name,) for case in cases for name in case.runs[0].metrics]
+    if not hint.phase:
+        return [hint.path] if hint.path in paths + figures else []
+    rule = Rule(phase=hint.phase)
+    if not (named := [path for path in dict.fromkeys(paths + figures) if rule.covers("", path)]):
+        known = words.some(map(words.path, paths), 10) or "none"
+        raise PhasewatchError(f'no phase matches "{hint.phase}". The bad end has {known}.')
+    return named
+
+
+def _inside(named: Sequence[PhasePath]) -> Wanted | None:
+    """Whether a path is one of these, or lies in one. None if any phase will do."""
+    if not (known := set(named)):
         return None
-    return lambda path: any(path[:depth] in named for depth in range(1, len(path) + 1))
+    return lambda path: any(path[:depth] in known for depth in range(1, len(path) + 1))

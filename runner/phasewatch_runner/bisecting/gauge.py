@@ -83,12 +83,15 @@ class Gauge:
             if is_slower or has_moved or is_absent(shift) or look.is_last:
                 break
         self._tell(look, shift)
-        explained = look.explained(comparison) if is_slower else comparison
+        explained = (
+            look.explained(comparison) if is_slower and not self.trail.is_outside else comparison
+        )
         return Proof(is_slower=is_slower, shift=shift, comparison=explained)
 
     def _looks(self, base: str, head: str, for_verdict: bool) -> Iterator[tuple[Look, Shift]]:
         case = self.trail.case
-        for look in self._sittings.looks(base, head, self.trail.suite or case, case, for_verdict):
+        looks = self._sittings.looks(base, head, self.trail.suite or case, case, for_verdict)
+        for look in map(Look.with_outside, looks) if self.trail.is_outside else looks:
             if unlike := look.unlike():
                 raise Unmeasurable(head, f"It measures another problem ({'; '.join(unlike)}).")
             sides = look.sides(case)
@@ -99,10 +102,9 @@ class Gauge:
 
     def _tell(self, look: Look, shift: Shift) -> None:
         runs = f"{words.plural(look.rounds, 'run')} a side"
-        if self.trail.padding_ns:  # a share of a padded time would mean nothing to the reader
-            self._say(
-                f"  {self.trail.title}: {'slower' if shift.low > 0 else 'not slower'}, {runs}"
-            )
+        # A share of a padded time would mean nothing to the reader, and a figure has its own sign.
+        if self.trail.padding_ns or self.trail.measure == "figure":
+            self._say(f"  {self.trail.title}: {'worse' if shift.low > 0 else 'not worse'}, {runs}")
             return
         low, size, high = (math.expm1(min(x, 20)) for x in (shift.low, shift.size, shift.high))
         change = f"{words.percent(size)} (98% CI {words.interval((low, high))})"

@@ -17,7 +17,7 @@ from phasewatch_runner.bisecting.trail import Shift, Trail
 
 
 class Ends(Model):
-    """How the two ends compare. With a trail, the bad end is slower by `shift`."""
+    """How the two ends compare. With a trail, the bad end is slower, by `shift` if known."""
 
     comparison: Comparison
     are_alike: bool = False
@@ -45,6 +45,11 @@ class Journal(BaseModel):
     shifts: dict[str, Shift] = {}
     proofs: dict[str, Proof] = {}
     skipped: dict[str, str] = {}  # the reason for each commit
+
+    def start_again(self, ends: Ends) -> None:
+        """Forgets what was measured of another trail than that of `ends`, and saves."""
+        self.ends, self.trail, self.shifts, self.proofs = ends, None, {}, {}
+        self.save()
 
     def save(self) -> None:
         if self.file:

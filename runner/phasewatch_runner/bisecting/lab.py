@@ -1,8 +1,12 @@
 """Real commits: each is checked out and built once, and any two can then be run in turn."""
 
+import math
+import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from phasewatch import words
 from phasewatch.comparison.outcome import Comparison
@@ -10,7 +14,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Failure
 from phasewatch.model.result import Result
 from phasewatch_runner.against.edits import Edits
-from phasewatch_runner.against.worktree import base_checkout
+from phasewatch_runner.against.worktree import Elsewhere, base_checkout
 from phasewatch_runner.bisecting.sittings import Unmeasurable
 from phasewatch_runner.building import Builder
 from phasewatch_runner.capture.checkout import Checkout
@@ -21,6 +25,10 @@ from phasewatch_runner.explaining.explainer import explain_findings
 from phasewatch_runner.job import Job
 
 _MAY_BE_CHANCE = ("exit", "trace", "no_ranges")  # failures that get a second try
+_HANGING, _LEAST_WAIT_S = 20, 120  # times a round of the first sitting, after which a run is ended
+_INSTALL = re.compile(
+    r"\bpip3? +(-\S+ +)*install\b(?!.*--(target|prefix))|setup\.py (install|develop)"
+)
 
 
 class Worktrees:
@@ -33,6 +41,8 @@ class Worktrees:
         self.runs = max(spec.settings.runs for spec in specs)
         self.say: Callable[[str], None] = lambda message: say(f"  {message}")
         self.builder = Builder(self.say)
+        self.round_s: dict[str, float] = {}  # by case: what a run of both ends took
+        self._roots: list[Path] = []
         self._checkouts: dict[str, Checkout] = {}
         self._removers: dict[str, ExitStack] = {}
 
@@ -44,6 +54,17 @@ class Worktrees:
     def close(self) -> None:
         for remover in self._removers.values():
             remover.close()
+        builds = (spec.settings.build or "" for spec in self._specs)
+        if self._roots and any(_INSTALL.search(line) and "venv" not in line for line in builds):
+            self.say(
+                "warning: `build` has installed old commits from worktrees that are now gone. If "
+                "that was into your own environment, run it again in your working tree."
+            )
+
+    def timeout_of(self, spec: Spec) -> float:
+        """A commit that hangs must not cost the whole timeout, once the ends have shown better."""
+        usual = max(_HANGING * self.round_s.get(spec.name, math.inf), _LEAST_WAIT_S)
+        return min(spec.settings.timeout, usual)
 
     def sitting(self, base: str, head: str, case: str | None) -> "_Sitting":
         specs = [spec for spec in self._specs if case in (None, spec.name)]
@@ -77,6 +98,9 @@ class Worktrees:
                 raise Unmeasurable(sha, f"It cannot be set up: {error}") from error
             if not checkout.project.is_dir():
                 raise Unmeasurable(sha, f"It has no folder {checkout.project.name}.")
+            if isinstance(checkout, Elsewhere):
+                self._roots.append(checkout.root)
+                checkout = replace(checkout, others=self._roots)
             self._checkouts[sha] = replace(checkout, label=f"commit {words.commit(sha)}")
         return self._checkouts[sha]
 
@@ -89,11 +113,10 @@ class _Sitting:
 
     def _new_job(self) -> Job:
         # A job would build again what an earlier one has built.
-        specs = [
-            replace(spec, settings=spec.settings.model_copy(update={"build": None}))
-            for spec in self._specs
-        ]
-        lab, sides = self._lab, list(self._sides.values())
+        lab, sides, specs = self._lab, list(self._sides.values()), []
+        for spec in self._specs:
+            own = {"build": None, "timeout": lab.timeout_of(spec)}
+            specs.append(replace(spec, settings=spec.settings.model_copy(update=own)))
         return Job(lab.project, specs, sides, lab.say, builder=lab.builder)
 
     def measure(self, rounds: int, deadline: float | None) -> tuple[Result, Result]:
@@ -105,15 +128,21 @@ class _Sitting:
             except Unmeasurable as error:
                 unbuilt.append(error)
                 continue
-            in_lockstep = self._job.is_in_lockstep(built)
+            in_lockstep, began = self._job.is_in_lockstep(built), time.monotonic()
             self._job.measure(built, rounds, deadline)
             if in_lockstep and not self._job.is_in_lockstep(built):  # its runs were void
                 self._job.measure(built, rounds)
+            if done := self._job.rounds_done(built):
+                self._lab.round_s.setdefault(
+                    spec.name, math.ceil((time.monotonic() - began) / done)
+                )
         if results := self._results():
             return results
         if unbuilt:
             raise unbuilt[0]
         sha, failure = self._failure()
+        if failure.kind == "timeout" and self._lab.round_s:
+            raise Unmeasurable(sha, "It ran far longer than the ends, and was stopped.")
         if self._was_repeated or failure.kind not in _MAY_BE_CHANCE:
             raise Unmeasurable(sha, failure.message)
         self._lab.say("trying once more")

@@ -60,3 +60,9 @@ class Outcome(Model):
         """The first warning that the runs of the ends could not show all of their difference."""
         warnings = (w for case in self.ends.cases for w in case.warnings) if self.ends else ()
         return next((warning for warning in warnings if warning.code in _UNMEASURED), None)
+
+    @property
+    def unfollowed(self) -> CodedWarning | None:
+        """With no suspects, the first warning of a slowdown that the ends' verdict leaves out."""
+        cases = self.ends.cases if self.ends and not self.suspects and not self.phase else ()
+        return next((w for c in cases for w in c.warnings if w.code in c.unjudged_slowdowns), None)

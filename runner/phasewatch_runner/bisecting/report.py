@@ -71,8 +71,7 @@ def notes(outcome: Outcome) -> Iterator[str]:
         if slowdown.why_several == "noise":
             yield f"The slowdown may have grown bit by bit, or be lost in noise. {_remedy(outcome)}"
     if outcome.others:
-        places = words.some(f"{phrases.place(other)} in {other.case}" for other in outcome.others)
-        yield f"Also worse at {outcome.bad.short}: {places}. Follow one with --case and --phase."
+        yield also_worse(outcome)
     if outcome.edited:
         keys = " and ".join(f"`{key}`" for key in outcome.edited)
         yield (
@@ -83,6 +82,8 @@ def notes(outcome: Outcome) -> Iterator[str]:
         is_shared = unmeasured.code == WarningCode.SHARED_INSTALL
         remedy = " To follow that, have `build` install into each commit's own folder."
         yield unmeasured.message + (remedy if is_shared else "")
+    if outcome.unfollowed:
+        yield outcome.unfollowed.message
     if outcome.stopped:
         yield f"It is unfinished, since {outcome.stopped}. The same command goes on from here."
     elif outcome.left_out:
@@ -91,8 +92,18 @@ def notes(outcome: Outcome) -> Iterator[str]:
     elif outcome.answer == "inconclusive":
         if outcome.ends and outcome.ends.verdict.fails:
             yield f"The ends differed at first, but not in later runs. {_remedy(outcome)}"
-        elif not outcome.edited and not unmeasured:
+        elif not (outcome.edited or unmeasured or outcome.unfollowed):
             yield f"The noise is large enough to hide a slowdown. {_remedy(outcome)}"
+
+
+def also_worse(outcome: Outcome) -> str:
+    """The slowdowns between the ends that were not followed, and how to follow one."""
+    places = words.some(f"{phrases.place(other)} in {other.case}" for other in outcome.others)
+    good, bad = outcome.good.short, outcome.bad.short
+    return (
+        f"Also worse at {bad}: {places}. To follow one, give --case and --phase to "
+        f"`phasewatch bisect {good} {bad}`."
+    )
 
 
 def _remedy(outcome: Outcome) -> str:

@@ -75,7 +75,7 @@ def _waiting(api: ProjectApi, measured: Result) -> list[ServiceStep]:
     waiting = [
         step
         for step in steps
-        if step.suspects.count > 1 and step.bisection is None and not step.is_unjudged
+        if step.suspects.count > 1 and step.bisection is None
         if step.case in ranks and step.was_seen_on(measured.testbed, ranks[step.case])
     ]
     return sorted(waiting, key=lambda step: step.shape == "creep")

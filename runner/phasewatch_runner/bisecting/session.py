@@ -74,7 +74,7 @@ def bisect(
 
 def _with_edits(outcome: Outcome, edited: list[str]) -> Outcome:
     """All commits ran by the same settings and installs, so an edit of those is not ruled out."""
-    is_open = (edited or outcome.unmeasured) and outcome.answer == "alike"
+    is_open = (edited or outcome.unmeasured or outcome.unfollowed) and outcome.answer == "alike"
     answer = "inconclusive" if is_open else outcome.answer
     outcome = outcome.model_copy(update={"edited": edited, "answer": answer})
     return outcome.model_copy(update={"summary": report.summary(outcome)})
@@ -103,17 +103,29 @@ class Bisector:
             ends = self._ends(hint)
         except Stopped as why:
             return self._outcome("inconclusive", stopped=str(why))
-        if not ends.trail or not ends.shift:
+        if not ends.trail:
             answer: Answer = "alike" if ends.are_alike else "inconclusive"
             return self._outcome(
                 answer, ends=ends.comparison, phase=ends.only, left_out=ends.left_out
             )
-        trail = ends.trail
-        self.say(f"following {trail.title} in {trail.case}")
+        self.say(f"following {ends.trail.title} in {ends.trail.case}")
+        return self._followed(ends, ends.trail)
+
+    def _followed(self, ends: Ends, trail: Trail) -> Outcome:
         gauge = Gauge(self.sittings, self.journal, trail, self.say)
         min_change = self.sittings.policy.thresholds(trail.case, *trail.paths).min_change
-        search = Search(self.line, gauge, ends.shift, min_change, self.reverts)
+        try:
+            shift = ends.shift or gauge.shift(self.line[0], self.line[-1], lambda s: s.low > 0)
+        except Stopped as why:
+            return self._outcome("inconclusive", stopped=str(why), ends=ends.comparison)
+        search = Search(self.line, gauge, shift, min_change, self.reverts)
         leads = [lead for lead in search.run() if lead.proof or not ends.is_paid_for]
+        is_open = not (search.stopped or ends.is_paid_for or any(each.is_narrow for each in leads))
+        if is_open and (wider := self._with_sources(gauge.trail)):
+            self.say("work has moved into it, so the phases that gave it are followed too")
+            ends = ends.model_copy(update={"trail": wider, "shift": None})
+            self.journal.start_again(ends)
+            return self._followed(ends, wider)
         slowdowns = [self._slowdown(lead, gauge.trail) for lead in leads]
         return self._outcome(
             _answer(slowdowns, ends.is_paid_for and not search.stopped),
@@ -125,6 +137,14 @@ class Bisector:
             stopped=search.stopped,
             ends=ends.comparison,
         )
+
+    def _with_sources(self, trail: Trail) -> Trail | None:
+        """The trail with the phases that moved work into it, if any proof has shown such."""
+        found = (f for proof in self.journal.proofs.values() for f in proof.comparison.findings)
+        shifts = (f for f in found if f.kind == Kind.SHIFT and f.path in trail.paths)
+        sources = {path for shift in shifts for fact in shift.facts for path in fact.paths}
+        new = sorted(sources.difference(trail.paths))
+        return trail.model_copy(update={"paths": trail.paths + new}) if new else None
 
     def _ends(self, hint: Hint) -> Ends:
         good, bad = self.line[0], self.line[-1]

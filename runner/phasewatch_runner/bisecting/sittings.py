@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from phasewatch.comparison.outcome import Comparison
+from phasewatch.history.model import OUTSIDE
+from phasewatch.model import parts
 from phasewatch.model.base import MAX_RUNS
+from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
+from phasewatch.model.run import Metric
 from phasewatch.stats.tuning import FEW_RUNS
 from phasewatch.verdicts import compare
 from phasewatch_runner.bisecting.trail import Sides
@@ -78,6 +82,10 @@ class Look:
     def comparison(self) -> Comparison:
         return self._compared(self.base, self.head)
 
+    def with_outside(self) -> "Look":
+        """The same runs, with the time that a verdict leaves out as one more figure."""
+        return replace(self, base=_with_outside(self.base), head=_with_outside(self.head))
+
     def explained(self, comparison: Comparison) -> Comparison:
         """`comparison`, with the functions behind its findings."""
         results = self.sitting.explain(comparison)
@@ -130,6 +138,17 @@ class Sittings:
     def _require_time(self) -> None:
         if self._is_late():
             raise Stopped("the budget ended")
+
+
+def _with_outside(result: Result) -> Result:
+    def completed(case: Case) -> Case:
+        runs = [
+            run.model_copy(update={"metrics": run.metrics | {OUTSIDE: Metric(value=s, unit="s")}})
+            for run, s in zip(case.runs, (parts.outside(case.runs) / 1e9).tolist(), strict=True)
+        ]
+        return case.model_copy(update={"runs": runs})
+
+    return result.model_copy(update={"cases": list(map(completed, result.cases))})
 
 
 def _only(result: Result, case: str, sha: str) -> Result:

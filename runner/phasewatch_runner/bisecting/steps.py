@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import MAX_NAME, Model, PhasePath, first_fault
 from phasewatch.model.bisection import MOST_SUSPECTS, Bisection
 from phasewatch.model.result import Sha, Testbed
+from phasewatch_runner.bisecting import commits, report
 from phasewatch_runner.bisecting.ends import Hint
 from phasewatch_runner.bisecting.outcome import Outcome
 from phasewatch_runner.bisecting.session import Say, bisect
@@ -53,11 +53,6 @@ class ServiceStep(Model):
                 "same release?"
             ) from error
 
-    @property
-    def is_unjudged(self) -> bool:
-        """Whether it lies in time that no verdict judges, so that a bisection cannot see it."""
-        return [origin.path for origin in self.origins] == [(OUTSIDE,)]
-
     def was_seen_on(self, testbed: Testbed, ranks: int) -> bool:
         return (self.testbed_name, self.ranks) == (str(testbed), ranks)
 
@@ -72,25 +67,25 @@ def bisect_step(
 ) -> Outcome:
     """Bisects a step's suspects, and reports the outcome to the service if it answers that step.
 
-    Raises `PhasewatchError` if the step is an improvement or unjudged, or the report fails.
+    Raises `PhasewatchError` if the step is an improvement, or the report fails.
     """
     if not step.slower:
         raise PhasewatchError(f"step {step.id} is an improvement, so it has no culprit.")
-    if step.is_unjudged:
-        raise PhasewatchError(
-            f"step {step.id} is of the {OUTSIDE}, which a bisection does not judge. To narrow it, "
-            "run and upload the commits among its suspects."
-        )
     # The service knows a suite's tests by their own names, which the settings do not have.
     own = [spec for spec in specs if spec.name == step.case] or specs
     ends = step.suspects.good, step.suspects.bad
     outcome = bisect(project, own, ends, _hint(step), budget_s, say)
-    if why := _why_unreported(step, outcome):
+    suspects, summary = outcome.suspects, outcome.summary
+    if {other.path for other in outcome.others} & {origin.path for origin in step.origins}:
+        # Any commit may have caused the rest of the step.
+        suspects = commits.line_between(project.folder, *ends)[1:]
+        summary += f" {report.also_worse(outcome)}"
+    if why := _why_unreported(step, outcome, len(suspects)):
         say(f"step {step.id} stays as it is, since {why}")
         return outcome
-    subject = outcome.slowdowns[-1].commits[-1].subject if outcome.slowdowns else None
-    summary = words.clip(words.printable(outcome.summary), MAX_NAME)
-    told = Bisection(suspects=outcome.suspects, subject=subject or "", summary=summary)
+    subject = commits.described(project.folder, suspects[-1]).subject if suspects else None
+    summary = words.clip(words.printable(summary), MAX_NAME)
+    told = Bisection(suspects=suspects, subject=subject or "", summary=summary)
     try:
         api.post(f"steps/{step.id}/bisection", told)
     except PhasewatchError as error:
@@ -108,12 +103,12 @@ def _hint(step: ServiceStep) -> Hint:
     return Hint(step.case, path=origin.path, ruled_out=min(half, Hint.ruled_out))
 
 
-def _why_unreported(step: ServiceStep, outcome: Outcome) -> str | None:
+def _why_unreported(step: ServiceStep, outcome: Outcome, suspects: int) -> str | None:
     if outcome.stopped:
         return "the bisection is unfinished"
     if outcome.answer == "inconclusive" or not outcome.ends:
         return "the runs gave no answer"
-    if len(outcome.suspects) > MOST_SUSPECTS:
+    if suspects > MOST_SUSPECTS:
         return f"more than {MOST_SUSPECTS:,} suspects are left"
     testbed, ranks = outcome.ends.testbed, outcome.ends.cases[0].ranks
     if outcome.answer == "alike" and not step.was_seen_on(testbed, ranks):

@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from phasewatch import words
 from phasewatch.arrays import Floats, median_of_known
 from phasewatch.comparison import figures
 from phasewatch.comparison.adjusting import Adjuster
@@ -20,6 +21,7 @@ from phasewatch.comparison.common_ground import on_common_ground
 from phasewatch.comparison.outcome import Cause, Finding
 from phasewatch.comparison.series import bound_of, series_of
 from phasewatch.comparison.significance import on_one_scale
+from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Limits, Policy, Thresholds
@@ -33,7 +35,10 @@ from phasewatch.stats.estimates import Estimates
 # named by a verdict, which has the policy's budget.
 _BEYOND_MARGIN = 0.01
 
-Measure = Literal["typical call", "whole time", "with children", "common mode", "total", "figure"]
+Measure = Literal[
+    "typical call", "whole time", "with children", "unadjusted", "common mode", "total", "figure"
+]
+_WITH_CHILDREN = ("with children", "unadjusted")
 _OF_NO_PHASE = ("common mode", "total", "figure")
 
 
@@ -65,6 +70,11 @@ class Trail(Model):
     # Added to both sides where the good end has no such time, so that there is a ratio.
     padding_ns: float = 0
 
+    @property
+    def is_outside(self) -> bool:
+        """Whether it is the time that a verdict leaves out, which only `Look.with_outside` has."""
+        return self.measure == "figure" and self.paths == [(OUTSIDE,)]
+
     def is_touched_by(self, finding: Finding) -> bool:
         """Whether the finding is of this time, of a phase around it, or of one inside it."""
         if finding.metric or self.measure == "figure":
@@ -88,8 +98,13 @@ class Sides:
     def _adjuster(self) -> Adjuster:
         return Adjuster(self._series, shared=[])
 
-    def trail_of(self, finding: Finding, others: Sequence[Finding]) -> Trail:
-        """How to follow a finding of these two sides. `others` may hold its repeated layers."""
+    def trail_of(
+        self, finding: Finding, others: Sequence[Finding], named: Sequence[PhasePath] = ()
+    ) -> Trail:
+        """How to follow a finding of these two sides. `others` may hold its repeated layers.
+
+        Of a change that all phases share, only that of the `named` ones is followed, if any.
+        """
         layers = [other.path for other in others if finding.group and other.group == finding.group]
         is_new = finding.relative_to == "case"
         trail = Trail(
@@ -101,7 +116,25 @@ class Sides:
             measure=self._measure_of(finding),
             padding_ns=abs(finding.delta_ns) if is_new and finding.cause != Cause.OVERLAP else 0,
         )
-        return self.with_names(trail)
+        return self.with_names(self._summed(trail, named) if finding.is_shared else trail)
+
+    def _summed(self, shared: Trail, named: Sequence[PhasePath]) -> Trail:
+        """The common mode jumps only once most phases are slower. Their sum shows each commit."""
+        if shared.measure != "common mode":
+            return shared
+        summed = shared.model_copy(update={"measure": "unadjusted"})
+        if named:
+            return summed.model_copy(update={"paths": list(named), "title": words.path(named[0])})
+        shift = self.shift(summed)
+        return summed if shift and shift.low > tuning.MOST * shift.size > 0 else shared
+
+    def timed_with(self, paths: Sequence[PhasePath]) -> set[PhasePath]:
+        """These phases, and where the ranges changed, those that they traded time with."""
+        return {self._table.paths[row] for row in self._traded(self._own(paths))}
+
+    def has_on_both(self, is_wanted: Callable[[PhasePath], bool]) -> bool:
+        """Whether both sides have measured any wanted phase or figure."""
+        return any(True for _ in self._main_shifts(is_wanted))
 
     def _measure_of(self, finding: Finding) -> Measure:
         method = finding.evidence and finding.evidence.method
@@ -140,13 +173,14 @@ class Sides:
         rows = self._rows(trail)
         if trail.part not in self._table.times or not (rows or trail.padding_ns):
             return None
-        if len(rows) == 1 and trail.measure != "with children" and not trail.padding_ns:
+        if len(rows) == 1 and trail.measure not in _WITH_CHILDREN and not trail.padding_ns:
             k = self._series_at(rows[0], trail.part)
             if k is not None:
                 return self._of_series(k, trail.measure == "typical call")
-        ns = self._table.times[trail.part][rows].sum(axis=0) + trail.padding_ns
-        if not (plain := self._as_measured(ns)):
-            return None
+        times = self._table.times[trail.part][rows]
+        ns = (np.nansum if trail.measure == "unadjusted" else np.sum)(times, 0) + trail.padding_ns
+        if not (plain := self._as_measured(ns)) or trail.measure == "unadjusted":
+            return plain
         estimate, _ = self._adjuster.of_sum(ns, trail.part)
         slack = self._table.rounding[rows].sum() / max(np.median(ns), 1)
         return _shift(replace(estimate, slack=slack), plain.size)
@@ -178,12 +212,22 @@ class Sides:
 
     def _rows(self, trail: Trail) -> list[int]:
         """Its own, and those that its time went to or came from where the ranges changed."""
-        table, tree = self._table, self._table.tree
-        paths = (table.renamed.get(path, path) for path in trail.paths)
-        own = {table.rows[path] for path in paths if path in table.rows}
-        if trail.measure == "with children":
-            own = {row for row in table.rows.values() if own.intersection(tree.line(row))}
-        own |= {tree.parent[tree.branch[row]] for row in own if tree.changed[row]}
+        table, own = self._table, self._own(trail.paths)
+        if trail.measure in _WITH_CHILDREN:
+            own = {row for row in table.rows.values() if own.intersection(table.tree.line(row))}
+        if not own and not trail.padding_ns:  # not marked yet, so it is part of what lies around it
+            path = trail.paths[0]
+            own = {max(self._own([path[:depth] for depth in range(len(path))]))}
+        return self._traded(own)
+
+    def _own(self, paths: Sequence[PhasePath]) -> set[int]:
+        table = self._table
+        renamed = (table.renamed.get(path, path) for path in paths)
+        return {table.rows[path] for path in renamed if path in table.rows}
+
+    def _traded(self, rows: set[int]) -> list[int]:
+        tree = self._table.tree
+        own = rows | {tree.parent[tree.branch[row]] for row in rows if tree.changed[row]}
         changed = np.flatnonzero(tree.changed).tolist()
         return sorted(own | {row for row in changed if tree.parent[tree.branch[row]] in own})
 

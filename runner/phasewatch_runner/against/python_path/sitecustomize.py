@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _HEAD = os.environ.get("PHASEWATCH_HEAD", "")
 _BASE = os.environ.get("PHASEWATCH_BASE", "")
+_OTHERS = list(filter(None, os.environ.get("PHASEWATCH_OTHERS", "").split(os.pathsep)))
 _WITNESS = os.environ.get("PHASEWATCH_WITNESS", "")
 _ABSENT: set[str] = set()
 # A longer comment or path moves all arrays on the heap within their cache lines, which can make a
@@ -31,9 +32,10 @@ def _in_base(path: str) -> str | None:
     """An environment that lies in the project's folder is not the project."""
     real = os.path.realpath(path) + os.sep
     shared = (_BASE, os.path.realpath(sys.prefix))
-    if not real.startswith(_HEAD + os.sep) or any(real.startswith(p + os.sep) for p in shared):
+    root = next((each for each in (*_OTHERS, _HEAD) if real.startswith(each + os.sep)), None)
+    if not root or any(real.startswith(p + os.sep) for p in shared):
         return None
-    return None if "-packages" + os.sep in real else (_BASE + real[len(_HEAD) :]).rstrip(os.sep)
+    return None if "-packages" + os.sep in real else (_BASE + real[len(root) :]).rstrip(os.sep)
 
 
 class _Redirect:
