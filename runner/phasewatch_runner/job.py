@@ -1,8 +1,6 @@
 """A job: builds, warm-up and runs of some cases, on one or two checkouts, in one sitting."""
 
-import os
 import random
-import re
 import time
 import uuid
 from collections import defaultdict
@@ -22,10 +20,19 @@ from phasewatch.readers.nsys.tool import Nsys
 from phasewatch.readers.source import DEFAULT_CASE
 from phasewatch_runner import building, leftovers
 from phasewatch_runner.against.provenance import ForeignCode, Provenance
-from phasewatch_runner.capture import commands, keeping, lifetime, printed, secrets, starting
+from phasewatch_runner.capture import (
+    commands,
+    crashes,
+    keeping,
+    lifetime,
+    printed,
+    secrets,
+    starting,
+)
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.machine import this_machine
 from phasewatch_runner.capture.profiler import (
+    OUTPUT,
     Profiler,
     RunFailed,
     Unmarked,
@@ -66,8 +73,10 @@ class Job:
         # By case, for whoever explains.
         self.profiles: dict[Checkout, dict[str, Profile]] = defaultdict(dict)
         self._unmarked = set[str]()  # those that are timed as a whole
+        self._pools = set[str]()  # those whose processes count as threads of one rank
+        self._crashes: dict[tuple[Checkout, str], CodedWarning | None] = {}  # of the last run
         self._owners: dict[str, str] = {}  # which case of the settings first yielded a name
-        self._kept: dict[tuple[Checkout, str, int], str] = {}  # the trace of a round
+        self._kept: dict[tuple[Checkout, str, int], str | None] = {}  # the trace of a round
         self.say, self._keep = say, keep_traces
         secrets.hide_from_other_processes()
         leftovers.clear(project, say)
@@ -117,7 +126,8 @@ class Job:
             self._measure(spec, rounds, deadline)
         except _StartAgain:
             self._forget(spec)
-            self._measure(spec, rounds, deadline)
+            self.measure(spec, min(rounds, spec.settings.runs))  # however late it is
+            self.measure(spec, rounds, deadline)
 
     def _forget(self, spec: Spec) -> None:
         for checkout in self.checkouts:
@@ -164,7 +174,9 @@ class Job:
             for line in record.failure.output.splitlines():
                 self.say(f"  | {line}")
 
-    def _require_own_code(self, spec: Spec, checkout: Checkout, traces: Path) -> None:
+    def _inspect(self, spec: Spec, checkout: Checkout, traces: Path) -> None:
+        """Notes a crash in the run that has just ended. Raises `ForeignCode`."""
+        self._crashes[checkout, spec.name] = crashes.in_output(traces / OUTPUT)
         self._provenance[spec.name].require_own_code(checkout, traces, self._builder.times)
 
     def _refuse(self, spec: Spec, foreign: ForeignCode) -> None:
@@ -225,11 +237,11 @@ class Job:
 
         def finished(traces: Path, checkout: Checkout) -> None:
             self._keep_traces(traces, spec, checkout, number)
-            self._require_own_code(spec, checkout, traces)
+            self._inspect(spec, checkout, traces)
 
         try:
             return self._lockstep.pair(
-                spec,
+                self._as_read(spec),
                 order,
                 lambda: self.profiler,
                 partial(self.scratch, spec),
@@ -256,7 +268,11 @@ class Job:
         """Records a run, and says in a few words what it holds."""
         record, cases = self._records[checkout, spec.name], result.cases
         is_unmarked = spec.name in self._unmarked
-        noticed = self._lockstep.warnings.get(spec.name), self._provenance[spec.name].warning
+        noticed = (
+            self._lockstep.warnings.get(spec.name),
+            self._provenance[spec.name].warning,
+            self._crashes.get((checkout, spec.name)),
+        )
         known = Circumstances(
             case=spec.name,
             job=self.id,
@@ -269,10 +285,27 @@ class Job:
             ordinary=ordinary,
         )
         self._claim_names(spec, result)
+        self._notice_a_pool(spec, result)
         record.add(result, known)
         total = sum(run.total_ns or 0 for run in cases[0].runs)
         found = words.duration(total) if total else words.plural(len(cases[0].phases.name), "phase")
         return words.plural(len(cases), "case") if len(cases) > 1 else found
+
+    def _notice_a_pool(self, spec: Spec, result: Result) -> None:
+        """Processes whose number varies from run to run, or side to side, were no ranks."""
+        settings, is_on_gpu = spec.settings, any(run.gpu for run in result.cases[0].runs)
+        are_guessed = not (settings.launcher or settings.capture.mpi or is_on_gpu)
+        if not are_guessed or not self.is_traced(spec) or spec.name in self._pools:
+            return
+        firsts = (r for c in self.checkouts for r in self._records[c, spec.name].results[:1])
+        if any(first.cases[0].ranks != result.cases[0].ranks for first in firsts):
+            self._pools.add(spec.name)
+            self.say(f"{spec.name}: its number of processes varies, so they count as threads")
+            raise _StartAgain
+
+    def _as_read(self, spec: Spec) -> Spec:
+        pooled = replace(spec, settings=spec.settings.model_copy(update={"ranks": 1}))
+        return pooled if spec.name in self._pools else spec
 
     def _claim_names(self, spec: Spec, result: Result) -> None:
         """Tables and suites name their own cases. A clash fails one case, and not the whole job."""
@@ -297,7 +330,7 @@ class Job:
             traces = Path(scratch)
             try:
                 if self.is_traced(spec):
-                    result = self.profiler.run(spec, checkout, traces)
+                    result = self.profiler.run(self._as_read(spec), checkout, traces)
                 else:
                     run = lifetime.run if spec.name in self._unmarked else printed.run
                     result = run(spec, checkout, traces, self.project.config.policy, self.say)
@@ -305,23 +338,16 @@ class Job:
                 if number is not None:
                     self._keep_traces(traces, spec, checkout, number)
             if number is not None:  # a warm-up may come before the other side is built
-                self._require_own_code(spec, checkout, traces)
+                self._inspect(spec, checkout, traces)
             return result
 
     def _keep_traces(self, traces: Path, spec: Spec, checkout: Checkout, number: int) -> None:
         if not self._keep or not self.is_traced(spec):
             return
-        title = re.sub(r"[^\w=,-]+", "-", _title(spec, checkout)).strip("-")
-        kept = self._keep / title / f"run{number + 1}"
+        kept = keeping.folder_of(self._keep, _title(spec, checkout), number)
         try:
             keeping.keep(self.profiler.nsys, traces, kept)
-            if report := min(kept.glob("*.nsys-rep"), default=None):
-                # No path outside the project leaves this machine.
-                inside = report.resolve().is_relative_to(self.project.folder.resolve())
-                start = self.project.folder if inside else self._keep
-                self._kept[checkout, spec.name, number] = os.path.relpath(
-                    report.resolve(), start.resolve()
-                )
+            self._kept[checkout, spec.name, number] = keeping.report_in(kept, self.project.folder)
         except PhasewatchError as error:
             self.say(f"warning: {error}")
 

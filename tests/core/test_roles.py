@@ -4,7 +4,9 @@ import random
 
 import pytest
 
-from phasewatch import Result, compare
+from phasewatch import Result, compare, read
+from phasewatch.readers import read_ranks
+from phasewatch.readers.nsys.export import NoEvents
 from tests.core.test_books import change
 from tests.support.cuda import MS, US, Trace
 from tests.support.results import found, measured, shown
@@ -43,11 +45,37 @@ def test_a_baseline_that_counted_them_as_ranks_still_compares():
     assert found(comparison) == [("step", "regression", "kernel")]
 
 
-def test_processes_with_no_gpu_are_ranks_if_they_do_the_same():
+def test_processes_with_no_gpu_are_ranks_if_they_do_the_same(tmp_path):
     trace = Trace()
     for pid, name in {1: "solve 0", 2: "solve 1", 3: "write"}.items():
         trace.thread(pid).mark(name, pid, pid * MS)
     assert shown(trace)["ranks"] == 2
+    [case] = read(trace.save(tmp_path / "t.sqlite"), one_rank=True).cases
+    assert (case.ranks, case.runs[0].helpers) == (1, 2)
+
+
+def test_a_rank_with_no_ranges_costs_the_others_none_of_theirs(tmp_path):
+    idle, busy = Trace(), Trace()
+    busy.thread().mark("solve", 1, MS)
+    files = [trace.save(tmp_path / f"r{k}.sqlite") for k, trace in enumerate([idle, busy, busy])]
+    [case] = read_ranks(files).cases
+    assert (case.ranks, case.phases.name) == (2, ["solve"])
+    assert any("such as rank 0" in warning.message for warning in case.warnings)
+    with pytest.raises(NoEvents):
+        read_ranks([files[0], files[0]])
+
+
+def test_a_baseline_near_zero_in_some_runs_does_not_inflate_a_finding():
+    gaps = iter([1, 171, 2, 223, 196, *range(1600, 1605)])
+
+    def program(thread, jitter):
+        for gap in (next(gaps), 0):
+            with thread.range("solve"):
+                thread.work(jitter(500 * MS))
+            thread.work(gap * MS)
+
+    comparison = compare(measured(program), measured(program, seed=1))
+    assert comparison.findings[0].delta_ns == pytest.approx(1500 * MS, rel=0.1)
 
 
 def pooled(thread, jitter, workers=4, task=5, processes=False, joins=False):

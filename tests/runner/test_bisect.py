@@ -353,7 +353,7 @@ def test_each_commit_imports_its_own_code_though_an_install_points_to_another(sh
     for seconds in (1, 1, 2):
         sh.write("src/solver.py", f"print('phase,seconds\\nsolve,{seconds}.0000')  # {len(shas)}")
         shas.append(sh.commit())
-    build = f"printf %s \"$PWD/src\" > {link}  # as pip install -e does"
+    build = f'printf %s "$PWD/src" > {link}  # as pip install -e does'
     sh.write("phasewatch.toml", f"[cases.c]\ncommand = 'python3 bench.py'\nbuild = '{build}'")
     edit_settings(sh.folder, "build", "table = true\nruns = 3\nbuild")
     said = bisect(shas[2], "HEAD", status=1)

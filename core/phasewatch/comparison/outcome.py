@@ -36,6 +36,7 @@ _OF_MISSING_DATA = {
     "stale build",
     "times missing",
     "unlike installs",
+    "worker crashed",
 }
 
 

@@ -75,9 +75,12 @@ class SeriesTest:
         estimate, (base, head) = self.estimate, table.design.sides(ns)
         shifts = estimate.shift + estimate.margin() * np.array([0, -1, 1])
         if (base > 0).all() and (head > 0).all():
-            before = float(np.exp(np.log(base).mean()) if mean else table.medians(ns)[0])
-            delta, low, high = (before * ratio(shifts)).tolist()
-            se = (before + delta) * float(estimate.se)
+            geometric = float(np.exp(np.log(base).mean()))
+            before = geometric if mean else float(table.medians(ns)[0])
+            # Runs near zero make the ratio huge, and it is then no ratio of the median.
+            size = geometric if geometric < tuning.MOST * before else before
+            delta, low, high = (size * ratio(shifts)).tolist()
+            se = (size + delta) * float(estimate.se)
         else:
             before, scale = float(base.mean()), float(_scale(table.design, ns))
             delta, low, high = (scale * shifts).tolist()

@@ -16,6 +16,7 @@ from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
 from phasewatch.comparison.series import SHARING
 from phasewatch.comparison.significance import SeriesTest
+from phasewatch.model.case import LAUNCHED_RANKS
 from phasewatch.model.policy import Thresholds
 from phasewatch.model.run import MetricChange, Part
 from phasewatch.model.warnings import WarningCode
@@ -125,6 +126,8 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
+    if WarningCode.WORKER_CRASHED in head.keys() - base.keys():
+        yield Fact.of("worker crashed", names=[head[WarningCode.WORKER_CRASHED]])
     # Once the baseline is from another job, each side has run by its own settings.
     doubts = _OF_THE_HEAD | {code: kind for code, kind in _OF_ONE_JOB.items() if code in base}
     yield from (Fact.of(kind, names=[head[code]]) for code, kind in doubts.items() if code in head)
@@ -269,7 +272,8 @@ def _advising_lockstep(table: AlignedRuns, reasons: list[Fact]) -> list[Fact]:
     tried = any(run.turns for run in head.runs) or WarningCode.NO_LOCKSTEP in {
         w.code for w in head.warnings
     }
-    if tried or head.source not in ("nsys", "lifetime") or head.ranks > 1 or not reasons:
+    has_ranks = head.ranks > 1 or LAUNCHED_RANKS in head.fingerprint
+    if tried or head.source not in ("nsys", "lifetime") or has_ranks or not reasons:
         return reasons
     kept = [fact for fact in reasons if fact.kind not in ("quieter machine", "one job")]
     return reasons if reasons[-1].kind == "one run" else [*kept, Fact.of("lockstep")]

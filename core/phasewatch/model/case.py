@@ -21,6 +21,8 @@ from phasewatch.model.profile import Profile
 from phasewatch.model.run import Run
 from phasewatch.model.warnings import CodedWarning, one_of_each
 
+LAUNCHED_RANKS = "launched ranks"  # in a fingerprint, where only some of them are traced
+
 
 class PhaseTable(Model):
     """A case's phases, by row. A parent stands before its children; a top phase's is -1."""

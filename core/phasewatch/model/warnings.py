@@ -19,6 +19,7 @@ class WarningCode(StrEnum):
     NO_GPU_DATA = "no_gpu_data"
     NO_NVTX = "no_nvtx"
     REPEATED_CAPTURE = "repeated_capture"
+    WORKER_CRASHED = "worker_crashed"
     DISTURBED = "disturbed"
     NO_LOCKSTEP = "no_lockstep"
     SETTINGS_CHANGED = "settings_changed"

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import ValidationError
 
+from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import first_fault
 from phasewatch.model.merge import common_testbed
@@ -62,12 +63,14 @@ def read(
     reader: str | None = None,
     every_table: bool = False,
     ended_at_ns: int | None = None,
+    one_rank: bool = False,
 ) -> Result:
     """The result in a file of any supported format, compressed or not; else `PhasewatchError`.
 
     `case` names the case in a file that holds one, and picks it from a file that holds more.
     `reader` names the only one to try. With `every_table`, each report in a log is a run.
     `ended_at_ns` is when a traced program ended, since the epoch. nsys knows that only roughly.
+    With `one_rank`, a trace's processes that use neither a GPU nor MPI are threads of one rank.
     """
     with about(file), TemporaryDirectory(prefix="phasewatch-") as scratch:
         content = unpacked(Path(file), Path(scratch))
@@ -75,7 +78,9 @@ def read(
         if not head.strip() and content.stat().st_size == len(head):
             raise PhasewatchError("the file is empty. Did the command that wrote it fail?")
         policy, name = policy or Policy(), Path(file).name
-        source = Source(content, head, case, policy, Path(scratch), every_table, name, ended_at_ns)
+        source = Source(
+            content, head, case, policy, Path(scratch), every_table, name, ended_at_ns, one_rank
+        )
         chosen = _recognising(source, reader)
         try:
             result = chosen.read(source)
@@ -150,14 +155,29 @@ def read_ranks(
     reader: str | None = None,
     ended_at_ns: Sequence[int | None] = (),
 ) -> Result:
-    """One run, from a file for each rank. `ended_at_ns` is as for `read`, for each file."""
-    results = [
-        read(file, case, policy, reader=reader, ended_at_ns=ended)
-        for file, ended in zip(files, ended_at_ns or [None] * len(files), strict=True)
-    ]
+    """One run, from a file for each rank. `ended_at_ns` is as for `read`, for each file.
+
+    A rank whose trace has no events is left out with a warning, unless all are such.
+    """
+    numbers, ends = _rank_numbers(files) or range(len(files)), ended_at_ns or [None] * len(files)
+    ranks, idle = dict[int, Result](), list[int]()
+    for number, file, ended in zip(numbers, files, ends, strict=True):
+        try:
+            ranks[number] = read(file, case, policy, reader=reader, ended_at_ns=ended)
+        except export.NoEvents:
+            idle.append(number)
+            if len(idle) == len(files):
+                raise
+    results = list(ranks.values())
     if any(len(result.cases) != 1 for result in results):
         raise PhasewatchError("with --ranks, each file must hold one case. Pick it with --case.")
-    joined = join_ranks([result.cases[0] for result in results], _rank_numbers(files))
+    joined = join_ranks([result.cases[0] for result in results], list(ranks))
+    if idle:
+        message = (
+            f"With no NVTX ranges and no GPU work, {words.plural(len(idle), 'rank')} could not be "
+            f"measured, such as rank {min(idle)}. Give each rank's work a range."
+        )
+        joined = warned(joined, [CodedWarning(code=WarningCode.NO_NVTX, message=message)])
     testbed = common_testbed([result.testbed for result in results])
     return results[0].model_copy(update={"testbed": testbed, "cases": [joined]})
 

@@ -24,6 +24,7 @@ class Source:
     every_table: bool = False  # each report in a log is a run; otherwise the last one is read
     name: str = ""  # of the file as it was given; a hint where the content has none
     ended_at_ns: int | None = None  # when the traced program ended, since the epoch
+    one_rank: bool = False  # processes that use neither a GPU nor MPI are never ranks
 
     @cached_property
     def log(self) -> Log:

@@ -36,6 +36,7 @@ _PLAIN = {
     "shared system": _APART.format("environment"),
     "stale build": "So the runs may not show this change. Make that afresh, and run again.",
     "unlike installs": "Until then, a faster package could hide a slowdown.",
+    "worker crashed": "The baseline has no such crash, so the head may have skipped some work.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
     "machine slower": "The total is slower, in the way that a busier machine would make it.",

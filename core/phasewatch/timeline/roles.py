@@ -13,14 +13,16 @@ from phasewatch.timeline.names import named
 
 
 def with_helpers_joined(
-    timelines: Sequence[Timeline], mpi_ranks: Collection[int], rules: NameRules
+    timelines: Sequence[Timeline], mpi_ranks: Collection[int], rules: NameRules, one_rank: bool
 ) -> list[Timeline]:
     """One timeline for each rank, in which its helpers are more threads.
 
-    All timelines must share their `range_names`.
+    All timelines must share their `range_names`. If none uses a GPU or MPI, the ranks are a guess,
+    which `one_rank` limits to the process that began.
     """
     ranks = [t for t in timelines if t.process in mpi_ranks or _uses_gpu_or_mpi(t)]
-    ranks = ranks or _like_the_first(timelines, rules)
+    if not ranks and (ranks := _like_the_first(timelines, rules)) and one_rank:
+        ranks = [min(ranks, key=lambda timeline: timeline.ranges.start.min())]
     known = {rank.process for rank in ranks}
     helpers = [timeline.ranges for timeline in timelines if timeline.process not in known]
     # A trace does not say whose child a helper is, and only sums over the ranks are kept.

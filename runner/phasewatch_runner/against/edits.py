@@ -13,7 +13,7 @@ from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject, counterpart
 from phasewatch_runner.config.schema import CaseSettings
 
-_AFFECTING_SPEED = ("build", "build_env", "command", "env", "folder", "launcher")
+_AFFECTING_SPEED = ("build", "build_env", "command", "env", "folder", "launcher", "ranks")
 
 
 class Edits:

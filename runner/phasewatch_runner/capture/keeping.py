@@ -1,5 +1,7 @@
 """Keeping a run's traces for the Nsight GUI."""
 
+import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,6 +13,24 @@ from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner.capture.secrets import tokens
 
 _TABLES_OF_TEXT = ("StringIds", "META_DATA_CAPTURE", "TARGET_INFO_SYSTEM_ENV")
+
+
+def folder_of(root: Path, title: str, number: int) -> Path:
+    """Where below `root` the traces of a round go, for a case and side of this `title`."""
+    return root / re.sub(r"[^\w=,-]+", "-", title).strip("-") / f"run{number + 1}"
+
+
+def report_in(folder: Path, project: Path) -> str | None:
+    """The path of a round's first report, from the project or else from the root of kept traces.
+
+    So no path outside the project leaves this machine.
+    """
+    if not (report := min(folder.glob("*.nsys-rep"), default=None)):
+        return None
+    is_inside = report.resolve().is_relative_to(project.resolve())
+    return os.path.relpath(
+        report.resolve(), (project if is_inside else folder.parents[1]).resolve()
+    )
 
 
 def keep(nsys: Nsys, traces: Path, folder: Path) -> None:

@@ -137,7 +137,8 @@ class Profiler:
         files = [calls[0] for calls in found.values()]
         ended = [each["ended_at_ns"] for each in watched] if len(watched) == len(files) else []
         if len(files) == 1:
-            return read(files[0], policy=self.policy, ended_at_ns=next(iter(ended), None))
+            at, is_one = next(iter(ended), None), spec.settings.ranks == 1
+            return read(files[0], policy=self.policy, ended_at_ns=at, one_rank=is_one)
         return read_ranks(files, policy=self.policy, ended_at_ns=ended)
 
 

@@ -19,6 +19,7 @@ from pydantic import ValidationError
 from phasewatch import words
 from phasewatch.errors import PhasewatchError, about
 from phasewatch.model.base import MAX_CASES, MAX_LABEL, first_fault
+from phasewatch.model.case import LAUNCHED_RANKS
 from phasewatch.model.policy import matches_case
 from phasewatch_runner.config.schema import CaseSettings, Config
 
@@ -41,7 +42,7 @@ class Spec:
         settings = self.settings
         facts = {f"parameter {name}": value for name, value in self.parameters.items()}
         facts |= {"version": settings.version} if settings.version else {}
-        facts |= {"launched ranks": str(settings.ranks)} if settings.trace_ranks else {}
+        facts |= {LAUNCHED_RANKS: str(settings.ranks)} if settings.trace_ranks else {}
         return facts | {f"input {p}"[:MAX_LABEL]: _digest(project, p) for p in settings.inputs}
 
 

@@ -121,7 +121,7 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
 
 def _of_ranks(timelines: list[Timeline], numbers: dict[int, int], source: Source) -> list[Case]:
     """One case, or none if nothing is left to measure. It empties `timelines`, to save memory."""
-    timelines[:] = with_helpers_joined(timelines, numbers, source.policy.names)
+    timelines[:] = with_helpers_joined(timelines, numbers, source.policy.names, source.one_rank)
     ranks: dict[int, Case] = {}
     starts = []
     while timelines:

@@ -1,0 +1,55 @@
+"""Programs of several processes or threads, whose workers come, go and crash."""
+
+import pytest
+
+import phasewatch
+from phasewatch_runner.capture import crashes
+from phasewatch_runner.cli import run_to_status
+from tests.support.programs import table
+
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    x[2]\nKeyError: 2\n'
+
+
+@pytest.mark.parametrize(
+    ("output", "quoted"),
+    [
+        (f"step 1\nException in thread Thread-1:\n{TRACEBACK}step 2\n", "(KeyError: 2)"),
+        ("run.sh: line 1:  77 Killed      python a.py\n", "77 Killed"),
+        ("Segmentation fault (core dumped)\n", "Segmentation fault"),
+        (f"Exception ignored in: <function Pool.__del__>\n{TRACEBACK}", None),
+        ("Killed 40 particles\n", None),
+        ("", None),
+    ],
+)
+def test_a_crash_is_known_by_what_it_prints(sh, output, quoted):
+    found = crashes.in_output(sh.write("log", output))
+    assert quoted in found.message if quoted else found is None
+
+
+@pytest.mark.parametrize(("before", "verdict"), [("", "Inconclusive"), (TRACEBACK, "Improvement")])
+def test_a_new_crash_of_a_worker_is_no_improvement(inside, capsys, before, verdict):
+    inside.write("phasewatch.toml", "[cases.c]\ncommand = 'cat out'\ntable = true\nruns = 3")
+    inside.write("out", before + table(100))
+    inside.commit()
+    inside.write("out", TRACEBACK + table(40))
+    run_to_status(["run", "--against=HEAD", "--budget=0.001"])
+    said = capsys.readouterr().out
+    assert (said.splitlines()[-1].partition(":")[0], "KeyError: 2" in said) == (verdict, True)
+
+
+def test_an_edit_of_the_number_of_ranks_is_not_cleared(inside, capsys):
+    case = "[cases.c]\ncommand = 'cat out'\ntable = true\nruns = 3\nlauncher = 'env N={ranks}'\n"
+    inside.write("out", table(100))
+    inside.write("phasewatch.toml", case + "ranks = 2")
+    inside.commit()
+    inside.write("phasewatch.toml", case + "ranks = 1")
+    run_to_status(["run", "--against=HEAD", "--budget=0.001"])
+    assert "Inconclusive: the edit of the settings" in capsys.readouterr().out
+
+
+def test_workers_whose_number_varies_count_as_threads(traced):
+    traced.write("work.py", "import nvtx; nvtx.push_range('task'); nvtx.pop_range()")
+    traced.write("pool", "python work.py; test -e ran || python work.py; touch ran")
+    said = traced("phasewatch", "run", "--runs=2", "-o", "r", "--", "sh", "pool").stderr
+    [case] = phasewatch.read(traced.folder / "r").cases
+    assert (case.ranks, len(case.runs), "count as threads" in said) == (1, 2, True)
