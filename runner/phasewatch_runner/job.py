@@ -121,12 +121,13 @@ class Job:
 
         `deadline` is of `time.monotonic`. Sides run in random order, or in lockstep; a case that
         leaves lockstep loses its runs and ends the call. A failure is recorded, and not raised.
+        A case that has to be read in another way gets its first runs again, however late it is.
         """
         try:
             self._measure(spec, rounds, deadline)
-        except _StartAgain:
+        except _StartAgain:  # each reason for it comes once
             self._forget(spec)
-            self.measure(spec, min(rounds, spec.settings.runs))  # however late it is
+            self.measure(spec, min(rounds, spec.settings.runs))
             self.measure(spec, rounds, deadline)
 
     def _forget(self, spec: Spec) -> None:

@@ -7,10 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import steps as benchmark
 from benchmarks.histories import Branch, Noise
-from phasewatch.history.model import OUTSIDE
 from phasewatch.history.steps import CaseHistory, Origin, Step, change_points, find_steps
 from phasewatch.model.policy import Policy, Rule
-from phasewatch.model.run import Metric, Part
+from phasewatch.model.run import OUTSIDE, Metric, Part
 from tests.conftest import ROOT
 
 COMMITS = 120

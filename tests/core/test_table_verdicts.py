@@ -166,8 +166,27 @@ def test_a_gain_in_a_flat_list_pays_once_however_many_phases_hold_it(slower):
     base = runs(listed, 1, step=2, flux=1.6, io=1, log=1)
     head = runs(listed, 2, **{"step": 1.7, "flux": 1.3, "io": 1, "log": 1} | slower)
     comparison = phasewatch.compare(base, head)
-    assert comparison.verdict == "regression"
-    assert {f.path[0] for f in comparison.findings if f.kind == "regression"} <= slower.keys()
+    assert comparison.verdict == "inconclusive"
+    assert "may lie inside each other" in comparison.cases[0].reason
+
+
+def test_a_flat_lists_total_says_whether_several_gains_are_one():
+    def verdict(**head):
+        return found(phasewatch.compare(runs(timers, 1), runs(timers, 2, **head)))
+
+    def timers(jitter, total=35, **changed):
+        rows = {"Total runtime": total, "outer": 12, "inner": 10, "halo": 10} | changed
+        lines = (f"{n:32} 10 {s} {s} {s} 0 0 1 0 0" for n, t in rows.items() if (s := jitter(t)))
+        return "\n".join(["hits tmin tmax tavg tstd tfrac grain pemin pemax", *lines, " MPP_STACK"])
+
+    moved = {"outer": 9, "inner": 7, "halo": 16}
+    assert verdict(**moved) == [("halo", "shift", "host")]
+    assert ("halo", "regression", "host") in verdict(**moved, total=38)
+
+
+def test_a_split_beside_a_move_in_a_flat_list_is_free():
+    base, head = runs(listed, 1, a=10, c=9, e=5), runs(listed, 2, a=8, new=2, c=6, e=8)
+    assert phasewatch.compare(base, head).verdict == "unchanged"
 
 
 @pytest.mark.parametrize(

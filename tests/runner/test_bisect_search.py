@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from phasewatch import PhasewatchError, Policy
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model.result import Commit, Result
+from phasewatch.model.run import OUTSIDE
 from phasewatch_runner.bisecting import report
 from phasewatch_runner.bisecting.ends import Hint
 from phasewatch_runner.bisecting.journal import Journal

@@ -174,7 +174,7 @@ def test_a_time_is_converted_into_the_figures_unit(sh, line, value):
 
 def test_an_earlier_line_does_not_stand_for_a_figure_that_is_no_number_any_more(sh):
     figure = {"loss": PrintedFigure(pattern=r"loss ([\d.]+)", better="lower")}
-    recovered = sh.write("log", "loss nan\nloss 0.3\nthe inf norm is fine\n")
+    recovered = sh.write("log", "loss nan\nloss 0.3\nloss check: no NaN\n")
     assert figures.reported(figure, recovered)["loss"].value == 0.3
     with pytest.raises(PhasewatchError, match='ends as "-NaN"'):
         figures.reported(figure, sh.write("log", "loss 0.3\nloss -NaN\n"))

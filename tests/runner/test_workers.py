@@ -13,8 +13,12 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    x[2]
 @pytest.mark.parametrize(
     ("output", "quoted"),
     [
-        (f"step 1\nException in thread Thread-1:\n{TRACEBACK}step 2\n", "(KeyError: 2)"),
-        ("run.sh: line 1:  77 Killed      python a.py\n", "77 Killed"),
+        (f"step 1\nException in thread Thread-1:\n{TRACEBACK}step 2\n", '"KeyError"'),
+        ("".join(f"[rank1]: {line}\n" for line in TRACEBACK.splitlines()), '"KeyError"'),
+        (TRACEBACK + TRACEBACK.replace("KeyError: 2", "MemoryError"), '"KeyError", "MemoryError"'),
+        ("Fortran runtime error: Index 9\n", "Fortran runtime error"),
+        ("step 10: 400 Killed 12 Born, to avoid a Segmentation fault\n", None),
+        ("run.sh: line 1:  77 Killed      python a.py\n", "Killed"),
         ("Segmentation fault (core dumped)\n", "Segmentation fault"),
         (f"Exception ignored in: <function Pool.__del__>\n{TRACEBACK}", None),
         ("Killed 40 particles\n", None),
@@ -26,7 +30,10 @@ def test_a_crash_is_known_by_what_it_prints(sh, output, quoted):
     assert quoted in found.message if quoted else found is None
 
 
-@pytest.mark.parametrize(("before", "verdict"), [("", "Inconclusive"), (TRACEBACK, "Improvement")])
+@pytest.mark.parametrize(
+    ("before", "verdict"),
+    [("", "Inconclusive"), ("Aborted\n", "Inconclusive"), (TRACEBACK, "Improvement")],
+)
 def test_a_new_crash_of_a_worker_is_no_improvement(inside, capsys, before, verdict):
     inside.write("phasewatch.toml", "[cases.c]\ncommand = 'cat out'\ntable = true\nruns = 3")
     inside.write("out", before + table(100))
@@ -34,7 +41,7 @@ def test_a_new_crash_of_a_worker_is_no_improvement(inside, capsys, before, verdi
     inside.write("out", TRACEBACK + table(40))
     run_to_status(["run", "--against=HEAD", "--budget=0.001"])
     said = capsys.readouterr().out
-    assert (said.splitlines()[-1].partition(":")[0], "KeyError: 2" in said) == (verdict, True)
+    assert (said.splitlines()[-1].partition(":")[0], "KeyError" in said) == (verdict, True)
 
 
 def test_an_edit_of_the_number_of_ranks_is_not_cleared(inside, capsys):

@@ -87,6 +87,10 @@ class Ledger:
         return any(effect.part is None for effect in self.effects)
 
     @cached_property
+    def total_has_grown(self) -> bool:
+        return any(e.part is None and e.support and e.delta > 0 for e in self.effects)
+
+    @cached_property
     def clock(self) -> Floats:
         """The total, or without one, the time that the host spent in phases."""
         return (

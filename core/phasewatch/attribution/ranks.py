@@ -1,4 +1,4 @@
-"""A phase that came or went on a few ranks delays them all, and so costs more than its sum."""
+"""A phase of a few ranks delays them all, and so costs more than its sum."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,13 +27,20 @@ def by_busiest(ledger: Ledger, origins: Sequence[LedgerOrigin]) -> list[LedgerOr
 
 
 def _on_busiest(ledger: Ledger, origin: LedgerOrigin) -> LedgerOrigin | None:
-    """None unless it is most of a new or removed phase's work, which ranks share unevenly."""
+    """None unless it is most of the change of a phase that one rank has, or that came or went.
+
+    Ranks must share that change unevenly.
+    """
     rows = list(origin.sources or [origin.row])
-    if ledger.busiest is None or origin.part not in WORK or not ledger.tree.changed[rows].all():
+    if ledger.busiest is None or origin.part not in WORK or origin.effects[0].uneven:
         return None
     longest = ledger.measure(ledger.busiest[rows].sum(axis=0), origin.row, None)
     works = [ledger.times[part][rows] for part in WORK if part in ledger.times]
-    work = ledger.measure(np.sum(works, axis=(0, 1)), origin.row, None).delta
+    summed = ledger.measure(np.sum(works, axis=(0, 1)), origin.row, None)
+    is_of_one = longest.before >= tuning.NEARLY_ALL * summed.before * (ledger.ranks or 1) > 0
+    if not is_of_one and not ledger.tree.changed[rows].all():
+        return None
+    work = summed.delta
     if not work or min(origin.delta / work, longest.delta / work - 1) <= tuning.MOST:
         return None
     return replace(origin, effects=[replace(longest, part=origin.part, uneven=True)])

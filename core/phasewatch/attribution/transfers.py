@@ -158,12 +158,10 @@ class Transfers:
         noise = tuning.PAID * math.hypot(*(entry.effect.se for entry in group)) if sure else 0
         if abs(net) >= np.clip(noise, (1 - tuning.NEARLY_ALL) * rise, tuning.MOST * rise):
             return False
-        payers = self._payers.union(
-            e.rows[0]
-            for e in group
-            if e.rows and e not in rises and not self._tree.changed[e.rows[0]]
-        )
-        if self._tree.flat and len(payers) > 1:  # one may lie inside another, and have gained once
+        payers = self._payers | self._lasting_payers(group)
+        # In a flat list, one may lie inside another, and then they have gained only once.
+        may_be_nested = self._tree.flat and len(payers) > 1
+        if may_be_nested and self._ledger.total_has_grown:
             return False
         ns = sum((entry.ns for entry in group), 0 * group[0].ns)
         left = self._measure(ns, group[0].effect.row)
@@ -172,14 +170,14 @@ class Transfers:
             return False
         sources = [entry.effect.row for entry in group if entry not in rises]
         self._close([entry.rows[0] for entry in group if entry.rows])
-        if not self._ledger.has_total:
-            self._payers = payers
+        is_unchecked = may_be_nested and not self._ledger.has_total
+        self._payers = set() if self._ledger.has_total else payers
         if any(entry.ns is self._margins for entry in group):
             self._mark([entry for entry in group if entry.rows])
         else:
             self._keep_donor(group, ns, left)
         # A rise that only a doubtful fall pays for is in doubt itself.
-        unseen = any(map(self._may_run_unseen, sources))
+        unseen = is_unchecked or any(map(self._may_run_unseen, sources))
         self._shifts += [
             LedgerOrigin(e.row, [e], "untold" if unseen else "shift", sources)
             if sure
@@ -190,6 +188,12 @@ class Transfers:
             if set(sources) != {e.row}
         ]
         return True
+
+    def _lasting_payers(self, group: Sequence[_Entry]) -> set[int]:
+        """The lasting phases that fell, if a lasting one rose. If none did, it is a split."""
+        lasting = [e.effect for e in group if e.rows and not self._tree.changed[e.rows[0]]]
+        any_rose = any(effect.delta > 0 for effect in lasting)
+        return {effect.row for effect in lasting if any_rose and effect.delta < 0}
 
     def _may_run_unseen(self, row: int) -> bool:
         """Whether a phase that went may only have lost its range, with no total to show that."""
@@ -322,7 +326,10 @@ class Transfers:
             unheld += ledger.overlapped
         elif Part.WAIT in ledger.times:
             unheld += ledger.times[Part.WAIT][ROOT]  # older results count such code as waiting
-        return not self._confirms(unheld, replace(effect, delta=-effect.delta), None)
+        # The host spends the time of MPI, but only waits for that of NCCL.
+        readings = unheld, unheld + ledger.whole(Part.COMMUNICATION)
+        paid = replace(effect, delta=-effect.delta)
+        return not all(self._confirms(ns, paid, None) for ns in readings)
 
     def _is_at_edge(self, row: int) -> bool:
         """Whether most of its change may be code from before the first event or after the last."""

@@ -49,6 +49,15 @@ def _of_other_ranks(
 ) -> tuple[Effect, float]:
     """Every other rank waits for a slower one, and a faster one waits for them."""
     others = max((ledger.ranks or tuning.MOST_RANKS) - 1, 1)
-    named = sum(abs(origin.delta) for origin in known if origin.certain) * others
+    named = sum(abs(o.delta) * (1 if _is_even(ledger, o) else others) for o in known if o.certain)
     work = abs(ledger.measure(ledger.whole(*WORK), ROOT, None).delta)
     return ledger.measure(ledger.whole(Part.COMMUNICATION), ROOT, None), max(named, work)
+
+
+def _is_even(ledger: Ledger, origin: LedgerOrigin) -> bool:
+    """Whether all ranks changed alike, so that none has to wait for another."""
+    if ledger.busiest is None or origin.kind != "change" or not origin.delta:
+        return False
+    rows = list(origin.sources or [origin.row])
+    longest = ledger.measure(ledger.busiest[rows].sum(axis=0), origin.row, None)
+    return abs(longest.delta / origin.delta - 1) < tuning.MOST

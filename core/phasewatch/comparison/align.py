@@ -78,6 +78,7 @@ class AlignedRuns:
             for part in Part
             if not any(np.isnan(each[part]).all() for each in of_cases[:2])
         }
+        self._split_moves(times, "moves_ns")
         # A range that never ended lasts as long as nsys took to stop.
         for part in times.keys() & {Part.HOST, Part.WAIT}:
             times[part][self.unclosed] = np.nan
@@ -90,11 +91,29 @@ class AlignedRuns:
         """Of `times`, what lies beside the critical path. Empty unless both sides know it."""
         if any(run.columns.hidden_host_ns is None for run in self.runs[: self.design.runs]):
             return {}
-        return {
+        hidden: dict[Part, Floats] = {
             part: np.nan_to_num(self.column(f"hidden_{part}_ns"))
             for part in self.times
             if part != Part.WAIT
         }
+        self._split_moves(hidden, "hidden_moves_ns")
+        return hidden
+
+    def _split_moves(self, times: dict[Part, Floats], figure: str) -> None:
+        """Books the copies of no phase as copies, unless an older result does not tell them."""
+
+        def moves(run: Run) -> float | None:
+            own = (run.gpu and run.gpu.unattributed_figures) or {}
+            is_told = run.gpu and (
+                run.gpu.unattributed_ns == 0 or {"moves_ns", "others_ns"} & {*own}
+            )
+            return own.get(figure, 0) if is_told else None
+
+        ns = self.of_runs(moves)
+        sides = ns[: self.design.runs]
+        if {Part.KERNEL, Part.COPY} <= times.keys() and sides.any() and not np.isnan(sides).any():
+            times[Part.KERNEL][ROOT] -= ns
+            times[Part.COPY][ROOT] = ns
 
     @cached_property
     def families(self) -> list[Ints]:

@@ -14,7 +14,7 @@ from phasewatch.comparison import checks, figures, findings, layers, verdict
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects, of_total
 from phasewatch.comparison.inheritance import noting_inheritance
-from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow, Verdict
+from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow
 from phasewatch.comparison.series import series_of
 from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.figures import GPU_COLUMNS, added, depth_first, plain, with_children
@@ -77,8 +77,6 @@ def judge(
     answer, reasons = verdict.decide(effects, books, found, warning_facts, worse, doubts)
     if any(reason.kind == "never ended" for reason in reasons):  # its time seems to come after
         warning_facts = [fact for fact in warning_facts if not checks.lives_longer(fact)]
-    if answer == Verdict.REGRESSION:
-        warning_facts = [fact for fact in warning_facts if not checks.is_of_the_process(fact)]
 
     return CaseComparison(
         name=table.head.name,

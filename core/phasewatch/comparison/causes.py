@@ -70,7 +70,7 @@ class Clues:
 
 def _uneven_ranks(clues: Clues) -> list[Fact]:
     table, effect = clues.table, clues.effect
-    if table.tree.changed[effect.row]:
+    if table.tree.changed[effect.row] or table.both("rank_count", effect.row) == (1, 1):
         return []
     uneven = effect.uneven or (effect.delta > 0 and ranks.looks_more_uneven(table, effect.row))
     return [ranks.imbalance(table, effect.row)] if uneven else []

@@ -9,11 +9,14 @@ from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Baseline, Change, Fact
 from phasewatch.comparison.series import Series
+from phasewatch.comparison.startup import after_first_calls
+from phasewatch.model import figures
 from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
 from phasewatch.model.parts import is_trace
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
+from phasewatch.model.run import Part
 from phasewatch.model.warnings import WarningCode
 from phasewatch.stats import tuning
 from phasewatch.stats.jobs import Jobs
@@ -118,14 +121,12 @@ def _untimed(table: AlignedRuns) -> Iterator[Fact]:
     has_total = not np.isnan(table.total[:runs]).any()
     ns = (lifetime - table.total).clip(0) if has_total else lifetime
     base, head = map(float, table.medians(ns))
-    if head - base >= tuning.RULED_OUT * table.medians(lifetime)[0] and _surely_changed(table, ns):
+    before, after = table.medians(table.work)
+    shown = 0 if has_total else (after - before).clip(0).sum() / table.head.ranks
+    least = shown + tuning.RULED_OUT * table.medians(lifetime)[0]
+    if head - base >= least and _surely_changed(table, ns):
         name = "untimed" if has_total else "process"
         yield Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
-
-
-def is_of_the_process(warning: Fact) -> bool:
-    """Whether it only says that the whole process takes longer, as any regression makes it."""
-    return warning.kind == WarningCode.OUTSIDE_SLOWER and warning.names == ["process"]
 
 
 def lives_longer(warning: Fact) -> bool:
@@ -158,12 +159,22 @@ def lost_launches(case: Case) -> float:
 
 
 def of_startup(table: AlignedRuns, shown: Change | None) -> Iterator[Fact]:
-    """A warning that start-up has clearly changed, with the figures that are `shown` elsewhere."""
-    ns = table.of_runs(lambda run: run.startup_ns)
+    """A warning that start-up has clearly changed, with the figures that are `shown` elsewhere.
+
+    Failing that, one that its calls after the very first have clearly grown.
+    """
+    if not shown:
+        return
+    ns, size = table.of_runs(lambda run: run.startup_ns), table.size / table.base.ranks
     base, head = map(float, table.medians(ns))
-    is_large = abs(head - base) >= tuning.NOTABLE_STARTUP * table.size / table.base.ranks
-    if shown and is_large and _surely_changed(table, ns):
+    if abs(head - base) >= tuning.NOTABLE_STARTUP * size and _surely_changed(table, ns):
         yield Fact.of(WarningCode.STARTUP_CHANGED, shown.base_ns or 0, shown.head_ns or 0)
+        return
+    # A first call that compiles varies so much that it can hide slow calls after it.
+    ns = np.concatenate(list(map(after_first_calls, table.cases)))
+    base, head = map(float, table.medians(ns))
+    if head - base >= tuning.RULED_OUT * size and _surely_changed(table, ns):
+        yield Fact.of(WarningCode.LONGER_WARMUP, base, head)
 
 
 def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
@@ -173,17 +184,38 @@ def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
 
 
 def _fewer_and_slower(series: Series) -> Iterator[Fact]:
-    """Of the heaviest main phase whose calls got slower, which their smaller number hides."""
-    table, each = series.table, series.ns / series.calls
-    calls, ns = table.medians(series.calls), table.medians(each)
-    fewer = calls[1] <= (1 - tuning.LEAST_COUNT_CHANGE) * calls[0]
-    hidden = series.head_ns < (1 + tuning.RULED_OUT) * series.base_ns
-    slower = ns[1] >= (1 + tuning.RULED_OUT) * ns[0]
-    for k in np.flatnonzero(series.main & fewer & hidden & slower).tolist():
-        if _surely_changed(table, each[k]):
-            figures = (float(side[k]) for side in (*calls, *ns))
-            yield Fact.of(WarningCode.SLOWER_CALLS, *figures, paths=[table.paths[series.row[k]]])
+    """Of the heaviest main phase whose calls got slower, which their smaller number hides.
+
+    Failing that, of a main phase together with all inside it, on the host's clock or the GPU's.
+    """
+    table, every = series.table, series.table.column("calls")
+    before, after = table.medians(every)
+    fewer = (after > 0) & (after <= (1 - tuning.LEAST_COUNT_CHANGE) * before)
+    if not fewer.any():
+        return
+    is_shorter = np.diff(table.medians(table.total))[0] < 0
+    for row, ns in _heavy(series):
+        each = ns / np.where(every[row] > 0, every[row], np.nan)
+        (base, head), (old, new) = table.medians(ns), table.medians(each)
+        is_hidden = is_shorter or head < (1 + tuning.RULED_OUT) * base
+        is_slower = fewer[row] and new >= (1 + tuning.RULED_OUT) * old
+        if is_hidden and is_slower and _surely_changed(table, each):
+            told = map(float, (before[row], after[row], old, new))
+            yield Fact.of(WarningCode.SLOWER_CALLS, *told, paths=[table.paths[row]])
             return
+
+
+def _heavy(series: Series) -> Iterator[tuple[int, Floats]]:
+    """The rows that hold much of the case, each with its time in every run."""
+    table = series.table
+    is_large = series.weight >= tuning.MAIN_PHASE * table.size
+    for k in np.flatnonzero(is_large & ~series.of(Part.WAIT)).tolist():
+        yield int(series.row[k]), series.ns[k]
+    for clock in ((Part.HOST, Part.WAIT), (Part.KERNEL, Part.COPY)):
+        if own := [table.times[part] for part in clock if part in table.times]:
+            whole = figures.with_children(np.nansum(own, axis=0).T, table.tree.parent).T
+            rows = np.flatnonzero(table.medians(whole)[0] >= tuning.MOST * table.size).tolist()
+            yield from ((row, whole[row]) for row in rows)
 
 
 def _jobs_disagree(series: Series) -> Iterator[Fact]:
@@ -201,7 +233,7 @@ def _jobs_disagree(series: Series) -> Iterator[Fact]:
         apart = np.ptp(jobs.means, axis=1) > np.log1p(tuning.RULED_OUT) + noise
         if job.any() and apart.any():
             means = np.exp(jobs.means[k := int(apart.argmax())])
-            figures = len(means), means.min(), means.max()
+            told = len(means), means.min(), means.max()
             yield Fact.of(
-                WarningCode.JOBS_DISAGREE, *figures, names=[side], paths=[table.paths[rows[k]]]
+                WarningCode.JOBS_DISAGREE, *told, names=[side], paths=[table.paths[rows[k]]]
             )

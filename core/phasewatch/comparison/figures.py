@@ -10,9 +10,11 @@ from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Fact, Finding, Kind
 from phasewatch.comparison.significance import SeriesTest, on_one_scale
 from phasewatch.model.policy import Policy
-from phasewatch.model.run import MEMORY, MetricChange
+from phasewatch.model.run import MEMORY, OUTSIDE, MetricChange
 from phasewatch.stats import tuning
 from phasewatch.stats.estimates import ratio
+
+_KINDS = dict.fromkeys(MEMORY, "memory") | {OUTSIDE: "outside"}  # the others are printed
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def compared(table: AlignedRuns, policy: Policy, alpha: float, drift: float) -> 
             case=table.head.name,
             path=(name,),
             kind=Kind.REGRESSION if is_worse else Kind.IMPROVEMENT,
-            facts=[Fact.of("memory" if is_memory else "figure", names=[metric.better])],
+            facts=[Fact.of(_KINDS.get(name, "figure"), names=[metric.better])],
             change=change,
             ci=(low, high),
             metric=row,

@@ -133,7 +133,9 @@ def _explained(table: AlignedRuns, origin: LedgerOrigin, clues: Clues) -> tuple[
     if origin.kind == "diffuse":
         sums = {part: np.nansum(table.times[part], axis=0) for part in WORK if part in table.times}
         went = {part: np.diff(table.medians(ns))[0] * origin.delta for part, ns in sums.items()}
-        part = max(went, key=went.__getitem__, default=Part.HOST)
+        part = max(
+            (part for part in went if went[part] > 0), key=went.__getitem__, default=Part.HOST
+        )
         return _CAUSE_OF[part], [Fact.of("diffuse" if table.head.phases.name else "no phases")]
     cause, facts = clues.explained()
     others = [table.paths[source] for source in origin.sources if source != row]
@@ -143,11 +145,11 @@ def _explained(table: AlignedRuns, origin: LedgerOrigin, clues: Clues) -> tuple[
         return Cause.CALLS, [Fact.of("calls", *table.both("calls", row))]
     if tree.changed[row]:
         facts.insert(0, Fact.of("new phase" if tree.added[row] else "removed phase"))
-        if clues.effect.uneven:
-            facts.append(Fact.of("few ranks"))
     elif row == ROOT and cause != Cause.UNMARKED:
         known = all(run.gpu and run.gpu.unattributed_ns is not None for run in table.head.runs)
         facts.insert(0, Fact.of("outside any phase" if known else "no phase known"))
+    if clues.effect.uneven and cause != Cause.COMMUNICATION:
+        facts.append(Fact.of("few ranks"))
     if beside := [path for path in others if tree.branch[table.rows[path]] != tree.branch[row]]:
         facts.append(Fact.of("together with", paths=beside))
     return cause, [*facts, Fact.of("untold")] if origin.kind == "untold" else facts

@@ -367,7 +367,7 @@ class CaseComparison(Model):
     @property
     def unjudged_slowdowns(self) -> list[WarningCode]:
         """The codes of its warnings of a slowdown that the verdict leaves out."""
-        codes = [WarningCode.SLOWER_CALLS, WarningCode.OUTSIDE_SLOWER]
+        codes = [WarningCode.SLOWER_CALLS, WarningCode.OUTSIDE_SLOWER, WarningCode.LONGER_WARMUP]
         if self.startup and (self.startup.head_ns or 0) > (self.startup.base_ns or 0):
             codes.append(WarningCode.STARTUP_CHANGED)
         return [code for code in codes if any(w.code == code for w in self.warnings)]

@@ -78,7 +78,7 @@ class SeriesTest:
             geometric = float(np.exp(np.log(base).mean()))
             before = geometric if mean else float(table.medians(ns)[0])
             # Runs near zero make the ratio huge, and it is then no ratio of the median.
-            size = geometric if geometric < tuning.MOST * before else before
+            size = geometric if 2 * geometric < before else before
             delta, low, high = (size * ratio(shifts)).tolist()
             se = (size + delta) * float(estimate.se)
         else:

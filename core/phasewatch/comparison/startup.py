@@ -12,10 +12,11 @@ from phasewatch.arrays import Floats
 from phasewatch.model import figures, parts
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
-from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, Part
+from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, WORK, Part, Run
 from phasewatch.stats import tuning
 
 _IN_THE_TOTAL = (Part.HOST, Part.WAIT, Part.COMMUNICATION)  # GPU work is there as a wait for it
+_ON_THE_GPU = (Part.KERNEL, Part.COPY, Part.COMMUNICATION)
 
 Longest = dict[PhasePath, float]  # the most start-up that a run has in a phase
 
@@ -33,6 +34,67 @@ def with_common_startup(cases: Sequence[Case]) -> list[Case]:
         return list(cases)
     first_calls = _with_relatives(cases[:2], set(longest.get(Part.HOST, ())))
     return [_with_startup(case, longest, first_calls) for case in cases]
+
+
+def without_queued_work(cases: Sequence[Case]) -> list[Case]:
+    """The cases, less start-up that only passed while the GPU did its ordinary work.
+
+    The first blocking call after an asynchronous loop waits for all of it, and so looks like a
+    slow first call. Nothing is changed unless both sides know their critical path.
+    """
+    runs = [run for case in cases[:2] for run in case.runs]
+    is_known = all(run.gpu and run.columns.hidden_host_ns is not None for run in runs)
+    return list(map(_without_queued_work, cases)) if is_known else list(cases)
+
+
+def _without_queued_work(case: Case) -> Case:
+    """A total is at least as long as the steady work on its critical path, and on its GPUs."""
+    if not any(run.startup_ns and run.columns.hidden_host_ns is not None for run in case.runs):
+        return case
+    steady = parts.steady_times(case)
+    exposed = sum(
+        (np.nan_to_num(steady[part]) - _column(case, f"hidden_{part}_ns")).clip(0).sum(axis=1)
+        for part in (*WORK, Part.COMMUNICATION)
+    )
+    total, startup = np.array([(run.total_ns or 0, run.startup_ns) for run in case.runs], float).T
+    waits = _column(case, "startup_wait_ns")
+    waited = waits.sum(axis=1) / case.ranks
+    on_gpu = sum(_column(case, f"startup_{part}_ns").sum(axis=1) for part in _ON_THE_GPU)
+    busy = np.array(list(map(_busy_ns, case.runs)))
+    least = np.maximum(exposed / case.ranks, busy - on_gpu / case.ranks)
+    lacking = (least - (total - startup)).clip(0, startup)
+    # The gaps between kernels are in no part, and belong with them.
+    queued = (waited - on_gpu / case.ranks).clip(0, startup)
+    lacking = np.where(lacking > tuning.MOST * queued, np.maximum(lacking, queued), lacking)
+    kept = waits * (1 - np.minimum(lacking, queued) / waited.clip(1))[:, None]
+    runs = [
+        run.model_copy(
+            update={
+                "startup_ns": float(startup[k] - lacking[k]),
+                "columns": run.columns.model_copy(update={"startup_wait_ns": kept[k].tolist()}),
+            }
+        )
+        for k, run in enumerate(case.runs)
+    ]
+    return case.model_copy(update={"runs": runs})
+
+
+def _busy_ns(run: Run) -> float:
+    """Of its average GPU."""
+    if not run.gpu or not run.gpu.available_ns:
+        return 0
+    return (run.gpu.busy_ns or 0) / run.gpu.available_ns * (run.total_ns or 0)
+
+
+def after_first_calls(case: Case) -> Floats:
+    """Of each run's start-up, what lies in later calls than the very first of a phase."""
+    is_slow = np.any([_column(case, f"startup_{part}_ns") for part in _IN_THE_TOTAL], axis=(0, 1))
+    paths = case.phases.paths
+    slow = {path for path, starts in zip(paths, is_slow, strict=True) if starts}
+    # A first call includes those of its children.
+    tops = [p in slow and slow.isdisjoint(p[:n] for n in range(len(p))) for p in paths]
+    firsts = (_column(case, "first_ns") - _column(case, "median_ns")).clip(0)[:, tops].sum(axis=1)
+    return np.asarray(([run.startup_ns for run in case.runs] - firsts).clip(0))
 
 
 def _without_near_startup(case: Case) -> Case:

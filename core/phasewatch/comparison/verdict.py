@@ -55,7 +55,8 @@ def decide(
     kinds = {finding.kind for finding in findings}
     if Kind.REGRESSION in kinds:
         return Verdict.REGRESSION, []
-    reasons = [fact for fact in warning_facts if fact.kind in _FORBID] or list(doubts)
+    reasons = [fact for fact in warning_facts if fact.kind in _FORBID]
+    reasons = reasons or list(doubts)  # both would say that the baseline is in doubt
     reasons += _missing_data(effects, books)
     reasons += _unclosed(effects, warning_facts)
     reasons += _behind_a_faster_machine(effects)
@@ -126,8 +127,9 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
-    if WarningCode.WORKER_CRASHED in head.keys() - base.keys():
-        yield Fact.of("worker crashed", names=[head[WarningCode.WORKER_CRASHED]])
+    crash = head.get(WarningCode.WORKER_CRASHED)
+    if crash and crash != base.get(WarningCode.WORKER_CRASHED):
+        yield Fact.of("worker crashed", names=[crash])
     # Once the baseline is from another job, each side has run by its own settings.
     doubts = _OF_THE_HEAD | {code: kind for code, kind in _OF_ONE_JOB.items() if code in base}
     yield from (Fact.of(kind, names=[head[code]]) for code, kind in doubts.items() if code in head)
@@ -136,8 +138,9 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     untold = [o for o in books.near_misses if o.kind == "untold" and o.delta > 0]
     if sum(origin.delta for origin in untold) > effects.limits.general.min_change * table.size:
         kind = "maybe inside" if table.tree.flat else "maybe old code"
-        if table.tree.removed.any() and not any(table.tree.added[o.row] for o in untold):
-            kind = "range gone"
+        if not any(table.tree.added[o.row] for o in untold):
+            nested = "maybe nested" if table.tree.flat else kind
+            kind = "range gone" if table.tree.removed.any() else nested
         yield Fact.of(
             kind, sum(o.delta for o in untold), paths=[table.paths[o.row] for o in untold]
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from phasewatch.arrays import median_of_known
 from phasewatch.history.events import with_stairs_joined
-from phasewatch.history.model import OUTSIDE, CaseHistory, Origin, Step
+from phasewatch.history.model import CaseHistory, Origin, Step
 from phasewatch.history.panel import Move, moves_of_total
 from phasewatch.model.policy import Policy
-from phasewatch.model.run import MEMORY, Metric, MetricChange
+from phasewatch.model.run import MEMORY, OUTSIDE, Metric, MetricChange
 from phasewatch.stats import tuning
 from phasewatch.stats.tuning import LASTING
 

@@ -8,9 +8,6 @@ from phasewatch.arrays import Floats
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.run import Metric, MetricChange, Part
 
-# A figure in seconds: all of a run that its total leaves out.
-OUTSIDE = "time in start-up and tear-down"
-
 
 @dataclass(frozen=True)
 class CaseHistory:

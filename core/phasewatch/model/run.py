@@ -23,6 +23,7 @@ OF_ONE_CALL = ("first_ns", "median_ns", "p95_ns")  # the columns that are no sum
 PEAK_HOST_MEMORY = "peak host memory"
 PEAK_GPU_MEMORY = "peak GPU memory"
 MEMORY = (PEAK_HOST_MEMORY, PEAK_GPU_MEMORY)
+OUTSIDE = "time in start-up and tear-down"  # in seconds: all of a run that its total leaves out
 
 Column = Annotated[list[Amount | None], Field(fail_fast=True)] | None
 Value = Annotated[float, Field(gt=-1e100, lt=1e100)]
@@ -175,8 +176,9 @@ class GpuTotals(Model):
     busy_ns: Amount | None = None
     available_ns: Amount | None = None
     unattributed_kernels: Annotated[list[KernelUse], Field(fail_fast=True)] = []
-    # Of the work of no phase, which all counts as kernels: figures by the names of columns, and
-    # `unlaunched_ns` for what was launched before the capture began.
+    # Of the work of no phase, which all counts as kernels: figures by the names of columns.
+    # `moves_ns` are its copies and memsets, with `hidden_moves_ns`, and `others_ns` is the rest.
+    # `unlaunched_ns` was launched before the capture began.
     unattributed_figures: Annotated[dict[Label, Amount], Field(max_length=20)] | None = None
 
 

@@ -42,6 +42,7 @@ class WarningCode(StrEnum):
 
     TRACING_COST = "tracing_cost"
     STARTUP_CHANGED = "startup_changed"
+    LONGER_WARMUP = "longer_warmup"
     OUTSIDE_SLOWER = "outside_slower"
     SLOWER_CALLS = "slower_calls"
     BASELINE_OUTLIER = "baseline_outlier"
@@ -84,6 +85,7 @@ OF_SETTINGS = (
 # Something has changed that the verdict leaves out. Reports never fold these away either.
 UNJUDGED = (
     WarningCode.STARTUP_CHANGED,
+    WarningCode.LONGER_WARMUP,
     WarningCode.OUTSIDE_SLOWER,
     WarningCode.SLOWER_CALLS,
     WarningCode.REPEATED_CAPTURE,

@@ -28,6 +28,7 @@ _PLAIN = {
     "launched before": "it was launched before the capture began",
     "untold": "the result cannot tell whether this is other work, or only marked otherwise",
     "few ranks": "the other ranks have less of it, and the busiest one's time is shown",
+    "outside": "all of a run that its total leaves out",
     "memory": "the most that a run used",
 }
 _A_CALL = {

@@ -53,6 +53,7 @@ _BECAUSE = {
     "new kernel": "with a new kernel",
     "launched before": "launched before the capture began",
 }
+_TELLING = 10  # past this factor, a percentage of one part says little of its phase
 _DOING: dict[Part | None, str] = {
     Part.COPY: "copying",
     Part.WAIT: "waiting for the GPU",
@@ -61,6 +62,7 @@ _DOING: dict[Part | None, str] = {
 _OF_NO_PHASE: dict[Part | None, str] = {
     Part.HOST: "unmarked code",
     Part.KERNEL: "GPU work outside any phase",
+    Part.COPY: "copying outside any phase",
     Part.WAIT: "waiting outside any phase",
 }
 NOTABLE = 0.01  # of the total
@@ -191,6 +193,8 @@ def _predicate(finding: Finding) -> str:
         return f"{added}, {size} of the case"
     if any(fact.kind in ("new phase", "removed phase") for fact in finding.facts):
         return added  # its percentage is of the phases that it replaces
+    if not 1 / _TELLING < 1 + (finding.change or 0) < _TELLING:
+        return f"{added} of {own}" if (own := part(finding)) else added
     if doing := _DOING.get(finding.part):
         said = f"spends {size} {'more' if slower else 'less'} time {doing}"
     elif finding.is_shared and finding.part and not finding.cause_is_unknown:

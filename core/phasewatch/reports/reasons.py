@@ -36,7 +36,7 @@ _PLAIN = {
     "shared system": _APART.format("environment"),
     "stale build": "So the runs may not show this change. Make that afresh, and run again.",
     "unlike installs": "Until then, a faster package could hide a slowdown.",
-    "worker crashed": "The baseline has no such crash, so the head may have skipped some work.",
+    "worker crashed": "That was not noted in the baseline, so the head may have skipped some work.",
     "total looks slower": "The total looks slower, but not yet surely enough to raise an alarm.",
     "phase looks slower": "A main phase looks slower, but not yet surely enough to raise an alarm.",
     "machine slower": "The total is slower, in the way that a busier machine would make it.",
@@ -103,6 +103,12 @@ def _sentence(fact: Fact, against: str) -> str:
                 f"phasewatch cannot tell whether the {words.duration(ns)} of {_paths(fact)} are "
                 "new work or a part of another phase, as the timer gives no total. Time the whole "
                 "run too."
+            )
+        case "maybe nested", [ns]:
+            return (
+                f"phasewatch cannot tell whether the {words.duration(ns)} that {_paths(fact)} "
+                "gained came from other phases, as those may lie inside each other and the timer "
+                "gives no total. Time the whole run too."
             )
         case "range gone", [ns]:
             return (
@@ -215,6 +221,12 @@ def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
                 f"Start-up went {words.duration(*times)}. That is the extra time of first calls, "
                 "such as compilation, and is no part of the verdict. To have it judged, give it "
                 "its own range."
+            )
+        case WarningCode.LONGER_WARMUP, times:
+            return (
+                f"After the very first call, the time in slow early calls went "
+                f"{words.duration(*times)}, as when code is compiled again. That counts as "
+                "start-up, and is no part of the verdict."
             )
         case WarningCode.OUTSIDE_SLOWER, times if fact.names[0] in _BESIDE_A_TABLE:
             return (

@@ -176,8 +176,14 @@ def _gpu_totals(
 ) -> GpuTotals:
     devices = groups.numbered(work.device)[0].tolist()
     first, last = span_of(tree.ranges, work)
-    of_no_phase = columns.of_memory(work, np.where(phase < 0, 0, -1), 1)
-    of_no_phase["hidden_kernel_ns"] = path.hidden_work_ns[phase < 0]
+    own, hidden = work.take(phase < 0), path.hidden_work_ns[phase < 0]
+    together = np.zeros(len(own), np.int64)
+    sums = columns.of_work(own, together, together > 0, 1)
+    of_no_phase = {name: ns for name, ns in sums.items() if name.endswith("_bytes")}
+    of_no_phase |= columns.of_memory(own, together, 1)
+    moves = own.kind >= WorkKind.MEMSET
+    of_no_phase |= {"moves_ns": own.duration[moves], "hidden_moves_ns": hidden[moves]}
+    of_no_phase |= {"others_ns": own.duration[~moves], "hidden_kernel_ns": hidden}
     of_no_phase["unlaunched_ns"] = np.array(unlaunched_ns)
     return GpuTotals(
         unattributed_figures={k: n for k, v in of_no_phase.items() if (n := int(v.sum()))} or None,

@@ -13,7 +13,7 @@ from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject, counterpart
 from phasewatch_runner.config.schema import CaseSettings
 
-_AFFECTING_SPEED = ("build", "build_env", "command", "env", "folder", "launcher", "ranks")
+_AFFECTING_SPEED = ("build", "build_env", "command", "env", "folder", "launcher")
 
 
 class Edits:
@@ -38,6 +38,7 @@ class Edits:
         if not old or not new:
             return []
         keys = [key for key in _AFFECTING_SPEED if getattr(old, key) != getattr(new, key)]
+        keys += ["ranks"] if new.launcher and old.ranks != new.ranks else []
         # A trace gives the time of an excluded range to its parent, and a table may just lose it.
         filters = [(p.names.include, p.names.exclude) for p in (self._old_policy, self._policy)]
         return [*keys, "policy.names"] if not new.is_traced and filters[0] != filters[1] else keys

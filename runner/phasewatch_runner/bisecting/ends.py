@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from phasewatch import words
 from phasewatch.comparison.outcome import CaseComparison, Comparison, Finding, Kind, Verdict
 from phasewatch.errors import PhasewatchError
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import PhasePath
 from phasewatch.model.policy import Rule, parse_path
+from phasewatch.model.run import OUTSIDE
 from phasewatch.model.warnings import WarningCode
 from phasewatch.reports.reasons import reason
 from phasewatch.stats.tuning import RULED_OUT

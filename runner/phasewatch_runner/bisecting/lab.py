@@ -141,7 +141,10 @@ class _Sitting:
         if unbuilt:
             raise unbuilt[0]
         sha, failure = self._failure()
-        if failure.kind == "timeout" and self._lab.round_s:
+        pairs = zip(self._job.specs, self._specs, strict=True)
+        if failure.kind == "timeout" and any(
+            a.settings.timeout < b.settings.timeout for a, b in pairs
+        ):
             raise Unmeasurable(sha, "It ran far longer than the ends, and was stopped.")
         if self._was_repeated or failure.kind not in _MAY_BE_CHANCE:
             raise Unmeasurable(sha, failure.message)

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from phasewatch.comparison.outcome import Comparison
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model import parts
 from phasewatch.model.base import MAX_RUNS
 from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
-from phasewatch.model.run import Metric
+from phasewatch.model.run import OUTSIDE, Metric
 from phasewatch.stats.tuning import FEW_RUNS
 from phasewatch.verdicts import compare
 from phasewatch_runner.bisecting.trail import Sides
@@ -142,6 +141,8 @@ class Sittings:
 
 def _with_outside(result: Result) -> Result:
     def completed(case: Case) -> Case:
+        if not parts.is_trace(case) and any(run.lifetime_ns is None for run in case.runs):
+            return case
         runs = [
             run.model_copy(update={"metrics": run.metrics | {OUTSIDE: Metric(value=s, unit="s")}})
             for run, s in zip(case.runs, (parts.outside(case.runs) / 1e9).tolist(), strict=True)

@@ -21,11 +21,10 @@ from phasewatch.comparison.common_ground import on_common_ground
 from phasewatch.comparison.outcome import Cause, Finding
 from phasewatch.comparison.series import bound_of, series_of
 from phasewatch.comparison.significance import on_one_scale
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.case import Case
 from phasewatch.model.policy import Limits, Policy, Thresholds
-from phasewatch.model.run import Part
+from phasewatch.model.run import OUTSIDE, Part
 from phasewatch.reports import phrases
 from phasewatch.stats import tuning
 from phasewatch.stats.common_mode import common_mode

@@ -16,7 +16,8 @@ Watched = Sequence[Mapping[str, Any]]  # a report of `Watch` for each rank
 _OVERLOADED = 2.0  # runnable processes a core
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d{1,2})?")
 _NO_NUMBER = re.compile(r"[-+]?\b(nan|inf|infinity)\b", re.IGNORECASE)
-_UNIT = re.compile(r"[\d.]* ?(?!min\W*\d)(\w+)\b(?![=:])")  # and no label of the next number
+# Within a line, `min`, `h` and `s=` are more likely the label of the next number.
+_UNIT = re.compile(r"[\d.]* ?([nuµμm]?s(?:ec)?\b(?! ?=)|(?:min|h)$)")
 # Digits in threes may be one number, unless other commas show that they are fields.
 _PRINTED = re.compile(rf"(?<![\d.,])\d{{1,3}}(,\d{{3}})+(\.\d+)?(?!\d|,\S)|{_NUMBER.pattern}")
 
@@ -38,7 +39,7 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
 
     Raises `PhasewatchError` if there is none, or if it is no number, as when a solver diverges.
     """
-    last: dict[str, tuple[str, float]] = {}
+    last, matched = dict[str, tuple[str, float]](), dict[str, str]()
     if figures:
         with log.open(errors="replace") as lines:
             for line in lines:
@@ -47,7 +48,8 @@ def reported(figures: Mapping[str, PrintedFigure], log: Path) -> dict[str, Metri
                 for name, figure in figures.items():
                     if found := re.search(figure.pattern, text):
                         last[name] = _number_in(found), _scale(found, figure.unit)
-                    elif lost and re.search(figure.pattern, _NO_NUMBER.sub("0.0", text)):
+                        matched[name] = text
+                    elif lost and name in matched and _form(text) == _form(matched[name]):
                         last[name] = lost[0], 1
     metrics = {}
     for name, figure in figures.items():
@@ -83,6 +85,11 @@ def _number_in(found: re.Match[str]) -> str:
             if begins_inside or ends_inside:
                 return whole[0]
     return (found[1] or "").strip()
+
+
+def _form(line: str) -> list[str]:
+    """What stays of a line that is printed again with other numbers, or with `nan` for one."""
+    return _NUMBER.sub(" ", _NO_NUMBER.sub(" ", line)).split()
 
 
 def _scale(found: re.Match[str], unit: str) -> float:

@@ -12,10 +12,9 @@ from sqlalchemy import Row, Select, case, exists, func, literal_column, select
 from sqlalchemy.orm import Session
 
 from phasewatch.arrays import Ints
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import MAX_PHASES, PhasePath
 from phasewatch.model.case import PhaseTable
-from phasewatch.model.run import Metric
+from phasewatch.model.run import OUTSIDE, Metric
 from phasewatch.model.summary import RECORD, Records, combine, key_of, unmeasured
 from phasewatch_service.history import branches, folds
 from phasewatch_service.history.renames import Renames

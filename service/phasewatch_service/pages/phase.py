@@ -7,9 +7,8 @@ from fastapi import APIRouter, Query, Response
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
-from phasewatch.history.model import OUTSIDE
 from phasewatch.model.base import MAX_DEPTH, Name, PhasePath
-from phasewatch.model.run import Part
+from phasewatch.model.run import OUTSIDE, Part
 from phasewatch.model.summary import FIGURES, key_of
 from phasewatch.reports import icicle
 from phasewatch_dashboards import tree, trend
