@@ -154,7 +154,8 @@ def changed_since(folder: Path, ref: str) -> list[str]:
             f'git knows no commit "{ref}" here. In a shallow clone, fetch it first.'
         )
     fork = ask(folder, "merge-base", sha, "HEAD") or sha
-    listed = run(root, "diff", "--name-only", "--no-renames", "-z", fork, "--")
+    options = "--name-only", "--no-renames", "--ignore-submodules=none", "-z"
+    listed = run(root, "diff", *options, fork, "--")
     listed += run(root, "ls-files", "--others", "--exclude-standard", "-z")
     return _relative(root, listed, folder)
 

@@ -11,6 +11,7 @@ from phasewatch.github.roster import Absent, JobReport, Roster
 from phasewatch.model.upload import Expected
 from phasewatch.model.warnings import CodedWarning, WarningCode
 from phasewatch.reports.markdown import MAX_BYTES, Section
+from phasewatch_runner.github.relay import closing
 from tests.core.test_functions import SLOWER, explained
 from tests.core.test_reports import HOSTILE, as_github_shows
 from tests.support import timings
@@ -22,8 +23,8 @@ def review(*comparisons, jobs=(), overdue=False, acceptances=()):
     return Review("a" * 40, sections, Roster.of(jobs, overdue), acceptances, takes_commands=True)
 
 
-def job(name, state="measured", expect=None, message=""):
-    return JobReport(job=name, state=state, expect=expect, message=message)
+def job(name, state="measured", expect=None, message="", **place):
+    return JobReport(job=name, state=state, expect=expect, message=message, **place)
 
 
 def with_case(whole, **changes):
@@ -112,6 +113,42 @@ def test_awaited_and_failed_jobs_are_visible(jobs, overdue, conclusion, said):
     assert found.conclusion == conclusion
     assert said in found.comment()
     assert said in found.check().summary
+
+
+def test_one_workflows_close_does_not_end_the_wait_for_another():
+    gpu = job("a100", expect="close", workflow="gpu.yml")
+    cpu = [job("cpu", expect="close", workflow="cpu.yml"), job("y", "closed", workflow="cpu.yml")]
+    assert review(comparison(), jobs=[gpu, *cpu]).conclusion == "pending"
+    closed = job("z", "closed", workflow="gpu.yml")
+    assert review(comparison(), jobs=[gpu, *cpu, closed]).conclusion == "success"
+    assert review(comparison(), jobs=[job("by hand", expect="close"), *cpu]).conclusion == "success"
+
+
+@pytest.mark.parametrize(("run", "conclusion"), [(1, "pending"), (2, "success")])
+def test_a_job_of_an_earlier_run_does_not_stand_in_for_a_queued_one(run, conclusion):
+    jobs = [job(name, expect="2", workflow="w.yml", run=n) for name, n in (("a", run), ("b", 2))]
+    assert review(comparison(), jobs=jobs).conclusion == conclusion
+
+
+@pytest.mark.parametrize(("expect", "conclusion"), [(None, "pending"), ("2", "success")])
+def test_another_workflows_job_counts_only_if_it_expects_the_same_number(expect, conclusion):
+    jobs = [job("a", expect="2", workflow="gpu.yml"), job("b", expect=expect, workflow="cpu.yml")]
+    assert review(comparison(), jobs=jobs).conclusion == conclusion
+
+
+def test_jobs_that_github_skipped_are_not_called_nothing_to_measure():
+    closed = job("z", **dict(closing("skipped")))
+    assert review(jobs=[closed]).check().title == "Not measured"
+    assert review(jobs=[closed.model_copy(update={"expect": "2"})]).conclusion == "failure"
+
+
+def test_an_acceptance_answers_no_other_doubt():
+    slower = comparison(flux=6)
+    warning = CodedWarning(code=WarningCode.SETTINGS_CHANGED, message="This change edits `env`.")
+    assert review(slower, acceptances=accepting(slower)).conclusion == "success"
+    for doubt in ({"warnings": [warning]}, {"near_misses": slower.findings}):
+        found = review(with_case(slower, **doubt), acceptances=accepting(slower))
+        assert (found.conclusion, "is not ruled out" in found.comment()) == ("neutral", True)
 
 
 def test_nothing_selected_blocks_nothing_and_starts_no_comment():

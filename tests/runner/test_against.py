@@ -12,11 +12,13 @@ from phasewatch_runner import git, sessions
 from phasewatch_runner.against import leases, sequential
 from phasewatch_runner.against.worktree import Elsewhere
 from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.cli import run_to_status
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.schema import CaseSettings
 from phasewatch_runner.explaining.sampling import is_python
-from tests.support import timings
-from tests.support.programs import ONE_RANGE, SLEEPER
+from phasewatch_runner.git import changed_since
+from tests.support import planted, timings
+from tests.support.programs import ONE_RANGE, SLEEPER, table
 from tests.support.results import in_turns, measured, on_host
 from tests.support.timings import warned
 
@@ -239,3 +241,25 @@ def test_a_python_script_is_found_on_the_cases_own_path(sh, line, expected):
     sh.write("bin/simulate", f"{line}\n").chmod(0o755)
     settings = CaseSettings(command="simulate", env={"PATH": str(sh.folder / "bin")})
     assert is_python(settings, Checkout(sh.folder, Policy())) == expected
+
+
+def test_a_case_that_loses_its_tag_is_missed(inside, capsys):
+    case = "[cases.{}]\ncommand = 'cat table'\ntable = true\nruns = 3\ntags = ['{}']\n"
+    inside.write("table", table(100))
+    inside.write("phasewatch.toml", case.format("a", "pr") + case.format("b", "pr"))
+    inside.commit()
+    inside.write("phasewatch.toml", case.format("a", "pr") + case.format("b", "nightly"))
+    run_to_status(["run", "--against=HEAD", "--tag=pr", "--budget=0.001"])
+    said = " ".join(capsys.readouterr().out.split())
+    assert 'takes a tag from "b"' in said
+    assert said.endswith("but not every case of the baseline was measured")
+
+
+def test_a_submodule_that_git_is_told_to_ignore_has_changed_all_the_same(sh):
+    sh.write(".gitmodules", '[submodule "lib"]\npath = lib\nurl = ./lib\nignore = all')
+    sh.commit()
+    (sh.folder / "lib").mkdir()
+    for digit in "12":
+        sh("git", "update-index", "--add", "--cacheinfo", f"160000,{digit * 40},lib")
+        planted.git(sh.folder, "commit", "--allow-empty", "--message", "Bump")
+    assert changed_since(sh.folder, "HEAD~") == ["lib"]

@@ -390,8 +390,9 @@ class Comparison(Model):
 
     @property
     def has_lost_cases(self) -> bool:
-        """Whether a suite no longer yields some case, as when a benchmark is skipped or crashes."""
-        return any(warning.code == WarningCode.CASES_GONE for warning in self.warnings)
+        """Whether some case of the baseline did not run: it was removed or skipped, or crashed."""
+        warnings = [*self.warnings, *(w for case in self.cases for w in case.warnings)]
+        return any(warning.code == WarningCode.CASES_GONE for warning in warnings)
 
     def only(self, names: Container[str]) -> Self:
         """What it says of these cases."""

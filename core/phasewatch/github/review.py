@@ -5,18 +5,27 @@ from dataclasses import replace
 from typing import Literal
 
 from phasewatch import words
-from phasewatch.comparison.outcome import Kind, Verdict
+from phasewatch.comparison.outcome import CaseComparison, Kind, Verdict
 from phasewatch.github import acceptance
 from phasewatch.github.acceptance import Acceptance, AcceptedSlowdown
 from phasewatch.github.checks import MOST_ANNOTATIONS, Annotation, Check, Conclusion
 from phasewatch.github.roster import Absent, Roster
-from phasewatch.model.warnings import OF_SETTINGS
+from phasewatch.model.warnings import OF_SETTINGS, WarningCode
 from phasewatch.reports import functions, headlines, markdown, phrases
 from phasewatch.reports.markdown import Section
 from phasewatch.reports.markup import code, prose
 from phasewatch.stats import tuning
 
 _UNANSWERED = {Verdict.NOT_COMPARABLE, Verdict.NO_BASELINE, Verdict.INCONCLUSIVE}
+_UNMEASURED = (
+    WarningCode.SETTINGS_CHANGED,
+    WarningCode.SHARED_INSTALL,
+    WarningCode.SHARED_SYSTEM,
+    WarningCode.STALE_BUILD,
+    WarningCode.UNLIKE_INSTALLS,
+    WarningCode.REPEATED_CAPTURE,
+    WarningCode.WORKER_CRASHED,
+)
 _MOST_NOTES = 5
 _MOST_NAMES = 20
 
@@ -57,6 +66,10 @@ class Review:
             for entry in self._slower
             if not self._open and (share := entry.case.unexplained_share) >= tuning.RULED_OUT
         }
+        # Nor does it answer the doubts that, without those findings, would be `inconclusive`.
+        self._doubtful = dict.fromkeys(
+            entry.case.name for entry in self._slower if not self._open and _has_doubts(entry.case)
+        )
 
     @property
     def _failed(self) -> bool:
@@ -68,7 +81,7 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        is_qualified = self._beyond or self._has_stand_in or self._has_caveat
+        is_qualified = self._beyond or self._doubtful or self._has_stand_in or self._has_caveat
         if self._open or is_qualified or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
@@ -139,7 +152,7 @@ class Review:
         if roster.awaited and not self._failed:
             return "⏳", f"Waiting for {roster.awaited}"
         if not self._sections:
-            return "⚪", "Nothing to measure"
+            return "⚪", "Not measured" if roster.why_none else "Nothing to measure"
         icon, said = markdown.heading(self._comparisons, name)
         if self._has_stand_in and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
             joint = "and" if self._has_caveat else "but"
@@ -157,6 +170,8 @@ class Review:
             yield f"❌ Never reported: {_absent(roster.lost)}. Run the workflow again."
         if roster.awaited:
             yield f"⏳ Still to come: {_absent(roster.awaited)}."
+        if roster.why_none and not roster.failed:
+            yield prose(roster.why_none, 400)
         if roster.skipped:
             yield f"No case was selected in {_listed(roster.skipped)}."
         for each in self._acceptances[-_MOST_NOTES:]:
@@ -166,6 +181,8 @@ class Review:
                 f"🟡 Beyond what was accepted, {code(name, 80)} is {share:.0%} slower, which no "
                 "finding explains. More runs may name the phase."
             )
+        for name in [name for name in self._doubtful if name not in self._beyond][:_MOST_NOTES]:
+            yield f"🟡 Beyond what was accepted, a slowdown of {code(name, 80)} is not ruled out."
         if self._trusted and self._takes_commands:
             lead = (
                 f"The command of {code(who)} did not count."
@@ -173,6 +190,10 @@ class Review:
                 else "Intended?"
             )
             yield f"{lead} With write access, comment `{acceptance.COMMAND} REASON`."
+
+
+def _has_doubts(case: CaseComparison) -> bool:
+    return bool(phrases.suspects(case)) or any(w.code in _UNMEASURED for w in case.warnings)
 
 
 def _at(head: str, section: Section, repository: str | None) -> Section:

@@ -50,7 +50,7 @@ class Edits:
     def warnings(self, specs: Sequence[Spec]) -> dict[str, list[CodedWarning]]:
         """By name, for those of `specs` that the base defines otherwise.
 
-        The first also gets one for the cases that only the base has.
+        The first also gets one for the cases that only the base has, or that lost their tag.
         """
         found, names = defaultdict(list), self._names(specs)
 
@@ -72,7 +72,16 @@ class Edits:
         if names and (gone := [name for name in self._before if name not in kept]):
             said = f"removes {words.some(gone)} from the cases, so that did not run."
             warn(names[0], WarningCode.CASES_GONE, said)
+        elif dropped := self._untagged(names):
+            said = f"takes a tag from {words.some(dropped)}, so that did not run."
+            warn(names[0], WarningCode.CASES_GONE, said)
         return found
+
+    def _untagged(self, running: Sequence[str]) -> list[str]:
+        """The other cases that have lost a tag of the running ones, by which they were chosen."""
+        tags = {tag for name in running for tag in self._now[name].tags}
+        others = (name for name in self._before if name in self._now and name not in running)
+        return [n for n in others if tags & {*self._before[n].tags} - {*self._now[n].tags}]
 
     def _names(self, specs: Sequence[Spec]) -> list[str]:
         """A command from the command line may have the name of a case, and is not that case."""

@@ -82,7 +82,9 @@ class _Action:
         if not self._inputs.close:
             return self._conclude(self._measure_and_report())
         if not self._is_relayed:  # the workflow that reports for a fork closes its set
-            context = find_context(None, job=relay.closer(self._inputs.job_name))
+            placed = self._inputs.placed
+            placed["job"] = relay.closer(placed["job"])
+            context = find_context(None, **placed)
             self._destination.tell(relay.closing(self._inputs.close), context)
         return 0
 

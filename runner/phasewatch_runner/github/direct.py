@@ -56,7 +56,7 @@ class Direct:
         if not (github := self._github):
             self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
             return
-        about = context.model_dump(include={"job", "expect", "quiet", "run", "pr"})
+        about = context.model_dump(include={"job", "expect", "quiet", "run", "workflow", "pr"})
         own = JobPart.model_validate(about | news | {"at": time.time(), "link": step.run_page()})
         github = self._store(github, context.checked, own)
         try:

@@ -73,8 +73,7 @@ class Inputs(Model):
         """
         parts = [os.environ.get("GITHUB_JOB") or "job", *_leaves(json.loads(self.matrix))]
         parts += [p for p in (self.testbed, *self.cases, *self.tags) if p and p not in parts]
-        workflow = Path(os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0]).name
-        places = map(str, (workflow, self.working_directory, self.config or ""))
+        places = map(str, (_workflow(), self.working_directory, self.config or ""))
         unusual = " ".join(place for place in places if place not in _USUAL)
         name = words.printable(PLACED.join(filter(None, [" ".join(parts), unusual])))
         return self.job or words.clip_uniquely(name, MAX_LABEL)
@@ -83,7 +82,12 @@ class Inputs(Model):
     def placed(self) -> dict[str, Any]:
         """The fields of a context that the inputs give."""
         wait_s = self.wait and math.ceil(self.wait)
-        return {"job": self.job_name, "expect": self.expect, "wait_s": wait_s, "quiet": self.quiet}
+        named = {"job": self.job_name, "workflow": words.clip(_workflow(), MAX_LABEL)}
+        return named | {"expect": self.expect, "wait_s": wait_s, "quiet": self.quiet}
+
+
+def _workflow() -> str:
+    return Path(os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0]).name
 
 
 def _leaves(value: object) -> list[str]:

@@ -21,7 +21,6 @@ class JobPart(JobReport):
     """One job's state and comparison, as its check run stores them. `at` is in Unix seconds."""
 
     at: float
-    run: int | None = None  # of the workflow; a later one has a higher id
     pr: int | None = None
     quiet: bool = False
     link: str | None = None

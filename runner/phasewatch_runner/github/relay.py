@@ -57,6 +57,7 @@ class Relay:
             trial=True,
             job=closer(Path(workflow).name),
             run=run_id,
+            workflow=Path(workflow).name,
             expect=UNTIL_CLOSED,
             quiet=quiet,
         )
@@ -161,7 +162,9 @@ def closing(result: str) -> JobNote:
 
     Anything but "success" or "skipped" closes it as a failure.
     """
-    if result in ("success", "skipped"):
+    if result == "success":
         return JobNote(state="closed")
+    if result == "skipped":
+        return JobNote(state="closed", message="GitHub skipped the jobs that measure.")
     message = f"The jobs that measure ended in the state {result}. See their logs."
     return JobNote(state="closed_on_failure", message=message)

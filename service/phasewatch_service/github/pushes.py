@@ -71,7 +71,8 @@ class Push:
     def roster(self) -> Roster:
         reports = [
             JobReport.model_validate(
-                {"job": job.name, "state": job.state, "message": job.message, "expect": said.expect}
+                {"job": job.name, "state": job.state, "message": job.message}
+                | said.model_dump(include={"expect", "run", "workflow"})
             )
             for job, said in zip(self.jobs, self._contexts, strict=True)
         ]
