@@ -83,12 +83,12 @@ def test_an_older_result_that_does_not_tell_such_copies_still_compares():
     assert compare(older, measured(training, seed=1, steps=10)).verdict == "unchanged"
 
 
-def data_parallel(thread, jitter, load=2, reduce=2, checkpoint=0):
+def data_parallel(thread, jitter, load=2, reduce=2, checkpoint=0, late=0):
     ranks = [thread, *(thread.trace.thread(pid=101 + k, at=thread.now) for k in range(7))]
     for step in range(10):
         for rank in ranks:
             with rank.range("load"):
-                rank.work(jitter(load * MS))
+                rank.work(jitter((load + late * (rank is ranks[step % 8])) * MS))
             with rank.range("backward"):
                 rank.kernel("gemm", jitter(10 * MS))
                 rank.sync()
@@ -117,3 +117,71 @@ def test_a_gain_on_all_ranks_explains_no_slower_communication():
 def test_a_part_that_grew_manifold_is_headlined_by_its_time():
     comparison = change(data_parallel, base={"load": 0.1}, load=5)
     assert headlines.headline([comparison]).endswith("ms of host time")
+
+
+def prefetching(thread, jitter, jit=0):
+    """A side stream has one long job, which runs beside whatever the host does first."""
+    with thread.range("prefetch"):
+        thread.kernel("decode", jitter(80 * MS), stream=1)
+    for step in range(20):
+        with thread.range("step"):
+            thread.work(0 if step else jit * MS)
+            thread.kernel("gemm", jitter(5 * MS))
+            thread.blocking_copy(8, 1000)
+
+
+def test_a_side_stream_does_not_turn_compilation_into_steady_time():
+    [case] = change(prefetching, jit=300).cases
+    assert (case.verdict, case.unjudged_slowdowns) == ("unchanged", ["startup_changed"])
+
+
+def test_ranks_that_are_late_in_turn_explain_the_wait_for_them():
+    blamed = {path for path, *_ in found(change(data_parallel, late=8), "regression")}
+    assert blamed - {""} == {"load"}
+
+
+def checked_loop(thread, jitter, every=1):
+    with thread.range("solve"):
+        for step in range(1, 41):
+            with thread.range("sweep"):
+                thread.kernel("stencil", jitter(5 * MS))
+            if step % every == 0:
+                with thread.range("residual"):
+                    thread.sync()
+                    thread.work(jitter(MS / 5))
+
+
+def batched_loop(thread, jitter, every=1):
+    """The outer range is called less often, around as many sweeps."""
+    for _ in range(40 // every):
+        with thread.range("batch"):
+            for _ in range(every):
+                with thread.range("sweep"):
+                    thread.work(jitter(5 * MS))
+
+
+@pytest.mark.parametrize("program", [checked_loop, batched_loop])
+def test_the_same_work_in_fewer_portions_is_not_slower(program):
+    assert not change(program, every=4).cases[0].unjudged_slowdowns
+
+
+def lazy_optimizer(thread, jitter, without=None):
+    """Its first update, in the second step, is as slow to start as the first forward pass."""
+
+    def marked(name):
+        return nullcontext() if name == without else thread.range(name)
+
+    for step in range(30):
+        with marked("step"):
+            with marked("forward"):
+                thread.work(jitter((4 if step else 100) * MS))
+            if step:
+                with marked("update"):
+                    thread.work(jitter((1 if step > 1 else 100) * MS))
+
+
+@pytest.mark.parametrize("name", ["step", "forward", "update"])
+def test_marking_slow_first_calls_otherwise_is_no_longer_warm_up(name):
+    for before, after in (name, None), (None, name):
+        [case] = change(lazy_optimizer, base={"without": before}, without=after).cases
+        assert "longer_warmup" not in case.unjudged_slowdowns

@@ -49,7 +49,12 @@ def _of_other_ranks(
 ) -> tuple[Effect, float]:
     """Every other rank waits for a slower one, and a faster one waits for them."""
     others = max((ledger.ranks or tuning.MOST_RANKS) - 1, 1)
-    named = sum(abs(o.delta) * (1 if _is_even(ledger, o) else others) for o in known if o.certain)
+    # Ranks that are late in turn look even too, so only what went the other way counts once.
+    named = sum(
+        abs(origin.delta) * (1 if origin.delta * way < 0 and _is_even(ledger, origin) else others)
+        for origin in known
+        if origin.certain
+    )
     work = abs(ledger.measure(ledger.whole(*WORK), ROOT, None).delta)
     return ledger.measure(ledger.whole(Part.COMMUNICATION), ROOT, None), max(named, work)
 

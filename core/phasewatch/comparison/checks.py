@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Flags, Floats
 from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.outcome import Baseline, Change, Fact
@@ -171,7 +171,7 @@ def of_startup(table: AlignedRuns, shown: Change | None) -> Iterator[Fact]:
         yield Fact.of(WarningCode.STARTUP_CHANGED, shown.base_ns or 0, shown.head_ns or 0)
         return
     # A first call that compiles varies so much that it can hide slow calls after it.
-    ns = np.concatenate(list(map(after_first_calls, table.cases)))
+    ns = after_first_calls(table)
     base, head = map(float, table.medians(ns))
     if head - base >= tuning.RULED_OUT * size and _surely_changed(table, ns):
         yield Fact.of(WarningCode.LONGER_WARMUP, base, head)
@@ -194,7 +194,7 @@ def _fewer_and_slower(series: Series) -> Iterator[Fact]:
     if not fewer.any():
         return
     is_shorter = np.diff(table.medians(table.total))[0] < 0
-    for row, ns in _heavy(series):
+    for row, ns in _heavy(series, fewer):
         each = ns / np.where(every[row] > 0, every[row], np.nan)
         (base, head), (old, new) = table.medians(ns), table.medians(each)
         is_hidden = is_shorter or head < (1 + tuning.RULED_OUT) * base
@@ -205,17 +205,27 @@ def _fewer_and_slower(series: Series) -> Iterator[Fact]:
             return
 
 
-def _heavy(series: Series) -> Iterator[tuple[int, Floats]]:
-    """The rows that hold much of the case, each with its time in every run."""
+def _heavy(series: Series, fewer: Flags) -> Iterator[tuple[int, Floats]]:
+    """The rows that hold much of the case, each with its time in every run.
+
+    Of the phases inside a row, only those count that are called `fewer` times themselves.
+    """
     table = series.table
     is_large = series.weight >= tuning.MAIN_PHASE * table.size
     for k in np.flatnonzero(is_large & ~series.of(Part.WAIT)).tolist():
         yield int(series.row[k]), series.ns[k]
-    for clock in ((Part.HOST, Part.WAIT), (Part.KERNEL, Part.COPY)):
-        if own := [table.times[part] for part in clock if part in table.times]:
-            whole = figures.with_children(np.nansum(own, axis=0).T, table.tree.parent).T
-            rows = np.flatnonzero(table.medians(whole)[0] >= tuning.MOST * table.size).tolist()
-            yield from ((row, whole[row]) for row in rows)
+
+    def whole(*parts: Part) -> Floats:
+        own = sum(np.nan_to_num(table.times[part]) for part in parts if part in table.times)
+        ns = np.where(fewer[:, None], own, np.zeros(len(table.runs)))
+        return figures.with_children(ns.T, table.tree.parent).T
+
+    host, wait, gpu = whole(Part.HOST), whole(Part.WAIT), whole(Part.KERNEL, Part.COPY)
+    # A phase that waits for the work of others, and does so less often, waits longer each time.
+    is_own = table.medians(gpu)[0] >= tuning.MOST * table.medians(wait)[0]
+    for ns in (host + wait * is_own[:, None], gpu):
+        rows = np.flatnonzero(table.medians(ns)[0] >= tuning.MOST * table.size).tolist()
+        yield from ((row, ns[row]) for row in rows)
 
 
 def _jobs_disagree(series: Series) -> Iterator[Fact]:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from phasewatch.arrays import Floats
+from phasewatch.attribution.tree import ROOT
+from phasewatch.comparison.align import AlignedRuns
 from phasewatch.model import figures, parts
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
@@ -48,7 +50,7 @@ def without_queued_work(cases: Sequence[Case]) -> list[Case]:
 
 
 def _without_queued_work(case: Case) -> Case:
-    """A total is at least as long as the steady work on its critical path, and on its GPUs."""
+    """A total is at least as long as the steady work on its critical path, or its main stream."""
     if not any(run.startup_ns and run.columns.hidden_host_ns is not None for run in case.runs):
         return case
     steady = parts.steady_times(case)
@@ -60,8 +62,8 @@ def _without_queued_work(case: Case) -> Case:
     waits = _column(case, "startup_wait_ns")
     waited = waits.sum(axis=1) / case.ranks
     on_gpu = sum(_column(case, f"startup_{part}_ns").sum(axis=1) for part in _ON_THE_GPU)
-    busy = np.array(list(map(_busy_ns, case.runs)))
-    least = np.maximum(exposed / case.ranks, busy - on_gpu / case.ranks)
+    busy = np.array(list(map(_busy_ns, case.runs))) - on_gpu / case.ranks
+    least = np.maximum(exposed / case.ranks, np.minimum(busy, _awaited_gpu_work(case) / case.ranks))
     lacking = (least - (total - startup)).clip(0, startup)
     # The gaps between kernels are in no part, and belong with them.
     queued = (waited - on_gpu / case.ranks).clip(0, startup)
@@ -79,6 +81,14 @@ def _without_queued_work(case: Case) -> Case:
     return case.model_copy(update={"runs": runs})
 
 
+def _awaited_gpu_work(case: Case) -> Floats:
+    """The steady GPU work of the phases in which most of it is on the critical path."""
+    steady = parts.steady_times(case)
+    work = np.nansum([steady[part] for part in _ON_THE_GPU], axis=0)
+    hidden = sum(_column(case, f"hidden_{part}_ns") for part in _ON_THE_GPU)
+    return np.asarray(work[:, (hidden < tuning.MOST * work).mean(axis=0) > tuning.MOST].sum(axis=1))
+
+
 def _busy_ns(run: Run) -> float:
     """Of its average GPU."""
     if not run.gpu or not run.gpu.available_ns:
@@ -86,15 +96,26 @@ def _busy_ns(run: Run) -> float:
     return (run.gpu.busy_ns or 0) / run.gpu.available_ns * (run.total_ns or 0)
 
 
-def after_first_calls(case: Case) -> Floats:
-    """Of each run's start-up, what lies in later calls than the very first of a phase."""
-    is_slow = np.any([_column(case, f"startup_{part}_ns") for part in _IN_THE_TOTAL], axis=(0, 1))
-    paths = case.phases.paths
-    slow = {path for path, starts in zip(paths, is_slow, strict=True) if starts}
+def after_first_calls(table: AlignedRuns) -> Floats:
+    """Of each run's start-up, what lies in later calls than the very first of a phase.
+
+    It goes by the phases that both sides have, so that adding or removing a range changes nothing.
+    """
+    tree = table.tree
+    own = np.nansum([table.column(f"startup_{part}_ns") for part in _IN_THE_TOTAL], axis=0)
+    firsts, holders = np.zeros(len(table.runs)), set()
+    for row in np.flatnonzero(own[:, : table.design.runs].any(axis=1)).tolist():
+        holder = next(above for above in tree.line(row) if not tree.changed[above])
+        if holder == ROOT:
+            firsts += own[row] / table.base.ranks
+        else:
+            holders.add(holder)
     # A first call includes those of its children.
-    tops = [p in slow and slow.isdisjoint(p[:n] for n in range(len(p))) for p in paths]
-    firsts = (_column(case, "first_ns") - _column(case, "median_ns")).clip(0)[:, tops].sum(axis=1)
-    return np.asarray(([run.startup_ns for run in case.runs] - firsts).clip(0))
+    tops = [row for row in holders if holders.isdisjoint(tree.line(row)[1:])]
+    firsts += np.nansum(
+        (table.column("first_ns") - table.column("median_ns"))[tops].clip(0), axis=0
+    )
+    return np.asarray((table.of_runs(lambda run: run.startup_ns) - firsts).clip(0))
 
 
 def _without_near_startup(case: Case) -> Case:
