@@ -124,6 +124,7 @@ runs:
         PHASEWATCH_INPUT_FROM_WORKFLOW: ${{ inputs.from-workflow }}
         PHASEWATCH_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         PHASEWATCH_INPUT_MATRIX: ${{ toJSON(matrix) }}
+        PHASEWATCH_INPUT_MATRIX_SIZE: ${{ strategy.job-total }}
       run: exec "$PHASEWATCH_PROGRAM" action
 
     # A fork's result, for the workflow that reports it.

@@ -124,16 +124,34 @@ def test_one_workflows_close_does_not_end_the_wait_for_another():
     assert review(comparison(), jobs=[job("by hand", expect="close"), *cpu]).conclusion == "success"
 
 
-@pytest.mark.parametrize(("run", "conclusion"), [(1, "pending"), (2, "success")])
-def test_a_job_of_an_earlier_run_does_not_stand_in_for_a_queued_one(run, conclusion):
-    jobs = [job(name, expect="2", workflow="w.yml", run=n) for name, n in (("a", run), ("b", 2))]
+def test_a_workflow_that_only_closes_speaks_for_all():
+    gpu, last = job("a100", expect="close", workflow="gpu.yml"), {"workflow": "last.yml"}
+    assert review(comparison(), jobs=[gpu, job("z", "closed", **last)]).conclusion == "success"
+    for ended, conclusion in ("skipped", "pending"), ("failure", "failure"):
+        closed = job("z", **dict(closing(ended)), **last)
+        assert review(comparison(), jobs=[gpu, closed]).conclusion == conclusion
+
+
+@pytest.mark.parametrize(("expect", "conclusion"), [("a, b", "pending"), ("a", "failure")])
+def test_a_closed_workflow_loses_jobs_only_when_no_other_is_awaited(expect, conclusion):
+    cpu = [job("c", expect="c, d", workflow="cpu.yml"), job("z", "closed", workflow="cpu.yml")]
+    jobs = [job("a", expect=expect, workflow="gpu.yml"), *cpu]
     assert review(comparison(), jobs=jobs).conclusion == conclusion
 
 
-@pytest.mark.parametrize(("expect", "conclusion"), [(None, "pending"), ("2", "success")])
-def test_another_workflows_job_counts_only_if_it_expects_the_same_number(expect, conclusion):
-    jobs = [job("a", expect="2", workflow="gpu.yml"), job("b", expect=expect, workflow="cpu.yml")]
+@pytest.mark.parametrize(
+    ("other", "conclusion"),
+    [({}, "success"), ({"run": 1}, "pending"), ({"matrix": "cpu"}, "pending")],
+)
+def test_no_other_job_stands_in_for_a_queued_one_of_a_matrix(other, conclusion):
+    leg = {"expect": "2", "matrix": "gpu", "matrix_size": 2, "run": 2}
+    jobs = [job("a", **leg | other), job("b", **leg)]
     assert review(comparison(), jobs=jobs).conclusion == conclusion
+
+
+def test_any_other_number_counts_the_jobs_of_all_workflows():
+    jobs = [job("a", expect="2", workflow="gpu.yml"), job("b", workflow="cpu.yml")]
+    assert review(comparison(), jobs=jobs).conclusion == "success"
 
 
 def test_jobs_that_github_skipped_are_not_called_nothing_to_measure():

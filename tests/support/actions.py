@@ -137,12 +137,13 @@ class Outcome:
     artifacts: dict = field(default_factory=dict)
 
 
-def run_action(workspace, env, workflow_token, matrix=None, **given):
+def run_action(workspace, env, workflow_token, matrix=None, matrix_size=1, **given):
     """`given` is the step's `with`, spelt with underscores."""
     assert {name.replace("_", "-") for name in given} <= ACTION["inputs"].keys()
     temp, outcome = Path(mkdtemp(dir=workspace.parent)), Outcome()
     context = {f"env.{name}": value for name, value in env.items()}
     context |= {"github.token": workflow_token, "toJSON(matrix)": json.dumps(matrix, indent=2)}
+    context["strategy.job-total"] = str(matrix_size)
     for name, declared in ACTION["inputs"].items():
         value = given.get(name.replace("-", "_"), _filled(declared.get("default", ""), context))
         context[f"inputs.{name}"] = value

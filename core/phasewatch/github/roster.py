@@ -1,22 +1,24 @@
 """The CI jobs of one commit: which have failed, and which are still to come."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from phasewatch import words
 from phasewatch.model.upload import PLACED, Expected, JobNote
 
 _CLOSING = ("closed", "closed_on_failure")
+FROM_CONTEXT = {"expect", "workflow", "run", "matrix", "matrix_size"}  # of a report's fields
 
 
 class JobReport(JobNote):
-    """The last that was heard of a job."""
+    """The last that was heard of a job. `UploadContext` explains the fields."""
 
     job: str
     expect: str | None = None
     workflow: str | None = None
-    run: int | None = None  # of that workflow; a later one has a higher id
+    run: int | None = None
+    matrix: str | None = None
+    matrix_size: int | None = None
 
     @property
     def expected(self) -> Expected:
@@ -53,21 +55,13 @@ class Roster:
     def of(cls, reports: Sequence[JobReport], overdue: bool = False) -> "Roster":
         """From each job's last report, oldest first. With `overdue`, awaited jobs are lost."""
         jobs = {report.job: report for report in reports if report.state not in _CLOSING}
-        expected = [report.expected for report in reports]
-        heard = {*jobs, *(name.partition(PLACED)[0] for name in jobs)}
-        unheard = {name for each in expected for name in each.names} - heard
-        running = {name for name, report in jobs.items() if report.state == "started"}
-        lacking = (n - _counted(n, jobs.values(), reports) for n in {e.count for e in expected})
-        closed, unclosed = _closed_workflows(reports)
-        absent = Absent(
-            tuple(sorted(unheard | running)),
-            max(max(lacking, default=0) - len(unheard), 0),
-            any(each.expected.until_closed and each.workflow in unclosed for each in reports),
-        )
+        unclosed = _unclosed(reports)
+        waiting = _absent(unclosed, jobs)
+        absent = replace(_absent(reports, jobs), closing=waiting.closing)
         failed = [report for report in jobs.values() if report.state == "failed"]
         if not (failed or absent):  # each closing step speaks for its own jobs
             failed = [report for report in reports if report.state == "closed_on_failure"][-1:]
-        is_over = overdue or (closed and not unclosed)
+        is_over = overdue or (len(unclosed) < len(reports) and not waiting)
         return cls(
             failed=tuple(failed),
             skipped=tuple(name for name, report in jobs.items() if report.state == "skipped"),
@@ -77,22 +71,44 @@ class Roster:
         )
 
 
-def _counted(count: int, jobs: Iterable[JobReport], reports: Sequence[JobReport]) -> int:
-    """How many of `count` expected jobs have reported, in the last runs that expect that many."""
-    expecting = (report for report in reports if report.expected.count == count)
-    last = {each.workflow: each.run or 0 for each in sorted(expecting, key=lambda r: r.run or 0)}
-    return sum(
-        None in last or not job.workflow or (job.run or 0) >= last.get(job.workflow, math.inf)
-        for job in jobs
+def _absent(reports: Sequence[JobReport], jobs: Mapping[str, JobReport]) -> Absent:
+    """What these reports wait for, once all of `jobs` have been heard of."""
+    heard = {*jobs, *(name.partition(PLACED)[0] for name in jobs)}
+    unheard = {name for report in reports for name in report.expected.names} - heard
+    running = {report.job for report in reports if report.state == "started"}
+    lacking = max((each.expected.count - _counted(each, jobs) for each in reports), default=0)
+    return Absent(
+        tuple(sorted(unheard | running)),
+        max(lacking - len(unheard), 0),
+        any(report.expected.until_closed for report in reports),
     )
 
 
-def _closed_workflows(reports: Sequence[JobReport]) -> tuple[set[str | None], set[str | None]]:
-    """Those whose closing step has spoken, and the others that are running or wait for theirs."""
-    # A job that starts after the closing step is a re-run, which that step will follow again.
-    last = {r.workflow: r.state for r in reports if r.state in (*_CLOSING, "started")}
-    closed = {workflow for workflow, state in last.items() if state in _CLOSING}
-    waiting = {r.workflow for r in reports if r.state == "started" or r.expected.until_closed}
-    # What names no workflow, as `phasewatch upload` does, is closed by any.
-    unnamed = {None} if closed and None not in last else set()
-    return closed, waiting - closed - unnamed
+def _counted(report: JobReport, jobs: Mapping[str, JobReport]) -> int:
+    """How many jobs count toward the number that `report` expects.
+
+    If that is the size of its matrix, only the matrix's own do, and none of an earlier run.
+    """
+    if report.expected.count != report.matrix_size:
+        return len(jobs)
+    own = (job for job in jobs.values() if job.matrix == report.matrix)
+    return sum((job.run or 0) >= (report.run or 0) for job in own)
+
+
+def _unclosed(reports: Sequence[JobReport]) -> list[JobReport]:
+    """Those for which no closing step has spoken.
+
+    That step speaks for its workflow, and for what names none, as `phasewatch upload` does. If its
+    workflow ran and measured nothing itself, it speaks for all.
+    """
+    measuring = {report.workflow for report in reports if report.state not in _CLOSING}
+    workflows = {report.workflow for report in reports}
+    closed: set[str | None] = set()
+    for report in reports:
+        if report.state == "started":  # a re-run, which the closing step will follow again
+            closed.discard(report.workflow)
+        elif report.state in _CLOSING:
+            was_skipped = report.state == "closed" and report.message
+            for_all = report.workflow not in measuring and not was_skipped
+            closed |= workflows if for_all else {report.workflow, None}
+    return [report for report in reports if report.workflow not in closed]

@@ -67,6 +67,8 @@ class UploadContext(Model):
     job: Label | None = None  # its name among the CI jobs of the commit
     run: Count | None = None  # the id of the CI run; a later push has a higher one
     workflow: Label | None = None  # the name of the file that defines that run
+    matrix: Label | None = None  # a name that the jobs of one matrix share
+    matrix_size: Count | None = None
     expect: Expectation | None = None
     wait_s: Annotated[int, Field(ge=1, le=30 * 86_400)] | None = None  # for a job that is silent
     quiet: bool = False  # start no comment that has only good news

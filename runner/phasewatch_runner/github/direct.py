@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from phasewatch.github import checks, pulls, sticky
 from phasewatch.github.client import GitHub, GitHubError
 from phasewatch.github.review import Review
-from phasewatch.github.roster import Roster
+from phasewatch.github.roster import FROM_CONTEXT, Roster
 from phasewatch.model.upload import JobNote, UploadContext
 from phasewatch.reports.markdown import Section
 from phasewatch_runner.github import step
@@ -56,7 +56,7 @@ class Direct:
         if not (github := self._github):
             self._warn("nothing was sent to GitHub, as the input `github-token` is empty.")
             return
-        about = context.model_dump(include={"job", "expect", "quiet", "run", "workflow", "pr"})
+        about = context.model_dump(include={"job", "quiet", "pr", *FROM_CONTEXT})
         own = JobPart.model_validate(about | news | {"at": time.time(), "link": step.run_page()})
         github = self._store(github, context.checked, own)
         try:

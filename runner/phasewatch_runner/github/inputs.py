@@ -52,6 +52,7 @@ class Inputs(Model):
     from_workflow: str | None = None
     working_directory: Path = Path()
     matrix: str = "null"  # no input of users': the job's `matrix` context, as JSON
+    matrix_size: int = 1  # nor is this
 
     @classmethod
     def from_environment(cls) -> "Inputs":
@@ -83,7 +84,11 @@ class Inputs(Model):
         """The fields of a context that the inputs give."""
         wait_s = self.wait and math.ceil(self.wait)
         named = {"job": self.job_name, "workflow": words.clip(_workflow(), MAX_LABEL)}
-        return named | {"expect": self.expect, "wait_s": wait_s, "quiet": self.quiet}
+        fields = named | {"expect": self.expect, "wait_s": wait_s, "quiet": self.quiet}
+        if self.matrix_size > 1:
+            name = words.clip_uniquely(f"{_workflow()} {os.environ.get('GITHUB_JOB')}", MAX_LABEL)
+            fields |= {"matrix": name, "matrix_size": self.matrix_size}
+        return fields
 
 
 def _workflow() -> str:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from phasewatch.github.client import site_of
 from phasewatch.github.review import Review
-from phasewatch.github.roster import JobReport, Roster
+from phasewatch.github.roster import FROM_CONTEXT, JobReport, Roster
 from phasewatch.model.upload import DEFAULT_WAIT_S, UploadContext
 from phasewatch.reports.markdown import Section
 from phasewatch_service.github import accepting, outbox
@@ -72,7 +72,7 @@ class Push:
         reports = [
             JobReport.model_validate(
                 {"job": job.name, "state": job.state, "message": job.message}
-                | said.model_dump(include={"expect", "run", "workflow"})
+                | said.model_dump(include=FROM_CONTEXT)
             )
             for job, said in zip(self.jobs, self._contexts, strict=True)
         ]

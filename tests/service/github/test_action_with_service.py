@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from tests.github.test_action import SETTINGS, solver
+from tests.github.test_action import PRINTED, SETTINGS, solver
 from tests.support.actions import WRITER, Origin, run_action
 
 READER = dict.fromkeys(WRITER, "read")
@@ -78,3 +78,15 @@ def test_an_interleaved_pull_request_needs_no_stored_baseline(repo, app, hub, sh
     trusted = origin.push(name="workflow_run", workflow_run={"id": run["id"]})
     act(origin.oidc(trusted), from_workflow="phasewatch.yml")
     assert "interleaved in one job" in repo.seen(4, head)[1]
+
+
+def test_another_job_does_not_stand_in_for_a_queued_one_of_the_matrix(repo, app, hub, sh, tmp_path):
+    origin = Origin(tmp_path / "origin", hub)
+    origin.commit(files={"phasewatch.toml": PRINTED})
+    head, act = origin.commit("edit"), acting(app, hub, origin, sh.env, token=repo.token)
+    job, leg = origin.pull_request(3, "edit"), {"expect": "2", "matrix_size": 2}
+    act(job | {"GITHUB_JOB": "cpu"})
+    act(job, matrix={"gpu": "a100"}, **leg)
+    assert repo.seen(3, head)[0] == "in_progress"
+    act(job, matrix={"gpu": "h100"}, **leg)
+    assert repo.seen(3, head)[0] == "neutral"
