@@ -1,5 +1,7 @@
 """What `show` says of where to optimise. All is simulated."""
 
+import pytest
+
 from phasewatch.reports import tree_text
 from tests.support.cuda import MS, US, Trace
 from tests.support.results import on_host, read, shown
@@ -54,3 +56,14 @@ def test_phases_can_be_listed_by_their_own_time():
     assert [line.split("  ")[0] for line in lines[-4:]] == [
         *("step › limit", "step › flux", "step › update", "step")
     ]
+
+
+@pytest.mark.parametrize(("after_ms", "told"), [(900, True), (60, False)])
+def test_long_work_after_the_last_range_is_pointed_out(after_ms, told):
+    trace = Trace(gpu=None)
+    thread = trace.thread()
+    with thread.range("load"):
+        thread.work(40 * MS)
+    end = thread.now + after_ms * MS
+    trace.add("ANALYSIS_DETAILS", end, 0, end)
+    assert ("after its last range" in shown(trace)["advice"][0]) == told

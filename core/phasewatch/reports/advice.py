@@ -13,6 +13,7 @@ _MOST_POINTS = 3
 _NOTABLE, _MOSTLY = 0.1, 0.5
 _IDLE = 0.25  # of the time, from which the host is worth a look
 _SHORT_KERNEL_NS = 20_000  # a launch costs a framework about as much
+_EXIT_NS, _EXIT_WITH_GPU_NS = 0.25e9, 2e9  # what merely ending a process may take
 
 
 class Point(NamedTuple):
@@ -25,7 +26,7 @@ class Point(NamedTuple):
 def advice(case: Data) -> list[str]:
     """Up to three remarks on where a case of `overview` spends its time, the weightiest first."""
     topics = _idle_gpu, _kernel, _own_time, _copies, _migrations, _communication, _startup
-    points = [point for topic in topics for point in topic(case)]
+    points = [point for topic in (*topics, _after_the_end) for point in topic(case)]
     points.sort(key=lambda point: -point.share)
     count = min(max(sum(p.share >= _NOTABLE for p in points), 2), _MOST_POINTS)
     return [point.text for point in points[:count]]
@@ -165,3 +166,14 @@ def _startup(case: Data) -> Iterator[Point]:
     if (share := (case["startup_ns"] or 0) * case["ranks"] / _whole(case)) >= _NOTABLE:
         said = f"Start-up, in first calls and set-up, takes {words.duration(case['startup_ns'])}"
         yield Point(share, f"{said}, {share:.0%} of the run.")
+
+
+def _after_the_end(case: Data) -> Iterator[Point]:
+    """A program whose real work has no range would be cleared by its set-up alone."""
+    after, whole = case["after_ns"] or 0, _whole(case) / case["ranks"]
+    if after > max(whole, _EXIT_WITH_GPU_NS if case["gpu_total_ns"] else _EXIT_NS):
+        yield Point(
+            after / whole,
+            f"The process runs for {words.duration(after)} after its last range, and no verdict "
+            "covers that. If it is work, such as that of forked workers, put a range around it.",
+        )
