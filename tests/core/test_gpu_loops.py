@@ -185,3 +185,47 @@ def test_marking_slow_first_calls_otherwise_is_no_longer_warm_up(name):
     for before, after in (name, None), (None, name):
         [case] = change(lazy_optimizer, base={"without": before}, without=after).cases
         assert "longer_warmup" not in case.unjudged_slowdowns
+
+
+def compiling(thread, jitter, upload=0, jit=0, host=1, order="load solve", unmarked=None):
+    """The solver compiles in its first call, and then waits for all that has been queued."""
+    if upload:
+        with thread.range("upload"):
+            thread.kernel("unpack", jitter(upload * MS), stream=1)
+    for step in range(20):
+        for name in order.split():
+            with nullcontext() if name == unmarked else thread.range(name):
+                thread.work(jitter((host if name == "solve" else 1) * MS))
+                thread.work(jitter(jit * MS) if name == "solve" and not step else 0)
+                thread.kernel(name, jitter(2 * MS))
+                thread.sync()
+    thread.trace.add("ANALYSIS_DETAILS", thread.now + MS, 0, thread.now + MS)
+
+
+def test_gpu_work_that_no_longer_runs_beside_compilation_is_not_slower():
+    options = {"upload": 50, "order": "solve load"}
+    assert change(compiling, base=options | {"jit": 200}, jit=0).verdict == "unchanged"
+    assert change(compiling, base=options, jit=200).verdict == "unchanged"
+    assert change(compiling, base=options | {"jit": 200}, jit=0, host=2).verdict == "regression"
+
+
+@pytest.mark.parametrize(
+    ("order", "before", "after"),
+    [("load solve", "solve", None), ("load solve", None, "solve"), ("solve load", "solve", None)],
+)
+def test_the_range_around_a_slow_first_call_is_free_and_hides_nothing(order, before, after):
+    base = {"jit": 30, "host": 3, "order": order, "unmarked": before}
+    assert change(compiling, base=base, unmarked=after).verdict == "unchanged"
+    assert change(compiling, base=base, unmarked=after, host=4).verdict == "regression"
+
+
+def test_queued_work_of_no_phase_is_no_start_up_either():
+    def program(thread, jitter, name=None):
+        for _ in range(20):
+            with thread.range(name) if name else nullcontext():
+                thread.kernel("stencil", jitter(5 * MS))
+        for _ in range(4):
+            with thread.range("write"):
+                thread.blocking_copy(1 << 26, jitter(3 * MS))
+
+    assert change(program, name="interior").verdict == "unchanged"

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from phasewatch.comparison.inferences import with_common_inferences
-from phasewatch.comparison.startup import with_common_startup, without_queued_work
+from phasewatch.comparison.queued_work import with_queued_work
+from phasewatch.comparison.startup import with_common_startup
 from phasewatch.model import figures
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case, PhaseTable
@@ -24,7 +25,7 @@ def on_common_ground(base: Case, head: Case, history: Sequence[Case]) -> list[Ca
     History must have been measured like the baseline.
     """
     cases = list(map(with_setup_as_startup, folded_alike([base, head, *history])))
-    cases = without_queued_work(with_common_startup(with_common_inferences(cases)))
+    cases = with_queued_work(with_common_startup(with_common_inferences(cases)))
     if (base.source, bool(base.flat)) != (head.source, bool(head.flat)):
         if base.flat or head.flat:
             cases = [case if case.flat else _flattened(case) for case in cases]

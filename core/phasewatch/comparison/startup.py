@@ -5,6 +5,7 @@ calls that grew past the threshold would look like a gain, and those that fell b
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -14,11 +15,10 @@ from phasewatch.comparison.align import AlignedRuns
 from phasewatch.model import figures, parts
 from phasewatch.model.base import PhasePath
 from phasewatch.model.case import Case
-from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, WORK, Part, Run
+from phasewatch.model.run import FEWEST_CALLS_FOR_STARTUP, Part
 from phasewatch.stats import tuning
 
 _IN_THE_TOTAL = (Part.HOST, Part.WAIT, Part.COMMUNICATION)  # GPU work is there as a wait for it
-_ON_THE_GPU = (Part.KERNEL, Part.COPY, Part.COMMUNICATION)
 
 Longest = dict[PhasePath, float]  # the most start-up that a run has in a phase
 
@@ -31,69 +31,15 @@ def with_common_startup(cases: Sequence[Case]) -> list[Case]:
     known = {run.columns.near_startup_host_ns is not None for c in cases[:2] for run in c.runs}
     if len(known) > 1:  # what an older release did not record must count on neither side
         cases = list(map(_without_near_startup, cases))
+    base, head, *history = cases
+    in_base, in_head = _unmarked_in_other(base, head), _unmarked_in_other(head, base)
+    history = [_without_startup(case, in_base) for case in history]
+    cases = [_without_startup(base, in_base), _without_startup(head, in_head), *history]
     longest = {part: found for part in Part if (found := _slow_starters(cases[:2], part))}
     if not longest:
         return list(cases)
     first_calls = _with_relatives(cases[:2], set(longest.get(Part.HOST, ())))
     return [_with_startup(case, longest, first_calls) for case in cases]
-
-
-def without_queued_work(cases: Sequence[Case]) -> list[Case]:
-    """The cases, less start-up that only passed while the GPU did its ordinary work.
-
-    The first blocking call after an asynchronous loop waits for all of it, and so looks like a
-    slow first call. Nothing is changed unless both sides know their critical path.
-    """
-    runs = [run for case in cases[:2] for run in case.runs]
-    is_known = all(run.gpu and run.columns.hidden_host_ns is not None for run in runs)
-    return list(map(_without_queued_work, cases)) if is_known else list(cases)
-
-
-def _without_queued_work(case: Case) -> Case:
-    """A total is at least as long as the steady work on its critical path, or its main stream."""
-    if not any(run.startup_ns and run.columns.hidden_host_ns is not None for run in case.runs):
-        return case
-    steady = parts.steady_times(case)
-    exposed = sum(
-        (np.nan_to_num(steady[part]) - _column(case, f"hidden_{part}_ns")).clip(0).sum(axis=1)
-        for part in (*WORK, Part.COMMUNICATION)
-    )
-    total, startup = np.array([(run.total_ns or 0, run.startup_ns) for run in case.runs], float).T
-    waits = _column(case, "startup_wait_ns")
-    waited = waits.sum(axis=1) / case.ranks
-    on_gpu = sum(_column(case, f"startup_{part}_ns").sum(axis=1) for part in _ON_THE_GPU)
-    busy = np.array(list(map(_busy_ns, case.runs))) - on_gpu / case.ranks
-    least = np.maximum(exposed / case.ranks, np.minimum(busy, _awaited_gpu_work(case) / case.ranks))
-    lacking = (least - (total - startup)).clip(0, startup)
-    # The gaps between kernels are in no part, and belong with them.
-    queued = (waited - on_gpu / case.ranks).clip(0, startup)
-    lacking = np.where(lacking > tuning.MOST * queued, np.maximum(lacking, queued), lacking)
-    kept = waits * (1 - np.minimum(lacking, queued) / waited.clip(1))[:, None]
-    runs = [
-        run.model_copy(
-            update={
-                "startup_ns": float(startup[k] - lacking[k]),
-                "columns": run.columns.model_copy(update={"startup_wait_ns": kept[k].tolist()}),
-            }
-        )
-        for k, run in enumerate(case.runs)
-    ]
-    return case.model_copy(update={"runs": runs})
-
-
-def _awaited_gpu_work(case: Case) -> Floats:
-    """The steady GPU work of the phases in which most of it is on the critical path."""
-    steady = parts.steady_times(case)
-    work = np.nansum([steady[part] for part in _ON_THE_GPU], axis=0)
-    hidden = sum(_column(case, f"hidden_{part}_ns") for part in _ON_THE_GPU)
-    return np.asarray(work[:, (hidden < tuning.MOST * work).mean(axis=0) > tuning.MOST].sum(axis=1))
-
-
-def _busy_ns(run: Run) -> float:
-    """Of its average GPU."""
-    if not run.gpu or not run.gpu.available_ns:
-        return 0
-    return (run.gpu.busy_ns or 0) / run.gpu.available_ns * (run.total_ns or 0)
 
 
 def after_first_calls(table: AlignedRuns) -> Floats:
@@ -121,6 +67,50 @@ def after_first_calls(table: AlignedRuns) -> Floats:
 def _without_near_startup(case: Case) -> Case:
     blank = {f"near_startup_{part}_ns": None for part in Part}
     runs = [r.model_copy(update={"columns": r.columns.model_copy(update=blank)}) for r in case.runs]
+    return case.model_copy(update={"runs": runs})
+
+
+def _unmarked_in_other(case: Case, other: Case) -> set[PhasePath]:
+    """Its phases whose slow first calls `other` has outside all ranges, where none is start-up."""
+    known = set(other.phases.paths)
+    is_own = np.array([path[:1] not in known for path in case.phases.paths], bool)
+    startup = _column(case, "startup_host_ns")
+    slow = is_own & startup.any(axis=0)
+    if not slow.any():
+        return set()
+    ns = tuning.NEARLY_ALL * np.median(startup[:, slow].sum(axis=1))
+    is_gone = _host_startup(case) - _host_startup(other) >= ns
+    if is_own[0]:  # the first call of all may lie before the other's first event
+        ns += np.median((_column(case, "self_ns") - startup)[:, is_own].sum(axis=1))
+    is_unmarked = _outside_ranges(other) - _outside_ranges(case) >= ns
+    return set(compress(case.phases.paths, slow)) if is_gone and is_unmarked else set()
+
+
+def _host_startup(case: Case) -> float:
+    return float(np.median(_column(case, "startup_host_ns").sum(axis=1)))
+
+
+def _outside_ranges(case: Case) -> float:
+    """Between its first event and its last, summed over ranks."""
+    totals = np.array([run.total_ns or 0 for run in case.runs]) * case.ranks
+    beside_gpu = (totals - _column(case, "self_ns").sum(axis=1)).clip(0)
+    return float(np.median(beside_gpu + parts.unmarked(case.runs) * case.ranks))
+
+
+def _without_startup(case: Case, paths: set[PhasePath]) -> Case:
+    """The slow first calls of these phases count as their ordinary host time."""
+    if not (is_chosen := np.array([path in paths for path in case.phases.paths], bool)).any():
+        return case
+    startup, near = (_column(case, f"{kind}_host_ns") for kind in ("startup", "near_startup"))
+    runs = []
+    for k, run in enumerate(case.runs):
+        kept = {"startup_host_ns": startup[k], "near_startup_host_ns": near[k]}
+        columns = {name: np.where(is_chosen, 0, ns).tolist() for name, ns in kept.items()}
+        update = {
+            "columns": run.columns.model_copy(update=columns),
+            "startup_ns": max(run.startup_ns - startup[k, is_chosen].sum() / case.ranks, 0),
+        }
+        runs.append(run.model_copy(update=update))
     return case.model_copy(update={"runs": runs})
 
 
