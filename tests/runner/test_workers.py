@@ -56,7 +56,10 @@ def test_an_edit_of_the_number_of_ranks_is_not_cleared(inside, capsys):
 
 def test_workers_whose_number_varies_count_as_threads(traced):
     traced.write("work.py", "import nvtx; nvtx.push_range('task'); nvtx.pop_range()")
-    traced.write("pool", "python work.py; test -e ran || python work.py; touch ran")
+    # Three sizes in turn, so that two runs differ even if a disturbed one is repeated.
+    traced.write(
+        "pool", "echo >> ran; for _ in $(seq 0 $(($(wc -l < ran) % 3))); do python work.py; done"
+    )
     said = traced("phasewatch", "run", "--runs=2", "-o", "r", "--", "sh", "pool").stderr
     [case] = phasewatch.read(traced.folder / "r").cases
     assert (case.ranks, len(case.runs), "count as threads" in said) == (1, 2, True)
