@@ -2,12 +2,13 @@
 
 `compare` decides which cases can be compared, and passes each through these stages, once:
 
-1. `align` lines up the runs of both sides and of history over one list of phases.
-2. `series` takes from them a series for each part of each phase's own time.
-3. `effects` tests all series at once, with `stats`, and fills in a ledger.
-4. `attribution.origins` traces the effects to their origins, and balances the books.
-5. `findings` explains each origin, with a cause from `causes`. `figures` tests what is not a time.
-6. `verdict` asks whether the evidence allows an all-clear, given the warnings of `checks`.
+1. `common_ground` keeps what both sides measured, and gives them the same start-up and queued work.
+2. `align` lines up the runs of both sides and of history over one list of phases.
+3. `series` takes from them a series for each part of each phase's own time.
+4. `effects` tests all series at once, with `stats`, and fills in a ledger.
+5. `attribution.origins` traces the effects to their origins, and balances the books.
+6. `findings` explains each origin, with a cause from `causes`. `figures` tests what is not a time.
+7. `verdict` asks whether the evidence allows an all-clear, given the warnings of `checks`.
 
 `outcome` has the models of what comes out. docs/method.md gives the formulas.
 """
