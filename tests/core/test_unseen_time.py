@@ -393,3 +393,41 @@ def test_a_head_that_was_not_wholly_measured_is_never_cleared(code):
     runs[0] = runs[0].model_copy(update={"warnings": [CodedWarning(code=code, message="Part.")]})
     assert compare(whole, timings.result(1)).verdict == "unchanged"
     assert compare(whole, partial).verdict == "inconclusive"
+
+
+NOISY_END = (0, 60, 120, 180, 240)
+
+
+@pytest.mark.parametrize(
+    ("after", "leans", "told"),
+    [
+        (20, False, []),
+        (100, True, []),
+        (170, True, ["outside_looks_slower"]),
+        (600, False, ["outside_slower"]),
+    ],
+)
+def test_noise_does_not_silence_a_slowdown_outside_the_ranges(change, after, leans, told):
+    comparison = change(late_ms=NOISY_END, after=after)
+    [case] = comparison.cases
+    assert (case.verdict, case.leans_slower, case.unjudged_slowdowns) == ("unchanged", leans, told)
+    assert ("outside its ranges" in markdown.render([markdown.Section(comparison)])) == bool(told)
+
+
+@pytest.mark.parametrize("edge", ["before", "after"])
+def test_marking_old_code_at_an_edge_is_no_likely_slowdown(change, edge):
+    for base, head in (([], [edge]), ([edge], [])):
+        [case] = change({edge: 200, "marked": base}, marked=head).cases
+        assert (case.verdict, case.leans_slower, case.unjudged_slowdowns) == (
+            "unchanged",
+            False,
+            [],
+        )
+
+
+@pytest.mark.parametrize(("after", "told"), [(900, True), (60, False)])
+def test_an_all_clear_says_if_most_of_the_process_comes_after_its_ranges(change, after, told):
+    comparison = change({"after": after})
+    assert (comparison.verdict, comparison.cases[0].unjudged_slowdowns) == ("unchanged", [])
+    brief = markdown.brief([markdown.Section(comparison)], [], "No regression")
+    assert ("no verdict covers that" in brief) == told

@@ -14,7 +14,7 @@ from phasewatch.comparison import checks, figures, findings, layers, verdict
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects, of_total
 from phasewatch.comparison.inheritance import noting_inheritance
-from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow
+from phasewatch.comparison.outcome import CaseComparison, Change, Fact, Finding, PhaseRow, Verdict
 from phasewatch.comparison.series import series_of
 from phasewatch.comparison.significance import SeriesTest
 from phasewatch.model.figures import GPU_COLUMNS, added, depth_first, plain, with_children
@@ -75,6 +75,11 @@ def judge(
         warning_facts.append(Fact.of(WarningCode.FIGURE_LEFT_OUT, names=left_out))
     worse = [each.change for each in metrics if each.looks_worse]
     answer, reasons = verdict.decide(effects, books, found, warning_facts, worse, doubts)
+    is_told = any(map(checks.tells_of_outside, warning_facts))
+    notable = tuning.LOOKS_LARGE * tuning.RULED_OUT
+    outside = None if is_told else checks.longer_outside(table, totals, notable)
+    if not is_told and answer in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+        warning_facts += checks.of_all_clear(table, outside)
     if any(reason.kind == "never ended" for reason in reasons):  # its time seems to come after
         warning_facts = [fact for fact in warning_facts if not checks.lives_longer(fact)]
 
@@ -98,7 +103,7 @@ def judge(
         detectable=test and float(ratio(test.estimate.detectable(test.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         ruled_out=verdict.slowdown_ruled_out(effects),
-        leans_slower=verdict.leans_slower(effects),
+        leans_slower=verdict.leans_slower(effects) or outside is not None,
         could_hide_slowdown=design.noise == "lockstep" and verdict.could_hide_slowdown(effects),
         runs_needed=next(
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None

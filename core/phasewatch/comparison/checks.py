@@ -13,7 +13,7 @@ from phasewatch.comparison.startup import after_first_calls
 from phasewatch.model import figures
 from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
-from phasewatch.model.parts import is_trace
+from phasewatch.model.parts import after_the_end, is_long_end, is_trace
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
 from phasewatch.model.run import Part
@@ -22,6 +22,7 @@ from phasewatch.stats import tuning
 from phasewatch.stats.jobs import Jobs
 
 _SIDES = ("baseline", "head")
+_OF_OUTSIDE = (WarningCode.OUTSIDE_SLOWER, WarningCode.STARTUP_CHANGED, WarningCode.LONGER_WARMUP)
 
 
 def of_results(base: Result, head: Result, own_policy: bool, is_stored: bool) -> Iterator[Fact]:
@@ -99,11 +100,11 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
     if not is_trace(table.head):
         yield from _untimed(table)
         return
-    (before, after, both), runs = table.margins, table.design.runs
+    before, after, both = table.margins
     least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
 
     def grown(name: str, ns: Floats, slack: float) -> list[Fact]:
-        if np.isnan(ns[:runs]).any():
+        if not _is_known(table, ns):
             return []
         base, head = map(float, table.medians(ns))
         fact = Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
@@ -114,19 +115,52 @@ def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
 
 
 def _untimed(table: AlignedRuns) -> Iterator[Fact]:
-    """A timer's table sees only the code that has timers. Without a total, they have no sum."""
-    lifetime, runs = table.of_runs(lambda run: run.lifetime_ns), table.design.runs
-    if np.isnan(lifetime[:runs]).any():
-        return
-    has_total = not np.isnan(table.total[:runs]).any()
-    ns = (lifetime - table.total).clip(0) if has_total else lifetime
-    base, head = map(float, table.medians(ns))
-    before, after = table.medians(table.work)
-    shown = 0 if has_total else (after - before).clip(0).sum() / table.head.ranks
-    least = shown + tuning.RULED_OUT * table.medians(lifetime)[0]
-    if head - base >= least and _surely_changed(table, ns):
-        name = "untimed" if has_total else "process"
-        yield Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
+    """A timer's table sees only the code that has timers."""
+    ns = longer_outside(table, table.total, tuning.RULED_OUT)
+    if ns is not None and _surely_changed(table, ns):
+        name = "untimed" if _is_known(table, table.total) else "process"
+        yield Fact.of(WarningCode.OUTSIDE_SLOWER, *map(float, table.medians(ns)), names=[name])
+
+
+def longer_outside(table: AlignedRuns, totals: Floats, share: float) -> Floats | None:
+    """Each run's time outside its total, if that was measured as longer by `share` of the lifetime.
+
+    The rise may be chance. Timers without a total have no sum, so then it is the whole lifetime.
+    """
+    lifetime = table.of_runs(lambda run: run.lifetime_ns)
+    if not _is_known(table, lifetime):
+        return None
+    least = share * table.medians(lifetime)[0]
+    least += table.lifetime_slack if is_trace(table.head) else 0
+    if _is_known(table, totals):
+        ns = (lifetime - totals).clip(0)
+    else:
+        before, after = table.medians(table.work)
+        ns, least = lifetime, least + (after - before).clip(0).sum() / table.head.ranks
+    base, head = table.medians(ns)
+    return ns if head - base >= least else None
+
+
+def of_all_clear(table: AlignedRuns, longer: Floats | None) -> Iterator[Fact]:
+    """A warning that the time of `longer_outside` looks slower, as a total would have to.
+
+    Failing that, one that the process runs on for longer than the all-clear covers.
+    """
+    if longer is not None and _changed(table, longer, tuning.LOOKS_SLOWER):
+        yield Fact.of(WarningCode.OUTSIDE_LOOKS_SLOWER, *map(float, table.medians(longer)))
+    elif ends := after_the_end(table.head):
+        after, total = float(np.median(ends)), float(table.medians(table.total)[1])
+        if is_long_end(after, total, any(run.gpu and run.gpu.total_ns for run in table.head.runs)):
+            yield Fact.of(WarningCode.LONG_END, after)
+
+
+def _is_known(table: AlignedRuns, ns: Floats) -> bool:
+    return not np.isnan(ns[: table.design.runs]).any()
+
+
+def tells_of_outside(warning: Fact) -> bool:
+    """Whether it says that some of the time outside the total has surely grown."""
+    return warning.kind in _OF_OUTSIDE and warning.values[1] > warning.values[0]
 
 
 def lives_longer(warning: Fact) -> bool:
@@ -178,9 +212,13 @@ def of_startup(table: AlignedRuns, shown: Change | None) -> Iterator[Fact]:
 
 
 def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
+    return _changed(table, ns, tuning.LIKELY)
+
+
+def _changed(table: AlignedRuns, ns: Floats, alpha: float) -> bool:
     scale = np.max(table.medians(ns), initial=1)
     estimate = table.design.difference(ns[None] / scale, tuning.MOST)
-    return bool(estimate.significant(tuning.LIKELY).all())
+    return bool(estimate.significant(alpha).all())
 
 
 def _fewer_and_slower(series: Series) -> Iterator[Fact]:

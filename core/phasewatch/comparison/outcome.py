@@ -327,7 +327,8 @@ class CaseComparison(Model):
     cleared: float | None = None  # no main phase moved against the others by more, at 95%
     cleared_others: bool = False  # that leaves out main phases with a finding or a near miss
     ruled_out: bool = False  # neither the total nor a main phase is slower by `min_change`, at 95%
-    leans_slower: bool = False  # the total or a main phase measured slower, perhaps by chance
+    # The total, a main phase or the time outside the total measured slower, perhaps by chance.
+    leans_slower: bool = False
     # Only in lockstep: the total or a main phase could be slower by twice `min_change`, at 95%.
     could_hide_slowdown: bool = False
     startup: Change | None = None
@@ -370,6 +371,7 @@ class CaseComparison(Model):
         codes = [WarningCode.SLOWER_CALLS, WarningCode.OUTSIDE_SLOWER, WarningCode.LONGER_WARMUP]
         if self.startup and (self.startup.head_ns or 0) > (self.startup.base_ns or 0):
             codes.append(WarningCode.STARTUP_CHANGED)
+        codes.append(WarningCode.OUTSIDE_LOOKS_SLOWER)
         return [code for code in codes if any(w.code == code for w in self.warnings)]
 
 

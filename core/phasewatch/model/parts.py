@@ -9,6 +9,8 @@ from phasewatch.model.case import Case
 from phasewatch.model.figures import added, column
 from phasewatch.model.run import Part, Run
 
+_EXIT_NS, _EXIT_WITH_GPU_NS = 0.25e9, 2e9  # what merely ending a process may take
+
 
 def is_trace(case: Case) -> bool:
     """Whether it was read from events on a timeline, and not from a timer's sums."""
@@ -83,6 +85,20 @@ def margins(case: Case) -> Floats:
         return np.zeros(len(case.runs))
     lifetime, total = np.array([(run.lifetime_ns, run.total_ns) for run in case.runs], float).T
     return np.asarray(np.maximum(lifetime - total - unmarked(case.runs), 0))
+
+
+def after_the_end(case: Case) -> list[float]:
+    """The least time that the process ran after its last event, for each run that tells."""
+    return [
+        max(ns - run.before_ns - (run.lifetime_slack_ns or 0), 0)
+        for run, ns in zip(case.runs, margins(case).tolist(), strict=True)
+        if run.before_ns is not None and run.lifetime_ns
+    ]
+
+
+def is_long_end(after_ns: float, total_ns: float, used_gpu: bool) -> bool:
+    """Whether the time after the last event exceeds both the total and what a mere exit takes."""
+    return after_ns > max(total_ns, _EXIT_WITH_GPU_NS if used_gpu else _EXIT_NS)
 
 
 def outside(runs: Sequence[Run]) -> Floats:

@@ -44,6 +44,8 @@ class WarningCode(StrEnum):
     STARTUP_CHANGED = "startup_changed"
     LONGER_WARMUP = "longer_warmup"
     OUTSIDE_SLOWER = "outside_slower"
+    OUTSIDE_LOOKS_SLOWER = "outside_looks_slower"
+    LONG_END = "long_end"
     SLOWER_CALLS = "slower_calls"
     BASELINE_OUTLIER = "baseline_outlier"
     JOBS_DISAGREE = "jobs_disagree"
@@ -82,11 +84,13 @@ OF_SETTINGS = (
     WarningCode.CASES_GONE,
     WarningCode.FIGURE_LEFT_OUT,
 )
-# Something has changed that the verdict leaves out. Reports never fold these away either.
+# They tell of something that the verdict leaves out. Reports never fold these away either.
 UNJUDGED = (
     WarningCode.STARTUP_CHANGED,
     WarningCode.LONGER_WARMUP,
     WarningCode.OUTSIDE_SLOWER,
+    WarningCode.OUTSIDE_LOOKS_SLOWER,
+    WarningCode.LONG_END,
     WarningCode.SLOWER_CALLS,
     WarningCode.REPEATED_CAPTURE,
     *OF_SETTINGS,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from phasewatch import words
 from phasewatch.model.base import PhasePath
+from phasewatch.model.parts import is_long_end
 
 Data = dict[str, Any]  # a case, or one of its phases, as `overview` gives them
 
@@ -13,7 +14,6 @@ _MOST_POINTS = 3
 _NOTABLE, _MOSTLY = 0.1, 0.5
 _IDLE = 0.25  # of the time, from which the host is worth a look
 _SHORT_KERNEL_NS = 20_000  # a launch costs a framework about as much
-_EXIT_NS, _EXIT_WITH_GPU_NS = 0.25e9, 2e9  # what merely ending a process may take
 
 
 class Point(NamedTuple):
@@ -171,9 +171,13 @@ def _startup(case: Data) -> Iterator[Point]:
 def _after_the_end(case: Data) -> Iterator[Point]:
     """A program whose real work has no range would be cleared by its set-up alone."""
     after, whole = case["after_ns"] or 0, _whole(case) / case["ranks"]
-    if after > max(whole, _EXIT_WITH_GPU_NS if case["gpu_total_ns"] else _EXIT_NS):
-        yield Point(
-            after / whole,
-            f"The process runs for {words.duration(after)} after its last range, and no verdict "
-            "covers that. If it is work, such as that of forked workers, put a range around it.",
-        )
+    if is_long_end(after, whole, bool(case["gpu_total_ns"])):
+        yield Point(after / whole, long_end(after))
+
+
+def long_end(ns: float) -> str:
+    """What to say of a process that runs for this long after its last range."""
+    return (
+        f"The process runs for {words.duration(ns)} after its last range, and no verdict covers "
+        "that. If it is work, such as that of forked workers, put a range around it."
+    )

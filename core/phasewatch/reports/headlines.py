@@ -30,6 +30,7 @@ _FAKING_GAINS = {"never ended", "events lost", "machine faster", "slow baseline"
 _UNJUDGED_SLOWDOWNS: dict[str, str] = {
     WarningCode.SLOWER_CALLS: "{} makes fewer and slower calls",
     WarningCode.OUTSIDE_SLOWER: "{} is slower outside its ranges",
+    WarningCode.OUTSIDE_LOOKS_SLOWER: "{} may be slower outside its ranges",
     WarningCode.LONGER_WARMUP: "{} takes longer to warm up",
     WarningCode.STARTUP_CHANGED: "the start-up of {} is slower",
 }

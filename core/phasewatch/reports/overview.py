@@ -47,11 +47,7 @@ def case_overview(case: Case) -> Data:
         "total_ns": figures.total_of(case),
         "startup_ns": _median(run.startup_ns for run in case.runs),
         "unmarked_ns": _median(parts.unmarked(case.runs).tolist()),
-        "after_ns": _median(
-            max(ns - run.before_ns - (run.lifetime_slack_ns or 0), 0)
-            for run, ns in zip(case.runs, parts.margins(case).tolist(), strict=True)
-            if run.before_ns is not None and run.lifetime_ns
-        ),
+        "after_ns": _median(parts.after_the_end(case)),
         "gpu_total_ns": _median(gpu.total_ns for gpu in gpus),
         "gpu_unattributed_ns": _median(gpu.unattributed_ns for gpu in gpus),
         "gpu_migration_ns": _median(_of_all_work(run, "migration_ns") for run in case.runs),

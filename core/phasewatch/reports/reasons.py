@@ -4,6 +4,7 @@ from phasewatch import words
 from phasewatch.comparison.outcome import Baseline, CaseComparison, Fact
 from phasewatch.model.result import Commit
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch.reports import advice
 
 _NAMED_COMMITS, _LONGEST_LIST = 5, 2000
 _ANYWAY = "To compare them anyway, use --compare-unlike."
@@ -239,6 +240,14 @@ def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
                 f"The time {edge} range or GPU work went {words.duration(*times)}. It is no part "
                 "of the verdict. To have that code judged, give it a range."
             )
+        case WarningCode.OUTSIDE_LOOKS_SLOWER, times:
+            return (
+                "The time that the verdict leaves out, such as start-up and unmarked code at "
+                f"either end, went {words.duration(*times)}. That may be noise, and more runs "
+                "would tell. To have that code judged, give it a range or a timer."
+            )
+        case WarningCode.LONG_END, [ns]:
+            return advice.long_end(ns)
         case WarningCode.SLOWER_CALLS, [calls, fewer, *times]:
             return (
                 f"{_paths(fact)} is called less often ({calls:,.0f} → {fewer:,.0f} times), but "

@@ -64,7 +64,7 @@ def _is_in_doubt(case: CaseComparison, spec: Spec) -> bool:
     if case.verdict not in (Verdict.UNCHANGED, Verdict.IMPROVEMENT) and not case.lacks_data:
         return case.verdict == Verdict.INCONCLUSIVE
     if case.noise == "lockstep" and case.head_runs < spec.settings.runs:
-        return not case.ruled_out
+        return case.leans_slower or not case.ruled_out
     return case.leans_slower or case.could_hide_slowdown
 
 
