@@ -47,7 +47,8 @@ def test_each_side_runs_its_own_code_and_the_working_tree_is_left_alone(traced, 
     (library / ".gitignore").write_text("__pycache__")
     type(traced)(library).commit()
     traced.write(".gitignore", ".venv\n__pycache__\n")
-    traced.write("src/solver/__init__.py", "FLUX_MS = 3")
+    # Waking from a longer sleep slows `step` too. At these lengths, that stays under `min_share`.
+    traced.write("src/solver/__init__.py", "FLUX_MS = 20")
     traced.write("bench.py", "import solver; from lib import sleeper; sleeper.main(solver.FLUX_MS)")
     settings = f"setup = 'pwd > {tmp_path}/set-up'\n[cases.c]\nruns = 4\n"
     settings += "command = '.venv/bin/python bench.py'"
@@ -57,7 +58,7 @@ def test_each_side_runs_its_own_code_and_the_working_tree_is_left_alone(traced, 
     traced("git", "submodule", "add", library, "lib")
     base = traced.commit()
     (environment_in(traced) / "solver.pth").write_text(str(traced.folder / "src"))
-    traced.write("src/solver/__init__.py", "FLUX_MS = 9.0")
+    traced.write("src/solver/__init__.py", "FLUX_MS = 40.0")
     before = traced("git", "status", "--porcelain").stdout
 
     outputs = "-o", tmp_path / "head", "--base-output", tmp_path / "base"
