@@ -8,7 +8,8 @@
 4. `effects` tests all series at once, with `stats`, and fills in a ledger.
 5. `attribution.origins` traces the effects to their origins, and balances the books.
 6. `findings` explains each origin, with a cause from `causes`. `figures` tests what is not a time.
-7. `verdict` asks whether the evidence allows an all-clear, given the warnings of `checks`.
+7. `verdict` asks whether the evidence allows an all-clear, given the warnings of `checks`, and
+   those of `outside` about the time that the total leaves out.
 
 `outcome` has the models of what comes out. docs/method.md gives the formulas.
 """

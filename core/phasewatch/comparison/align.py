@@ -217,6 +217,16 @@ class AlignedRuns:
             after = np.where(np.isnan(paired), after, paired)
         return before, after
 
+    def is_known(self, ns: Floats) -> bool:
+        """Whether every run of both sides has this figure."""
+        return not np.isnan(ns[: self.design.runs]).any()
+
+    def differs(self, ns: Floats, alpha: float = tuning.LIKELY) -> bool:
+        """Whether the sides differ significantly, at `alpha`, in this figure of each run."""
+        scale = np.max(self.medians(ns), initial=1)
+        estimate = self.design.difference(ns[None] / scale, tuning.MOST)
+        return bool(estimate.significant(alpha).all())
+
     def both(self, name: str, row: int) -> tuple[float, float]:
         """A figure's median in the baseline and the head; 0 where it was not measured."""
         base, head = np.nan_to_num(self.medians(self.column(name)[row]))

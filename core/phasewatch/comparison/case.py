@@ -10,7 +10,7 @@ from phasewatch.arrays import Floats
 from phasewatch.attribution.ledger import Effect, LedgerOrigin
 from phasewatch.attribution.origins import attribute
 from phasewatch.attribution.tree import ROOT
-from phasewatch.comparison import checks, figures, findings, layers, verdict
+from phasewatch.comparison import checks, figures, findings, layers, outside, verdict
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects, of_total
 from phasewatch.comparison.inheritance import noting_inheritance
@@ -65,8 +65,8 @@ def judge(
     found += [each.finding for each in metrics if each.finding]
 
     startup = _startup(table)
-    warning_facts = [*checks.of_startup(table, startup), *checks.of_runs(series)]
-    warning_facts += checks.of_margins(table, marked)
+    warning_facts = [*outside.of_startup(table, startup), *checks.of_runs(series)]
+    warning_facts += outside.of_margins(table, marked)
     odd = [table.paths[effect.row] for effect in effects.in_doubt]
     odd = list(filter(None, odd)) or odd
     if odd := odd + [(each.change.name,) for each in metrics if each.odd_baseline]:
@@ -75,13 +75,13 @@ def judge(
         warning_facts.append(Fact.of(WarningCode.FIGURE_LEFT_OUT, names=left_out))
     worse = [each.change for each in metrics if each.looks_worse]
     answer, reasons = verdict.decide(effects, books, found, warning_facts, worse, doubts)
-    is_told = any(map(checks.tells_of_outside, warning_facts))
-    notable = tuning.LOOKS_LARGE * tuning.RULED_OUT
-    outside = None if is_told else checks.longer_outside(table, totals, notable)
-    if not is_told and answer in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
-        warning_facts += checks.of_all_clear(table, outside)
+    longer_outside = None
+    if not outside.has_surely_grown(warning_facts):
+        longer_outside = outside.notably_longer(table, totals)
+        if answer in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+            warning_facts += outside.of_all_clear(table, longer_outside)
     if any(reason.kind == "never ended" for reason in reasons):  # its time seems to come after
-        warning_facts = [fact for fact in warning_facts if not checks.lives_longer(fact)]
+        warning_facts = [fact for fact in warning_facts if not outside.lives_longer(fact)]
 
     return CaseComparison(
         name=table.head.name,
@@ -103,7 +103,7 @@ def judge(
         detectable=test and float(ratio(test.estimate.detectable(test.alpha))),
         **_reach(effects, [*books.origins, *books.near_misses]),
         ruled_out=verdict.slowdown_ruled_out(effects),
-        leans_slower=verdict.leans_slower(effects) or outside is not None,
+        leans_slower=verdict.leans_slower(effects) or longer_outside is not None,
         could_hide_slowdown=design.noise == "lockstep" and verdict.could_hide_slowdown(effects),
         runs_needed=next(
             (round(r.values[0]) for r in reasons if r.kind in ("more runs", "one run")), None

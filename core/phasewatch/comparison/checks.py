@@ -7,13 +7,11 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats
 from phasewatch.attribution.tree import ROOT
 from phasewatch.comparison.align import AlignedRuns
-from phasewatch.comparison.outcome import Baseline, Change, Fact
+from phasewatch.comparison.outcome import Baseline, Fact
 from phasewatch.comparison.series import Series
-from phasewatch.comparison.startup import after_first_calls
 from phasewatch.model import figures
 from phasewatch.model.case import Case
 from phasewatch.model.merge import changed_entries
-from phasewatch.model.parts import after_the_end, is_long_end, is_trace
 from phasewatch.model.policy import Policy
 from phasewatch.model.result import Result
 from phasewatch.model.run import Part
@@ -22,7 +20,6 @@ from phasewatch.stats import tuning
 from phasewatch.stats.jobs import Jobs
 
 _SIDES = ("baseline", "head")
-_OF_OUTSIDE = (WarningCode.OUTSIDE_SLOWER, WarningCode.STARTUP_CHANGED, WarningCode.LONGER_WARMUP)
 
 
 def of_results(base: Result, head: Result, own_policy: bool, is_stored: bool) -> Iterator[Fact]:
@@ -92,82 +89,6 @@ def of_runs(series: Series) -> Iterator[Fact]:
         yield Fact.of(WarningCode.UNTESTED, *factors)
 
 
-def of_margins(table: AlignedRuns, newly_marked_ns: float) -> Iterator[Fact]:
-    """Warnings that the time before the first event, after the last, or outside a table has grown.
-
-    A negative `newly_marked_ns` is code that the head no longer marks, which is counted already.
-    """
-    if not is_trace(table.head):
-        yield from _untimed(table)
-        return
-    before, after, both = table.margins
-    least = tuning.RULED_OUT * table.size / table.head.ranks - min(newly_marked_ns, 0)
-
-    def grown(name: str, ns: Floats, slack: float) -> list[Fact]:
-        if not _is_known(table, ns):
-            return []
-        base, head = map(float, table.medians(ns))
-        fact = Fact.of(WarningCode.OUTSIDE_SLOWER, base, head, names=[name])
-        return [fact] if head - base >= least + slack and _surely_changed(table, ns) else []
-
-    each = grown("before", before, 0) + grown("after", after, table.lifetime_slack)
-    yield from each or grown("both", both, table.lifetime_slack)
-
-
-def _untimed(table: AlignedRuns) -> Iterator[Fact]:
-    """A timer's table sees only the code that has timers."""
-    ns = longer_outside(table, table.total, tuning.RULED_OUT)
-    if ns is not None and _surely_changed(table, ns):
-        name = "untimed" if _is_known(table, table.total) else "process"
-        yield Fact.of(WarningCode.OUTSIDE_SLOWER, *map(float, table.medians(ns)), names=[name])
-
-
-def longer_outside(table: AlignedRuns, totals: Floats, share: float) -> Floats | None:
-    """Each run's time outside its total, if that was measured as longer by `share` of the lifetime.
-
-    The rise may be chance. Timers without a total have no sum, so then it is the whole lifetime.
-    """
-    lifetime = table.of_runs(lambda run: run.lifetime_ns)
-    if not _is_known(table, lifetime):
-        return None
-    least = share * table.medians(lifetime)[0]
-    least += table.lifetime_slack if is_trace(table.head) else 0
-    if _is_known(table, totals):
-        ns = (lifetime - totals).clip(0)
-    else:
-        before, after = table.medians(table.work)
-        ns, least = lifetime, least + (after - before).clip(0).sum() / table.head.ranks
-    base, head = table.medians(ns)
-    return ns if head - base >= least else None
-
-
-def of_all_clear(table: AlignedRuns, longer: Floats | None) -> Iterator[Fact]:
-    """A warning that the time of `longer_outside` looks slower, as a total would have to.
-
-    Failing that, one that the process runs on for longer than the all-clear covers.
-    """
-    if longer is not None and _changed(table, longer, tuning.LOOKS_SLOWER):
-        yield Fact.of(WarningCode.OUTSIDE_LOOKS_SLOWER, *map(float, table.medians(longer)))
-    elif ends := after_the_end(table.head):
-        after, total = float(np.median(ends)), float(table.medians(table.total)[1])
-        if is_long_end(after, total, any(run.gpu and run.gpu.total_ns for run in table.head.runs)):
-            yield Fact.of(WarningCode.LONG_END, after)
-
-
-def _is_known(table: AlignedRuns, ns: Floats) -> bool:
-    return not np.isnan(ns[: table.design.runs]).any()
-
-
-def tells_of_outside(warning: Fact) -> bool:
-    """Whether it says that some of the time outside the total has surely grown."""
-    return warning.kind in _OF_OUTSIDE and warning.values[1] > warning.values[0]
-
-
-def lives_longer(warning: Fact) -> bool:
-    """Whether it says that the time after the last event has grown."""
-    return warning.kind == WarningCode.OUTSIDE_SLOWER and warning.names != ["before"]
-
-
 def partly_missing(table: AlignedRuns) -> dict[int, float]:
     """The longest time of each phase that only some runs have, as when a table was cut off."""
     wall = table.column("wall_ns")[:, : table.design.runs]
@@ -192,35 +113,6 @@ def lost_launches(case: Case) -> float:
     return max(shares)
 
 
-def of_startup(table: AlignedRuns, shown: Change | None) -> Iterator[Fact]:
-    """A warning that start-up has clearly changed, with the figures that are `shown` elsewhere.
-
-    Failing that, one that its calls after the very first have clearly grown.
-    """
-    if not shown:
-        return
-    ns, size = table.of_runs(lambda run: run.startup_ns), table.size / table.base.ranks
-    base, head = map(float, table.medians(ns))
-    if abs(head - base) >= tuning.NOTABLE_STARTUP * size and _surely_changed(table, ns):
-        yield Fact.of(WarningCode.STARTUP_CHANGED, shown.base_ns or 0, shown.head_ns or 0)
-        return
-    # A first call that compiles varies so much that it can hide slow calls after it.
-    ns = after_first_calls(table)
-    base, head = map(float, table.medians(ns))
-    if head - base >= tuning.RULED_OUT * size and _surely_changed(table, ns):
-        yield Fact.of(WarningCode.LONGER_WARMUP, base, head)
-
-
-def _surely_changed(table: AlignedRuns, ns: Floats) -> bool:
-    return _changed(table, ns, tuning.LIKELY)
-
-
-def _changed(table: AlignedRuns, ns: Floats, alpha: float) -> bool:
-    scale = np.max(table.medians(ns), initial=1)
-    estimate = table.design.difference(ns[None] / scale, tuning.MOST)
-    return bool(estimate.significant(alpha).all())
-
-
 def _fewer_and_slower(series: Series) -> Iterator[Fact]:
     """Of the heaviest main phase whose calls got slower, which their smaller number hides.
 
@@ -237,7 +129,7 @@ def _fewer_and_slower(series: Series) -> Iterator[Fact]:
         (base, head), (old, new) = table.medians(ns), table.medians(each)
         is_hidden = is_shorter or head < (1 + tuning.RULED_OUT) * base
         is_slower = fewer[row] and new >= (1 + tuning.RULED_OUT) * old
-        if is_hidden and is_slower and _surely_changed(table, each):
+        if is_hidden and is_slower and table.differs(each):
             told = map(float, (before[row], after[row], old, new))
             yield Fact.of(WarningCode.SLOWER_CALLS, *told, paths=[table.paths[row]])
             return

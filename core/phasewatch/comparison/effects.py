@@ -183,9 +183,7 @@ class Effects:
             effects.append(total if ours and not is_lost else replace(total, support=Support.NONE))
 
         def known(ns: Floats) -> Floats | None:
-            return (
-                None if np.isnan(ns[: design.runs]).any() else np.nan_to_num(ns) * table.head.ranks
-            )
+            return np.nan_to_num(ns) * table.head.ranks if table.is_known(ns) else None
 
         before, _, margins = table.margins
         return Ledger(

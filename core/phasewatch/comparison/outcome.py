@@ -371,7 +371,7 @@ class CaseComparison(Model):
         codes = [WarningCode.SLOWER_CALLS, WarningCode.OUTSIDE_SLOWER, WarningCode.LONGER_WARMUP]
         if self.startup and (self.startup.head_ns or 0) > (self.startup.base_ns or 0):
             codes.append(WarningCode.STARTUP_CHANGED)
-        codes.append(WarningCode.OUTSIDE_LOOKS_SLOWER)
+        codes.append(WarningCode.OUTSIDE_LOOKS_SLOWER)  # last, as it is the least sure
         return [code for code in codes if any(w.code == code for w in self.warnings)]
 
 

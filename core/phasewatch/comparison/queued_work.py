@@ -14,7 +14,7 @@ _ON_THE_GPU = (Part.KERNEL, Part.COPY, Part.COMMUNICATION)
 
 
 def with_queued_work(cases: Sequence[Case]) -> list[Case]:
-    """`[base, head, *history]`, less the start-up that only passed while the GPU did such work.
+    """`[base, head, *history]`, with ordinary GPU work moved from start-up back into the total.
 
     Nothing is changed unless both sides know their critical path.
     """
@@ -73,8 +73,8 @@ def _covered_ns(case: Case, other: Case) -> float:
 
     That is at most one call of each phase, so that overlap which a loop has lost stays a change.
     """
-    own, others = (_summed(each, "startup", [Part.HOST]).sum(axis=1) for each in (case, other))
-    if (extra := own.min() - others.max()) <= 0:
+    startups = [_summed(each, "startup", [Part.HOST]).sum(axis=1) for each in (case, other)]
+    if (extra := startups[0].min() - startups[1].max()) <= 0:
         return 0
     rows = {path: row for row, path in enumerate(other.phases.paths)}
     here = [row for row, path in enumerate(case.phases.paths) if path in rows]

@@ -10,7 +10,7 @@ from phasewatch.arrays import Floats
 from phasewatch.attribution.ledger import Effect
 from phasewatch.attribution.origins import Books
 from phasewatch.attribution.tree import ROOT
-from phasewatch.comparison import checks
+from phasewatch.comparison import checks, outside
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.effects import Effects
 from phasewatch.comparison.outcome import Fact, Finding, Kind, Verdict
@@ -152,7 +152,7 @@ def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]
     if not len(rows := table.unclosed):
         return
     was_main = table.medians(table.column("self_ns")[rows])[0] >= tuning.MAIN_PHASE * table.size
-    lives_longer = any(map(checks.lives_longer, warning_facts))
+    lives_longer = any(map(outside.lives_longer, warning_facts))
     suspects = rows[(was_main & table.newly_unclosed) | lives_longer].tolist()
     if suspects := [row for row in suspects if not effects.limits.of(row).mute]:
         yield Fact.of("never ended", paths=[table.paths[row] for row in suspects])

@@ -7,7 +7,8 @@ from phasewatch import words
 from phasewatch.model.upload import PLACED, Expected, JobNote
 
 _CLOSING = ("closed", "closed_on_failure")
-FROM_CONTEXT = {"expect", "workflow", "run", "matrix", "matrix_size"}  # of a report's fields
+# The fields that a `JobReport` copies from its upload's context.
+FROM_CONTEXT = {"expect", "workflow", "run", "matrix", "matrix_size"}
 
 
 class JobReport(JobNote):

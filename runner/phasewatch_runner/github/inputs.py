@@ -52,7 +52,7 @@ class Inputs(Model):
     from_workflow: str | None = None
     working_directory: Path = Path()
     matrix: str = "null"  # no input of users': the job's `matrix` context, as JSON
-    matrix_size: int = 1  # nor is this
+    matrix_size: int = 1  # no input either: `strategy.job-total`
 
     @classmethod
     def from_environment(cls) -> "Inputs":
