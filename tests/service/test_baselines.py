@@ -1,3 +1,5 @@
+import pytest
+
 from phasewatch.model.case import Case, Failure
 from phasewatch.model.result import Against, Commit
 from tests.support import timings
@@ -211,3 +213,39 @@ def test_a_result_that_carries_its_base_is_held_against_that(project, pr):
     assert project.get(f"results/{receipt['result_id']}")["verdict"] == "unchanged"
     assert project.verdict(interleaved("c0"), commit="p2", base="c1", pr=pr) == "regression"
     assert project.verdict(interleaved("c1"), commit="c2", parent="c1") == "regression"
+
+
+def leg(project, name, flux_ms, seed, **context):
+    """One job of a matrix whose jobs differ in nothing that a result records."""
+    made = result(f"{name} {seed}", {"step/flux": flux_ms}, runs=6)
+    return judged(project, made, job=name, run=seed, **context)
+
+
+@pytest.mark.parametrize("ending", ["", " pr · pulls.yml"])
+def test_each_job_of_a_matrix_is_held_against_itself(project, ending):
+    for name, flux_ms in (("measure double", 90), ("measure single", 80)):
+        leg(project, name, flux_ms, 1, commit="a")
+    at = {"commit": "b", "pr": 1, "base": "a"}
+    same = leg(project, f"measure double{ending}", 90, 2, **at)
+    slower = leg(project, f"measure single{ending}", 86, 2, **at)
+    assert (same["verdict"], slower["verdict"]) == ("unchanged", "regression")
+    assert {(case["base_runs"], case["head_runs"]) for case in (same, slower)} == {(6, 6)}
+
+
+def test_another_job_of_the_matrix_is_no_baseline_where_this_one_is_missing(project):
+    leg(project, "double", 90, 1, commit="a"), leg(project, "single", 80, 1, commit="a")
+    leg(project, "double", 90, 2, commit="b", parent="a")
+    case = leg(project, "single", 90, 3, commit="c", pr=1, base="b")
+    assert (case["verdict"], case["baseline"]["commit"]) == ("regression", "a")
+
+
+def test_a_stacked_pull_request_is_held_against_the_same_job_below(project):
+    for name, flux_ms in (("single", 80), ("double", 90)):
+        leg(project, name, flux_ms, 1, commit="low", pr=1, base="a")
+    case = leg(project, "single", 86, 2, commit="high", pr=2, base="low")
+    assert (case["verdict"], case["base_runs"]) == ("regression", 6)
+
+
+def test_a_job_of_another_workflow_run_still_adds_its_runs(project):
+    leg(project, "measure", 80, 1, commit="a"), leg(project, "nightly", 80, 2, commit="a")
+    assert leg(project, "measure", 80, 3, commit="b", pr=1, base="a")["base_runs"] == 12

@@ -1,7 +1,7 @@
 """What a result is compared with: for each case, the nearest ancestor measured on its testbed."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -16,8 +16,9 @@ from phasewatch.model.upload import UploadContext
 from phasewatch_service.history import ancestry
 from phasewatch_service.history.tables import Summary, TrackedCase
 from phasewatch_service.results import spikes, stacking
-from phasewatch_service.results.loading import ResultLoader, commit_of, testbed_key
+from phasewatch_service.results.loading import ResultLoader, commit_of, context_of, testbed_key
 from phasewatch_service.results.pooling import MOST_POOLED, pooled
+from phasewatch_service.results.siblings import Siblings
 from phasewatch_service.storage.tables import Project, StoredResult
 
 _RUNS_OF_HISTORY = 5
@@ -65,9 +66,10 @@ def find(
     """
     testbed = testbed_key(head.testbed)
     line, below = stacking.lineage(db, project, context, testbed)
-    measured = _measured(db, loader, project, testbed, head.cases, line, own_id)
+    siblings = Siblings(db, context)
+    measured = _measured(db, loader, siblings, project, testbed, head.cases, line, own_id)
     for case in head.cases:
-        if below and (ids := below.holding(loader, case)):
+        if below and (ids := siblings.without(below.holding(loader, case))):
             measured[case.name].insert(0, _Measured(below.distance, ids, stacked=below))
     nearest = {name: found[0] for name, found in measured.items() if found}
     orphaned = any(case.runs and case.name not in nearest for case in head.cases)
@@ -102,7 +104,8 @@ def history_of(
     """The results before a baseline that someone has chosen, `row`, oldest first."""
     line = [row.commit_sha, *ancestry.ancestors(db, project.id, row.commit_sha)]
     earlier = list(dict.fromkeys(line))[1:]
-    found = _measured(db, loader, project, row.testbed_key, base.cases, earlier)
+    siblings = Siblings(db, context_of(row))
+    found = _measured(db, loader, siblings, project, row.testbed_key, base.cases, earlier)
     itself = _Measured(0, [])
     return _history(loader, base, {name: [itself, *before] for name, before in found.items()})
 
@@ -110,6 +113,7 @@ def history_of(
 def _measured(
     db: Session,
     loader: ResultLoader,
+    siblings: Siblings,
     project: Project,
     testbed: str,
     cases: Sequence[Case],
@@ -141,11 +145,24 @@ def _measured(
             held = held.where(~Summary.excluded, Summary.result_id != own_id)
             for case_id, sha, result_id, dirty in db.execute(held.order_by(Summary.result_id)):
                 jobs[case_id][distance[sha]].append((result_id, dirty))
-    found = {name: sorted(jobs[case_id].items()) for name, case_id in ids.items()}
+    found = {name: _of_own_job(siblings, jobs[case_id]) for name, case_id in ids.items()}
     return {
         case.name: [_at(*each) for each in found.get(case.name, [])[: HISTORY_RESULTS + 1]]
         for case in cases
     }
+
+
+def _of_own_job(
+    siblings: Siblings, by_distance: Mapping[int, list[tuple[int, bool]]]
+) -> list[tuple[int, list[tuple[int, bool]]]]:
+    """Nearest first, without the results of sibling jobs, or the commits that have no others."""
+    ids = [result_id for jobs in by_distance.values() for result_id, _ in jobs]
+    own = set(siblings.without(ids) if len(ids) > len(by_distance) else ids)
+    return [
+        (distance, kept)
+        for distance, jobs in sorted(by_distance.items())
+        if (kept := [job for job in jobs if job[0] in own])
+    ]
 
 
 def _at(distance: int, jobs: list[tuple[int, bool]]) -> _Measured:

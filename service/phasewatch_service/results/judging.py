@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from phasewatch.comparison.outcome import Comparison
+from phasewatch.model.case import Case
 from phasewatch.model.result import Result
 from phasewatch.verdicts import compare, with_own_base
 from phasewatch_service.history import aliases
@@ -14,6 +15,7 @@ from phasewatch_service.results import baselines, batches, renaming
 from phasewatch_service.results.batches import Batch
 from phasewatch_service.results.loading import ResultLoader, commit_of, context_of, is_dirty
 from phasewatch_service.results.pooling import MOST_POOLED, fitted, pooled
+from phasewatch_service.results.siblings import Siblings
 from phasewatch_service.storage.tables import Project, StoredResult
 
 
@@ -51,13 +53,18 @@ def judge(
     weights = {case.name: each for case, each in zip(result.cases, weights.values(), strict=True)}
     # Runs of uncommitted changes are of other code, and join no others.
     earlier = [] if dirty else _earlier_uploads(db, row)
+    siblings = Siblings(db, context)
 
     def of_batch(batch: Batch) -> tuple[Comparison, list[str], renaming.ByCase]:
         loader = ResultLoader(db, declared, batch.names)
         loader.allow(batch.allowance // 3)
         clean = [each for each in earlier if not loader.is_dirty(each)]
-        own = (case for case in placed.cases if case.name in batch.names)
-        cases = [pooled([*loader.cases(clean, case.name), case]) for case in own]
+
+        def with_earlier_runs(case: Case) -> Case:
+            holding = [each for each in clean if case.name in loader.weights(each)]
+            return pooled([*loader.cases(siblings.without(holding), case.name), case])
+
+        cases = [with_earlier_runs(case) for case in placed.cases if case.name in batch.names]
         head = placed.model_copy(update={"cases": cases})
         loader.allow(2 * batch.allowance // 3)
         found = baselines.find(db, loader, project, context, head, row.id or 0, others=weights)
