@@ -1,30 +1,32 @@
 """Where a pull request is, and who may decide on it."""
 
-from typing import Any
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from phasewatch.github.client import GitHub, GitHubError
 
 
-def head_of(github: GitHub, pr: int) -> str | None:
-    """Its commit at this moment. None if the token may not know."""
-    request = _request(github, pr)
-    return str(request["head"]["sha"]) if request else None
+@dataclass(frozen=True)
+class Pull:
+    """A pull request at this moment. Its fields are empty if the token may not know."""
+
+    head: str | None = None
+    base_branch: str | None = None
+    is_open: bool = False
+
+    def is_open_at(self, sha: str) -> bool:
+        return self.is_open and (self.head or "").startswith(sha)
 
 
-def is_open_at(github: GitHub, pr: int, sha: str) -> bool:
-    """Whether the pull request is open, and at this commit. False if the token may not know."""
-    request = _request(github, pr)
-    return bool(request and request["state"] == "open" and request["head"]["sha"].startswith(sha))
-
-
-def _request(github: GitHub, pr: int) -> Any:
+def get(github: GitHub, pr: int) -> Pull:
+    """Asks GitHub. Raises only those of its errors that may pass."""
     try:
-        return github.get(f"pulls/{pr}")
+        request = github.get(f"pulls/{pr}")
     except GitHubError as error:
         if error.may_pass:
             raise
-        return None
+        return Pull()
+    return Pull(request["head"]["sha"], request["base"]["ref"], request["state"] == "open")
 
 
 def may_write(github: GitHub, login: str) -> bool:

@@ -1,7 +1,7 @@
 """All that is known of one commit of a pull request, as its comment and its check."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from phasewatch import words
@@ -30,6 +30,14 @@ _MOST_NOTES = 5
 _MOST_NAMES = 20
 
 
+@dataclass(frozen=True)
+class Retargeted:
+    """The base branch against which a pull request was measured, and the one that it has now."""
+
+    old: str
+    new: str
+
+
 class Review:
     """The comment and the check for one commit, from its comparisons, jobs and acceptances.
 
@@ -45,8 +53,9 @@ class Review:
         takes_commands: bool = False,
         refused: str | None = None,  # the login whose command did not count
         repository: str | None = None,  # its address, for links to lines
+        retargeted: Retargeted | None = None,
     ) -> None:
-        self._refused = refused
+        self._refused, self._retargeted = refused, retargeted
         self._head, self._roster, self._takes_commands = head, roster, takes_commands
         sections = sorted(sections, key=lambda section: str(section.comparison.testbed))
         self._sections, self._acceptances = acceptance.apply(
@@ -55,7 +64,7 @@ class Review:
         self._comparisons = [section.comparison for section in self._sections]
         self._cases = [case for each in self._comparisons for case in each.cases]
         self._verdicts = {case.verdict for case in self._cases}
-        self._has_stand_in = any(case.baseline and case.baseline.stands_in for case in self._cases)
+        self._wrong_base = _wrong_base(self._cases, retargeted)
         self._has_caveat = headlines.has_caveat(self._comparisons)
         self._slower = markdown.entries(self._sections, Kind.REGRESSION)
         self._open = [entry for entry in self._slower if not entry.accepted]
@@ -81,7 +90,7 @@ class Review:
             return "failure"
         if self._roster.awaited:
             return "pending"
-        is_qualified = self._beyond or self._doubtful or self._has_stand_in or self._has_caveat
+        is_qualified = self._beyond or self._doubtful or self._wrong_base or self._has_caveat
         if self._open or is_qualified or self._verdicts & _UNANSWERED:
             return "neutral"
         return "success" if self._sections else "skipped"
@@ -154,9 +163,9 @@ class Review:
         if not self._sections:
             return "⚪", "Not measured" if roster.why_none else "Nothing to measure"
         icon, said = markdown.heading(self._comparisons, name)
-        if self._has_stand_in and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
+        if self._wrong_base and verdict in (Verdict.UNCHANGED, Verdict.IMPROVEMENT):
             joint = "and" if self._has_caveat else "but"
-            return markdown.QUALIFIED, f"{said}, {joint} the baseline is not the base commit"
+            return markdown.QUALIFIED, f"{said}, {joint} {self._wrong_base}"
         return icon, said
 
     def _notes(self) -> Iterator[str]:
@@ -170,6 +179,11 @@ class Review:
             yield f"❌ Never reported: {_absent(roster.lost)}. Run the workflow again."
         if roster.awaited:
             yield f"⏳ Still to come: {_absent(roster.awaited)}."
+        if moved := self._retargeted:
+            yield (
+                f"🟡 This was measured against {code(moved.old, 80)}, and now goes into "
+                f"{code(moved.new, 80)}. Push to it, or close and reopen it, to measure it again."
+            )
         if roster.why_none and not roster.failed:
             yield prose(roster.why_none, 400)
         if roster.skipped:
@@ -190,6 +204,15 @@ class Review:
                 else "Intended?"
             )
             yield f"{lead} With write access, comment `{acceptance.COMMAND} REASON`."
+
+
+def _wrong_base(cases: Sequence[CaseComparison], retargeted: Retargeted | None) -> str:
+    """Why the baseline is not the code that the change would join, if it is not."""
+    if retargeted:
+        return "the base branch has changed"
+    if any(case.baseline and case.baseline.stands_in for case in cases):
+        return "the baseline is not the base commit"
+    return ""
 
 
 def _has_doubts(case: CaseComparison) -> bool:

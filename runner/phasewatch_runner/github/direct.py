@@ -113,8 +113,8 @@ def _view(github: GitHub, context: UploadContext, own: JobPart) -> _View:
     sha, pr = context.checked, context.pr
     stored = [*_stored(github, sha), own]
     others = sorted({part.pr for part in stored if part.pr and part.pr != pr})
-    twins = [other for other in others if pulls.is_open_at(github, other, sha)]
-    head = (pulls.head_of(github, pr) if pr else None) or sha
+    twins = [other for other in others if pulls.get(github, other).is_open_at(sha)]
+    head = (pulls.get(github, pr).head if pr else None) or sha
     of_head = _standing(stored if head == sha else _stored(github, head), pr)
     return _View([_standing(stored, each) for each in (pr, *twins)], head, of_head)
 

@@ -51,10 +51,12 @@ class Delivery:
 
     def _comment(self, db: Session, project: Project, pr: int) -> None:
         with self._credentials.client(project.name, f"comment on pull request {pr}") as github:
-            push = pushes.newest(db, project, pr, at := pulls.head_of(github, pr))
-            if not push or not push.is_worth_showing(at):
+            pull = pulls.get(github, pr)
+            push = pushes.newest(db, project, pr, pull.head)
+            if not push or not push.is_worth_showing(pull.head):
                 return
-            review, known = push.review(db, self._settings), db.get(Comment, (project.id, pr))
+            review = push.review(db, self._settings, pull.base_branch)
+            known = db.get(Comment, (project.id, pr))
             db.commit()
             start = review.starts_comment(push.is_quiet)
             sent = sticky.put(
@@ -68,19 +70,24 @@ class Delivery:
     def _check(self, db: Session, project: Project, key: str) -> None:
         if not (push := _push(db, project, key)).jobs:
             return
-        awaited, check = push.roster().awaited, push.review(db, self._settings).check()
-        if awaited:
+        if push.roster().awaited:
             _remind(db, push)
         # A commit has one check, however many pull requests propose it.
-        twins = {twin.pr: twin.review(db, self._settings).check() for twin in push.twins(db)}
+        twins = push.twins(db)
         db.commit()
         with self._credentials.client(project.name, "set checks or commit statuses") as github:
-            others = [
-                replace(each, title=f"In #{pr}: {each.title}")
-                for pr, each in twins.items()
-                if pulls.is_open_at(github, pr, push.head)
+            own = pulls.get(github, push.pr) if push.pr else pulls.Pull()
+            asked = [(twin, pulls.get(github, twin.pr)) for twin in twins]
+            shown = [self._check_of(db, push, own)] + [
+                _in_twin(twin, self._check_of(db, twin, pull))
+                for twin, pull in asked
+                if pull.is_open_at(push.head)
             ]
-            checks.put(github, push.head, checks.gravest([check, *others]))
+            db.commit()
+            checks.put(github, push.head, checks.gravest(shown))
+
+    def _check_of(self, db: Session, push: Push, pull: pulls.Pull) -> checks.Check:
+        return push.review(db, self._settings, pull.base_branch).check()
 
     def _accept(self, db: Session, project: Project, key: str) -> None:
         asked = db.get(StoredAcceptance, int(key))
@@ -89,7 +96,7 @@ class Delivery:
             return
         with self._credentials.client(project.name, "read the collaborators") as github:
             allowed = bool(asked.reason) and pulls.may_write(github, asked.login)
-            at = pulls.head_of(github, asked.pr)
+            at = pulls.get(github, asked.pr).head
         registry.lock(db, project)
         asked.allowed, asked.slowdowns = allowed, asked.slowdowns if allowed else None
         if push := pushes.newest(db, project, asked.pr, at):
@@ -99,6 +106,10 @@ class Delivery:
 def _push(db: Session, project: Project, key: str) -> Push:
     pr, head = key.split()
     return Push.load(db, project, int(pr), head)
+
+
+def _in_twin(twin: Push, check: checks.Check) -> checks.Check:
+    return replace(check, title=f"In #{twin.pr}: {check.title}")
 
 
 def _remind(db: Session, push: Push) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from phasewatch.github.client import site_of
-from phasewatch.github.review import Review
+from phasewatch.github.review import Retargeted, Review
 from phasewatch.github.roster import FROM_CONTEXT, JobReport, Roster
 from phasewatch.model.upload import DEFAULT_WAIT_S, UploadContext
 from phasewatch.reports.markdown import Section
@@ -98,13 +98,20 @@ class Push:
             for section in comparisons.latest_sections(db, self.project, ids, settings.public_url)
         ]
 
-    def review(self, db: Session, settings: ServiceSettings) -> Review:
+    def review(self, db: Session, settings: ServiceSettings, base_branch: str | None) -> Review:
+        """The comment and the check. `base_branch` is the pull request's present one, if known."""
         accepted = accepting.granted(db, self.project, self.pr or self._queued_pr())
         takes_commands = bool(self.pr and settings.github_webhook_secret)
         sections = self.sections(db, settings)
         refused = accepting.last_refused(db, self.project, self.pr)
         site = f"{site_of(settings.github_api_url)}/{self.project.name}"
-        return Review(self.head, sections, self.roster(), accepted, takes_commands, refused, site)
+        roster, moved = self.roster(), self._retargeted(base_branch)
+        return Review(self.head, sections, roster, accepted, takes_commands, refused, site, moved)
+
+    def _retargeted(self, new: str | None) -> Retargeted | None:
+        measured = filter(None, (context.base_branch for context in self._contexts))
+        old = next((branch for branch in measured if branch != new), None)
+        return Retargeted(old, new) if old and new else None
 
     def _queued_pr(self) -> int:
         branch = self._contexts[-1].branch or ""

@@ -9,7 +9,7 @@ from phasewatch.errors import PhasewatchError
 from phasewatch.github.acceptance import reason_in
 from phasewatch.model.base import Count, Label, Model, first_fault
 from phasewatch.model.result import PullNumber, Sha
-from phasewatch_service.github import accepting, outbox
+from phasewatch_service.github import accepting, outbox, pushes
 from phasewatch_service.github.tables import TrustedRepository
 from phasewatch_service.history import branches
 from phasewatch_service.projects import registry
@@ -47,23 +47,30 @@ class _Commented(_Event):
     comment: _Comment
 
 
+class _Head(Model):
+    sha: Sha
+
+
 class _Pull(Model):
     number: PullNumber
+    head: _Head | None = None
     merged: bool | None = None
     merge_commit_sha: Sha | None = None
 
 
 class _PullChanged(_Event):
     pull_request: _Pull
+    changes: dict[str, object] = {}
 
 
 Event = TypeVar("Event", bound=_Event)
 
 
 def receive(db: Session, name: str, payload: bytes) -> None:
-    """Store a GitHub event's accept command or merge, and commit. Other events are ignored.
+    """Store a GitHub event's accept command, merge or new base branch, and commit.
 
-    The caller checks the signature. Raises `PhasewatchError` if the payload cannot be read.
+    Other events are ignored. The caller checks the signature. Raises `PhasewatchError` if the
+    payload cannot be read.
     """
     if name == "issue_comment":
         _commented(db, _parsed(_Commented, payload))
@@ -99,6 +106,10 @@ def _pull_changed(db: Session, event: _PullChanged) -> None:
     pull = event.pull_request
     if event.action == "closed" and (project := _project(db, event)):
         outbox.twins_out_of_date(db, project, pull.number)
+    if "base" in event.changes and (project := _project(db, event)):
+        registry.lock(db, project)
+        if push := pushes.newest(db, project, pull.number, pull.head.sha if pull.head else None):
+            outbox.out_of_date(db, project, push.pr, push.head)
     is_merged = event.action == "closed" and pull.merged
     if is_merged and pull.merge_commit_sha and (project := _project(db, event)):
         accepting.merged(db, project, pull.number, pull.merge_commit_sha)

@@ -89,6 +89,29 @@ def test_a_commit_in_two_open_pull_requests_gets_the_graver_check(repo, leaves_b
     assert repo.seen(2, "head")[0] == "success"
 
 
+@pytest.mark.parametrize("job_was_running", [False, True])
+def test_an_all_clear_does_not_follow_a_pull_request_to_another_branch(repo, job_was_running):
+    repo.upload(result(), commit="base"), repo.upload(slow(), commit="old", branch="release")
+    base = repo.hub.pull(1, "head")["base"]
+    at = {"head": "head", "pr": 1, "job": "a"}
+    first = {"commit": "m1", "base": "old", "base_branch": "release", "run": 1, **at}
+    if not job_was_running:
+        base["ref"] = "release"
+        repo.upload(slow(1), **first)
+        assert repo.seen(1, "head")[0] == "success"
+    base["ref"], changes = "main", {"base": {"ref": {"from": "release"}}}
+    repo.hook("pull_request", action="edited", pull_request={"number": 1}, changes=changes)
+    if job_was_running:
+        repo.upload(slow(1), **first)
+    check, comment = repo.seen(1, "head")
+    assert check == "neutral"
+    assert "No regression, but the base branch has changed" in comment
+    assert "measured against `release`, and now goes into `main`" in comment
+    repo.upload(slow(2), commit="m2", base="base", base_branch="main", run=2, **at)
+    check, comment = repo.seen(1, "head")
+    assert (check, "`release`" in comment) == ("failure", False)
+
+
 def test_a_closed_set_and_a_quiet_project(repo):
     repo.upload(result(), commit="base")
     at = {"commit": "head", "pr": 1, "base": "base"}
