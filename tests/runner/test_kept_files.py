@@ -50,6 +50,8 @@ def sides(tmp_path):
 
 
 KEEPS, HAS = "is older than the new default of", "keeps N=3, where the base has N=1"
+CHECKED = "is older than the new check for N"
+CHECK = 'check_c_source_compiles("${{CODE}}" N FAIL_REGEX "no")'
 
 
 @pytest.mark.parametrize(
@@ -76,6 +78,23 @@ KEEPS, HAS = "is older than the new default of", "keeps N=3, where the base has 
         ("project(p)", "CMAKE_EXPORT_COMPILE_COMMANDS:BOOL", 3, EARLIER, None),
         ("project(p)", "P_GIT_SHA:STRING", 3, EARLIER, None),
         ("project(p)", "N:INTERNAL", 3, EARLIER, None),
+        ("find_library(N NAMES blas{})", "N:FILEPATH", 1, EARLIER, CHECKED),
+        ("find_library(N NAMES blas{})", "N:FILEPATH", 2, EARLIER, None),
+        ("find_library(N NAMES blas{})", "N:FILEPATH", 1, LATER, None),
+        ("find_library(N blas # (since {})\n)", "N:FILEPATH", 1, EARLIER, None),
+        ("CHECK_CXX_COMPILER_FLAG(-mavx{} N)", "N:INTERNAL", 1, EARLIER, CHECKED),
+        ("check_cxx_compiler_flag(-mavx N{})", "N1:INTERNAL", 1, EARLIER, None),
+        ('set(CODE "\n#define A {}\nf(\\")\\");")\n' + CHECK, "N:INTERNAL", 1, EARLIER, CHECKED),
+        ("set(CODE [=[f({});]=])\n" + CHECK, "N:INTERNAL", 1, EARLIER, CHECKED),
+        ("list(APPEND CMAKE_REQUIRED_FLAGS -O{})\n" + CHECK, "N:INTERNAL", 1, EARLIER, CHECKED),
+        (CHECK + "\nset(CMAKE_REQUIRED_FLAGS -O{})", "N:INTERNAL", 1, EARLIER, None),
+        (
+            "set(CMAKE_REQUIRED_FLAGS -O{})\ncmake_pop_check_state()\n" + CHECK,
+            "N:INTERNAL",
+            1,
+            EARLIER,
+            None,
+        ),
     ],
 )
 def test_cmake_keeps_old_options(sides, form, entry, value, made, expected):

@@ -1,6 +1,6 @@
 """Options that CMake or Meson keeps from an earlier build in the head's folder.
 
-A default counts only when a build folder is first configured, and the base's folder is new.
+A default or a check counts only when a build folder is first configured, and the base's is new.
 """
 
 import json
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from phasewatch_runner.against.build_checks import changed_checks
 from phasewatch_runner.against.build_defaults import DEFINITION, changed_defaults
 from phasewatch_runner.against.loaded import Loaded
 from phasewatch_runner.against.manifests import text_of
@@ -45,9 +46,11 @@ def stale_options(trees: Trees, base: Loaded, head: Loaded) -> Iterator[tuple[Pa
             continue
         old, new = (_options(side.root / store, trees) for side in (base, head))
         unlike = {name for name in old.keys() & new.keys() if old[name] != new[name]}
-        for name, place in changed_defaults(edits, new.keys()):
+        changes = [("default of", *each) for each in changed_defaults(edits, new.keys())]
+        changes += [("check for", *each) for each in changed_checks(edits)]
+        for what, name, place in changes:
             if name not in unlike and not _HARMLESS.match(name) and made < edited_ns[place]:
-                yield folder, f'is older than the new default of {name} in "{place}"'
+                yield folder, f'is older than the new {what} {name} in "{place}"'
         # Otherwise the edits may explain any difference.
         if made < min(edited_ns.values(), default=math.inf):
             named = set(re.findall(r"[\w-]+", " ".join(map(_changed_lines, edits.values()))))
