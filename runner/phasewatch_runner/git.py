@@ -22,6 +22,10 @@ def run(folder: Path, *arguments: str | Path) -> str:
 
     Raises `PhasewatchError` if git fails or is missing, and `Untrusted` if it refuses the owner.
     """
+    return _output(folder, *arguments).decode(errors="replace").replace("\r\n", "\n").rstrip("\n")
+
+
+def _output(folder: Path, *arguments: str | Path) -> bytes:
     try:
         with trusting_workspace(folder) as variables:
             answer = subprocess.run(
@@ -29,21 +33,20 @@ def run(folder: Path, *arguments: str | Path) -> str:
                 env=os.environ | variables,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                text=True,
-                errors="replace",
             )
     except OSError as error:
         raise PhasewatchError(f"git cannot be run: {error.strerror}. Install it.") from error
     if answer.returncode:
-        if remedy := re.search(r"git config --global --add safe\.directory .*", answer.stderr):
+        stderr = answer.stderr.decode(errors="replace")
+        if remedy := re.search(r"git config --global --add safe\.directory .*", stderr):
             raise Untrusted(
                 f"git refuses this repository, as another user owns it. To trust it: {remedy[0]}"
             )
-        said = answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"]
+        said = stderr.strip().splitlines() or [f"exit status {answer.returncode}"]
         cause = next((line for line in said if line.startswith("fatal:")), said[-1])
         command = next(word for word in map(str, arguments) if word != "-c" and "=" not in word)
         raise PhasewatchError(f"git {command} failed: {cause}")
-    return answer.stdout.rstrip("\n")
+    return answer.stdout
 
 
 def ask(folder: Path, *arguments: str | Path) -> str | None:
@@ -142,18 +145,31 @@ def checked_out(folder: Path) -> Commit | None:
     return commit.model_copy(update={"branch": branch[:MAX_LABEL] or None, "dirty": dirty})
 
 
+def content(folder: Path, ref: str, name: str) -> bytes:
+    """The file `name` of `folder`, as it is in a commit. Empty if git cannot give it."""
+    try:
+        return _output(folder, "cat-file", "blob", f"{ref}:./{name}")
+    except PhasewatchError:
+        return b""
+
+
+def fork_point(folder: Path, ref: str) -> str | None:
+    """Where HEAD left `ref`, or `ref` itself if a shallow clone cannot tell. None if unknown."""
+    sha = resolve(folder, ref)
+    return sha and (ask(folder, "merge-base", sha, "HEAD") or sha)
+
+
 def changed_since(folder: Path, ref: str) -> list[str]:
     """The paths that changed since the branch left `ref`, uncommitted and untracked ones too.
 
     They are relative to `folder`. Raises `PhasewatchError` for an unknown `ref`.
     """
-    root, sha = top(folder), resolve(folder, ref)
-    if not root or not sha:
+    root, fork = top(folder), fork_point(folder, ref)
+    if not root or not fork:
         require_trust(folder)
         raise PhasewatchError(
             f'git knows no commit "{ref}" here. In a shallow clone, fetch it first.'
         )
-    fork = ask(folder, "merge-base", sha, "HEAD") or sha
     options = "--name-only", "--no-renames", "--ignore-submodules=none", "-z"
     listed = run(root, "diff", *options, fork, "--")
     listed += run(root, "ls-files", "--others", "--exclude-standard", "-z")

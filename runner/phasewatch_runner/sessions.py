@@ -128,14 +128,21 @@ def _own(project: LocalProject, label: str = "") -> Checkout:
 
 
 def measure(
-    project: LocalProject, specs: Sequence[Spec], output: Path, keep_traces: Path | None, say: Say
+    project: LocalProject,
+    specs: Sequence[Spec],
+    output: Path,
+    keep_traces: Path | None,
+    say: Say,
+    base: str | None = None,
 ) -> Result:
     """Runs the cases on the working tree, writes the result to `output`, and returns it.
 
-    A case's failure is in the result. An interruption saves the finished runs, and then raises
-    `PhasewatchError`.
+    The result warns of cases that were dropped since the commit `base`. A case's failure is in it
+    too. An interruption saves the finished runs, and then raises `PhasewatchError`.
     """
     job = Job(project, specs, [_own(project)], say, keep_traces)
+    if base:
+        job.warnings = Edits.since(project, base).lost_cases(specs)
     with _saved(job, [output], say) as results:
         for spec in specs:
             job.measure(spec, spec.settings.runs)

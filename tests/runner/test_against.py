@@ -256,6 +256,22 @@ def test_a_case_that_loses_its_tag_is_missed(inside, capsys):
     assert said.endswith("but not every case of the baseline was measured")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_selection_by_change_misses_a_removed_case_and_no_later_one(inside, encoding):
+    case = "[cases.{}]\r\ncommand = 'cat table'\r\ntable = true\r\nruns = 1\r\n".format
+    settings = inside.folder / "phasewatch.toml"
+    inside.write("table", table(100))
+    for names in ("ab", "abc"):
+        settings.write_bytes("".join(map(case, names)).encode(encoding))
+        inside.commit()
+    base = git.run(inside.folder, "rev-parse", "HEAD")
+    git.run(inside.folder, "switch", "--detach", "HEAD~")
+    settings.write_text(case("a"))
+    assert run_to_status(["run", "--changed", base, "-o", "result.json"]) == 0
+    [warning] = phasewatch.read("result.json").cases[0].warnings
+    assert warning.message == 'This change removes "b" from the cases, so that did not run.'
+
+
 def test_a_submodule_that_git_is_told_to_ignore_has_changed_all_the_same(sh):
     sh.write(".gitmodules", '[submodule "lib"]\npath = lib\nurl = ./lib\nignore = all')
     sh.commit()

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.warnings import CodedWarning, WarningCode
+from phasewatch_runner import git
 from phasewatch_runner.config import cases
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.config.loading import LocalProject, counterpart
@@ -32,6 +34,15 @@ class Edits:
                 self._before = {spec.name: spec.settings for spec in cases.of_config(own.config)}
                 self._old_policy = own.config.policy
 
+    @classmethod
+    def since(cls, project: LocalProject, ref: str) -> "Edits":
+        """Those since the branch left `ref`, with no checkout of it. None show if git lacks it."""
+        with TemporaryDirectory() as base:
+            if project.file and (fork := git.fork_point(project.folder, ref)):
+                name = project.file.name
+                Path(base, name).write_bytes(git.content(project.folder, fork, name))
+            return cls(project, Path(base))
+
     def affecting_speed(self, name: str) -> list[str]:
         """The edited keys of a case that could hide a slowdown. Empty unless both have the case."""
         old, new = self._before.get(name), self._now.get(name)
@@ -50,12 +61,12 @@ class Edits:
     def warnings(self, specs: Sequence[Spec]) -> dict[str, list[CodedWarning]]:
         """By name, for those of `specs` that the base defines otherwise.
 
-        The first also gets one for the cases that only the base has, or that lost their tag.
+        That includes the one of `lost_cases`.
         """
         found, names = defaultdict(list), self._names(specs)
 
         def warn(name: str, code: WarningCode, message: str) -> None:
-            found[name].append(CodedWarning(code=code, message=f"This change {message}"))
+            found[name].append(_warning(code, message))
 
         for name in filter(self._before.__contains__, names):
             if keys := " and ".join(f"`{key}`" for key in self.affecting_speed(name)):
@@ -68,14 +79,21 @@ class Edits:
             if lost := sorted(self._before[name].figures.keys() - self._now[name].figures.keys()):
                 said = f"removes the figure {words.some(lost)}, so that was not compared."
                 warn(name, WarningCode.FIGURE_LEFT_OUT, said)
+        for name, warnings in self.lost_cases(specs).items():
+            found[name] += warnings
+        return found
+
+    def lost_cases(self, specs: Sequence[Spec]) -> dict[str, list[CodedWarning]]:
+        """A warning for the first of `specs`, if a case of the base was removed or lost its tag."""
+        names = self._names(specs)
         kept = {*self._now, *(alias.old for alias in self._policy.case_aliases or ())}
         if names and (gone := [name for name in self._before if name not in kept]):
-            said = f"removes {words.some(gone)} from the cases, so that did not run."
-            warn(names[0], WarningCode.CASES_GONE, said)
+            said = f"removes {words.some(gone)} from the cases"
         elif dropped := self._untagged(names):
-            said = f"takes a tag from {words.some(dropped)}, so that did not run."
-            warn(names[0], WarningCode.CASES_GONE, said)
-        return found
+            said = f"takes a tag from {words.some(dropped)}"
+        else:
+            return {}
+        return {names[0]: [_warning(WarningCode.CASES_GONE, f"{said}, so that did not run.")]}
 
     def _untagged(self, running: Sequence[str]) -> list[str]:
         """The other cases that have lost a tag of the running ones, by which they were chosen."""
@@ -87,3 +105,7 @@ class Edits:
         """A command from the command line may have the name of a case, and is not that case."""
         now = self._now
         return [s.name for s in specs if s.name in now and s.settings.folder == now[s.name].folder]
+
+
+def _warning(code: WarningCode, message: str) -> CodedWarning:
+    return CodedWarning(code=code, message=f"This change {message}")

@@ -122,7 +122,7 @@ def run(
     else:
         from phasewatch.reports import tree_text
 
-        result = sessions.measure(project, specs, output, keep_traces, say)
+        result = sessions.measure(project, specs, output, keep_traces, say, changed)
         if any(each.runs for each in result.cases):
             print_lines(tree_text.render(result))
         raise typer.Exit(sessions.exit_status(result))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -177,10 +178,7 @@ class _SampledSide:
         since = base.code if base else commit and (commit.sha if commit.dirty else commit.parent)
         if not since or not (base or git.resolve(self.sources.root, since)):
             return profile
-
-        def committed(file: str) -> bytes:
-            return (git.ask(self.sources.root, "show", f"{since}:{file}") or "").encode()
-
+        committed = partial(git.content, self.sources.root, since)
         changes = self.sources.changes(files, base.sources.content if base else committed)
         if sum(map(len, changes.values())) > _MOST_HUNKS:
             return profile

@@ -124,13 +124,17 @@ class _Action:
         inputs = self._inputs
         project = sessions.labelled(load(inputs.config), inputs.testbed)
         base = context.base or context.parent
+        proposed_on = None if context.is_history else base
         # History needs every case at every commit.
-        changed = base if inputs.changed and not context.is_history else None
+        changed = proposed_on if inputs.changed else None
         asked = inputs.interleave or inputs.lockstep
         two_sided = not self._has_service or (asked and not context.is_history)
         against = base if two_sided else None
         if needed := changed or against:
             _fetch(project.folder, needed)
+        elif proposed_on:
+            with suppress(PhasewatchError):  # it only tells which cases the base has
+                git.fetch(project.folder, proposed_on)
         specs = sessions.choose(
             project, None, inputs.cases, inputs.tags, changed, inputs.lockstep, runs=inputs.runs
         )
@@ -144,7 +148,7 @@ class _Action:
             step.output("traces-path", traces := self._folder / "traces")
             step.output("traces-name", artifact.name_for("phasewatch-traces-", inputs.job_name))
         if not against:
-            head = sessions.measure(project, specs, result, traces, self._say)
+            head = sessions.measure(project, specs, result, traces, self._say, proposed_on)
             return Measurement(head, None if self._has_service else compare(None, head))
         with sessions.two_sided(project, specs, against, (None, result), traces, self._say) as job:
             comparison = settle(job, inputs.budget, False, self._say)

@@ -3,6 +3,8 @@
 import io
 import zipfile
 
+import pytest
+
 from tests.github.test_action import PRINTED, SETTINGS, solver
 from tests.support.actions import WRITER, Origin, run_action
 
@@ -78,6 +80,22 @@ def test_an_interleaved_pull_request_needs_no_stored_baseline(repo, app, hub, sh
     trusted = origin.push(name="workflow_run", workflow_run={"id": run["id"]})
     act(origin.oidc(trusted), from_workflow="phasewatch.yml")
     assert "interleaved in one job" in repo.seen(4, head)[1]
+
+
+@pytest.mark.parametrize("left", ["", "[cases.big]\ncommand = 'cat times.csv'\ntable = true\n"])
+def test_a_case_that_a_pull_request_drops_is_missed_with_no_run_of_the_base(
+    repo, app, hub, sh, tmp_path, left
+):
+    origin = Origin(tmp_path / "origin", hub)
+    case = "[cases.{}]\ncommand = 'cat times.csv'\ntable = true\ntags = ['pr']\n".format
+    times = "phase,seconds\nflux,100.000\nupdate,50.000\n"
+    origin.commit(files={"phasewatch.toml": case("small") + case("big"), "times.csv": times})
+    act = acting(app, hub, origin, sh.env, token=repo.token, tags="pr", runs="3")
+    act(origin.push())
+    head = origin.commit("fewer", {"phasewatch.toml": case("small") + left})
+    assert act(origin.pull_request(3, "fewer")).outputs["verdict"] == "unchanged"
+    check, comment = repo.seen(3, head)
+    assert (check, '"big"' in comment, "so that did not run" in comment) == ("neutral", True, True)
 
 
 def test_another_job_does_not_stand_in_for_a_queued_one_of_the_matrix(repo, app, hub, sh, tmp_path):
