@@ -248,6 +248,20 @@ def test_jobs_that_keep_differing_on_one_testbed_are_never_steady(project):
 
 
 @postgresql_in_stress
+def test_no_job_of_a_matrix_hides_its_siblings_slowdown(project):
+    def commit(n, first):
+        for job, made in (("single", first(2 * n)), ("double", result(2 * n + 1))):
+            project.upload(made, commit=f"c{n}", parent=f"c{n - 1}", job=job, run=n + 1)
+
+    commit(0, result), commit(1, result)
+    assert health(project) == "unknown"
+    [unknown] = status(project)["unknown"]
+    assert (unknown["kind"], '"double", "single"' in unknown["message"]) == ("mixed", True)
+    commit(2, slow)
+    assert health(project) == "slower"
+
+
+@postgresql_in_stress
 @pytest.mark.parametrize(("make", "expected"), [(slow, "unknown"), (result, "steady")])
 def test_a_rise_that_could_not_be_compared_is_not_forgotten(project, make, expected):
     project.commits(range(2), lambda n: result(n, fingerprint={"v": "1"}))

@@ -126,7 +126,7 @@ _HEADLINES = {
     "stale": "The results of {} are out of date",
     "noisy": "The results of {} are too noisy to tell",
     "not_comparable": "The newest results of {} cannot be compared",
-    "mixed": "The trends of {} mix jobs that differ",
+    "mixed": "The trends of {} mix several jobs",
 }
 
 
@@ -190,8 +190,9 @@ def _unknown(testbed: TestbedReport) -> Iterator[Unknown]:
     for (name, ranks), differences in list(testbed.mixed.items())[:1]:
         yield Unknown(
             kind="mixed",
-            message=f"On {testbed.name}, several jobs measure {_named(name, ranks)} in different "
-            f"ways ({words.clip(differences[0], 120)}). Its trend can follow only one of them.",
+            message=f"On {testbed.name}, several jobs measure {_named(name, ranks)} "
+            f"({words.clip(differences[0], 120)}). They share one trend, which can hide a "
+            "slowdown of one of them.",
             remedy="Give each job a `testbed` label of its own, and then retire this testbed.",
             testbed=testbed.key,
             result_id=testbed.result_id,

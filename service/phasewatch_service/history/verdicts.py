@@ -1,7 +1,7 @@
 """What the comparison of a branch's commit said of each case, kept so that none need be opened."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
@@ -12,6 +12,7 @@ from phasewatch.history.model import Origin
 from phasewatch.model.base import Model, PhasePath
 from phasewatch.model.result import Result
 from phasewatch.reports import functions
+from phasewatch_service.history import ci_jobs
 from phasewatch_service.history.tables import CaseVerdict
 from phasewatch_service.storage.tables import StoredResult
 
@@ -61,18 +62,27 @@ def store(db: Session, row: StoredResult, result: Result, comparison: Comparison
 def moves_of(db: Session, name: str, commits: Sequence[Sequence[int]]) -> list[Moves | None]:
     """For each commit, given as its results' ids, the `Moves` of the case `name`, if it has any.
 
-    They are those of its last verdict, but one that could not tell overrules none.
+    They are those of its last verdict, but one that could not tell overrules none, and no job
+    overrules its sibling's slowdown.
     """
     rows = select(CaseVerdict.result_id, CaseVerdict.verdict, CaseVerdict.moves).where(
         CaseVerdict.result_id.in_([each for ids in commits for each in ids]),
         CaseVerdict.name == name,
     )
     said = {row.result_id: row for row in db.execute(rows)}
+    contested = (ids for ids in commits if ids[1:] and any(said[i].moves for i in ids if i in said))
+    jobs = ci_jobs.of_results(db, [each for ids in contested for each in ids])
 
-    def standing(ids: Sequence[int]) -> Moves | None:
-        own = (said[each] for each in reversed(ids) if each in said)
+    def last_word(ids: Iterable[int]) -> Moves | None:
+        own = (said[each] for each in sorted(ids, reverse=True) if each in said)
         last = min(own, key=lambda row: row.verdict == Verdict.INCONCLUSIVE, default=None)
         return Moves.model_validate_json(last.moves) if last and last.moves else None
+
+    def standing(ids: Sequence[int]) -> Moves | None:
+        own = {each: jobs[each] for each in ids if each in jobs}
+        names = sorted(set[str]().union(*ci_jobs.siblings(own.values())))
+        apart = (last_word(each for each in own if own[each].name == name) for name in names)
+        return next((moves for moves in apart if moves and moves.slowdowns), last_word(ids))
 
     return list(map(standing, commits))
 
