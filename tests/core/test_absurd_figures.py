@@ -20,9 +20,11 @@ RECORDED = (
 )
 
 
-def seeds(quick, thorough):
+def seeds(quick, thorough, hard=()):
     more = pytest.param(range(quick, thorough), marks=pytest.mark.stress, id="thorough")
-    return pytest.mark.parametrize("seeds", [pytest.param(range(quick), id="quick"), more])
+    return pytest.mark.parametrize(
+        "seeds", [pytest.param([*range(quick), *hard], id="quick"), more]
+    )
 
 
 @cache
@@ -50,7 +52,7 @@ def compared(seed):
     return comparison, [*reports, *(line.plain for line in text.render(comparison, True))]
 
 
-@seeds(30, 4000)
+@seeds(30, 4000, hard=[173])  # there, copies of no phase exceed all GPU time of no phase
 def test_any_valid_results_are_compared_and_reported(seeds):
     for seed in seeds:
         comparison, reports = compared(seed)

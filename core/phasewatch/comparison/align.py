@@ -112,7 +112,7 @@ class AlignedRuns:
         ns = self.of_runs(moves)
         sides = ns[: self.design.runs]
         if {Part.KERNEL, Part.COPY} <= times.keys() and sides.any() and not np.isnan(sides).any():
-            times[Part.KERNEL][ROOT] -= ns
+            times[Part.KERNEL][ROOT] = (times[Part.KERNEL][ROOT] - ns).clip(0)
             times[Part.COPY][ROOT] = ns
 
     @cached_property
