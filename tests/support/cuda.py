@@ -25,6 +25,7 @@ COLUMNS = {
     "CUPTI_ACTIVITY_KIND_MEMSET": f"{_WORK}, bytes",
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": _WORK,
     "MPI_P2P_EVENTS": "start, end, globalTid, textId",
+    "MPI_RANKS": "globalTid, rank",
     "DIAGNOSTIC_EVENT": "severity, text, globalPid",
     "ANALYSIS_DETAILS": "duration, startTime, stopTime",
     "TARGET_INFO_GPU": "name",

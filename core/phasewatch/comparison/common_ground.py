@@ -53,9 +53,31 @@ def without_helpers(base: Case, head: Case) -> Case:
         or not helpers
     ):
         return base
+    return base.model_copy(update={"ranks": head.ranks, "runs": list(map(_unranked, base.runs))})
+
+
+def with_processes_alike(base: Case, head: Case) -> tuple[Case, Case]:
+    """Both sides as one rank, if one runs in a row the processes that the other runs at once.
+
+    Any other sides are returned as they are.
+    """
+    counts = {run.processes for case in (base, head) for run in case.runs}
+    if len(counts) > 1 or {base.ranks, head.ranks} != {1, *counts}:
+        return base, head
+    return _as_one_rank(base), _as_one_rank(head)
+
+
+def _as_one_rank(case: Case) -> Case:
+    def spanning(run: Run) -> Run:
+        total = run.span_ns - run.outside_ns if run.span_ns else run.total_ns
+        return _unranked(run).model_copy(update={"total_ns": total, "span_ns": None})
+
+    return case.model_copy(update={"ranks": 1, "runs": list(map(spanning, case.runs))})
+
+
+def _unranked(run: Run) -> Run:
     blank = {name: None for name in Columns.model_fields if "rank" in name or "busiest" in name}
-    runs = [r.model_copy(update={"columns": r.columns.model_copy(update=blank)}) for r in base.runs]
-    return base.model_copy(update={"ranks": head.ranks, "runs": runs})
+    return run.model_copy(update={"columns": run.columns.model_copy(update=blank)})
 
 
 def without_self_time(cases: Sequence[Case]) -> set[PhasePath]:

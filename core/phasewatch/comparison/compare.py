@@ -5,7 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from phasewatch.comparison import checks
 from phasewatch.comparison.align import AlignedRuns
 from phasewatch.comparison.case import judge
-from phasewatch.comparison.common_ground import on_common_ground, without_helpers
+from phasewatch.comparison.common_ground import (
+    on_common_ground,
+    with_processes_alike,
+    without_helpers,
+)
 from phasewatch.comparison.inheritance import precedence
 from phasewatch.comparison.outcome import (
     Baseline,
@@ -107,7 +111,7 @@ def _case(
         return unjudged(
             Verdict.NO_BASELINE, Fact.of("baseline failed", names=[base.failure.message])
         )
-    base = without_helpers(base, head)
+    base, head = with_processes_alike(without_helpers(base, head), head)
     unlike = testbeds + _unlike(base, head)
     if unlike and not policy.compare_unlike:
         return unjudged(

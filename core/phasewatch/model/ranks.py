@@ -42,13 +42,9 @@ def join_ranks(
         raise PhasewatchError("with --ranks, each file must hold exactly one run.")
     if any(case.ranks > 1 for case in processes):
         raise PhasewatchError("these files already sum up several ranks. Leave out --ranks.")
-    aligned = align(processes)
-    ranks = [case.runs[0] for case in aligned]
-    # With a "run" for each rank, the helpers for runs × phases give ranks × phases.
-    case = aligned[0].model_copy(update={"runs": ranks})
-    own = steady_times(case)
+    case = _stacked(processes)
+    ranks, own = case.runs, steady_times(case)
     work = np.nansum([own[part] for part in WORK], axis=0)
-    weight = np.nansum(list(own.values()), axis=(0, 1))
     spans = np.array([(rank.total_ns or 0) + rank.outside_ns for rank in ranks])
     ends = spans + (np.array(starts) - min(starts) if starts else 0)
     run = Run(
@@ -62,14 +58,48 @@ def join_ranks(
         lifetime_ns=max(_known(rank.lifetime_ns for rank in ranks), default=None),
         lifetime_slack_ns=max(_known(rank.lifetime_slack_ns for rank in ranks), default=None),
         before_ns=ranks[spans.argmax()].before_ns,
+        processes=sum(rank.processes or 1 for rank in ranks),
         helpers=sum(rank.helpers or 0 for rank in ranks) or None,
         lost_launches=sum(_known(rank.lost_launches for rank in ranks)) or None,
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
-        columns=_columns(case, work, np.array(numbers or range(len(ranks)))),
-        details=_details(ranks, set(np.argsort(-weight)[:DETAILED_PHASES].tolist())),
+        columns=_columns(case, _over_ranks(case, work, np.array(numbers or range(len(ranks))))),
+        details=_details(case, np.ones_like(work)),
         warnings=one_of_each(warning for rank in ranks for warning in rank.warnings),
     )
     return case.model_copy(update={"runs": [run], "ranks": len(ranks)})
+
+
+def join_in_sequence(programs: Sequence[Case]) -> Case:
+    """One process's case, from those of programs that ran one after the other.
+
+    Their times add up, and each keeps its own start-up. Each one's `outside_ns` must include the
+    time since the last event of the one before.
+    """
+    if len(programs) == 1:
+        return programs[0]
+    case = _stacked(programs)
+    runs = case.runs
+    run = Run(
+        id=run_id(*(each.id for each in runs)),
+        total_ns=sum(_known(each.total_ns for each in runs)) or None,
+        startup_ns=sum(each.startup_ns for each in runs),
+        outside_ns=sum(each.outside_ns for each in runs),
+        overlapped_ns=sum(_known(each.overlapped_ns for each in runs)) or None,
+        processes=len(runs),
+        helpers=sum(each.helpers or 0 for each in runs) or None,
+        lost_launches=sum(_known(each.lost_launches for each in runs)) or None,
+        gpu=_gpu_totals([each.gpu for each in runs if each.gpu]),
+        columns=_columns(case, {}),
+        details=_details(case, np.fmax(figures.column(case, "calls"), 1)),
+        warnings=one_of_each(warning for each in runs for warning in each.warnings),
+    )
+    return case.model_copy(update={"runs": [run]})
+
+
+def _stacked(processes: Sequence[Case]) -> Case:
+    """With a "run" for each process, the helpers for runs × phases give processes × phases."""
+    aligned = align(processes)
+    return aligned[0].model_copy(update={"runs": [case.runs[0] for case in aligned]})
 
 
 def _startup(ranks: Sequence[Run]) -> float:
@@ -82,7 +112,7 @@ def _known(values: Iterable[float | None]) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _columns(case: Case, work: Floats, numbers: Floats) -> Columns:
+def _columns(case: Case, more: dict[str, Floats]) -> Columns:
     names = dict.fromkeys(name for rank in case.runs for name in rank.columns.measured())
     joined = {}
     for name in names:
@@ -90,10 +120,15 @@ def _columns(case: Case, work: Floats, numbers: Floats) -> Columns:
         joined[name] = (
             median_of_known(values) if name in OF_ONE_CALL else figures.added(list(values))
         )
+    joined |= more
+    return Columns.model_validate({k: list(map(figures.plain, v)) for k, v in joined.items()})
+
+
+def _over_ranks(case: Case, work: Floats, numbers: Floats) -> dict[str, Floats]:
     wall = figures.column(case, "wall_ns")
     entered = ~np.isnan(wall) & (figures.column(case, "calls") != 0)
     wall = np.where(entered, wall, np.nan)
-    joined |= {
+    return {
         "rank_count": entered.sum(axis=0),
         "rank_min_ns": np.fmin.reduce(wall),
         "rank_max_ns": np.fmax.reduce(wall),
@@ -101,32 +136,36 @@ def _columns(case: Case, work: Floats, numbers: Floats) -> Columns:
         "busiest_ns": work.max(axis=0),
         "busiest_rank": numbers[work.argmax(axis=0)],
     }
-    return Columns.model_validate({k: list(map(figures.plain, v)) for k, v in joined.items()})
 
 
-def _details(ranks: Sequence[Run], heaviest: set[int]) -> list[Detail]:
+def _details(case: Case, weights: Floats) -> list[Detail]:
+    """`weights`, by process and phase, say how much each counts in the mean of their spreads."""
+    size = np.nansum(list(steady_times(case).values()), axis=(0, 1))
+    heaviest = set(np.argsort(-size)[:DETAILED_PHASES].tolist())
     by_phase = defaultdict(list)
-    for rank in ranks:
-        for detail in rank.details:
+    for run, of_run in zip(case.runs, weights.tolist(), strict=True):
+        for detail in run.details:
             if detail.phase in heaviest:
-                by_phase[detail.phase].append(detail)
+                by_phase[detail.phase].append((detail, of_run[detail.phase]))
     return [
         Detail(
             phase=phase,
             spreads={
-                part: _mean_spread(found, len(details))
+                part: _mean_spread(found, sum(weight for _, weight in details))
                 for part in Part
-                if (found := [d.spreads[part] for d in details if part in d.spreads])
+                if (found := [(d.spreads[part], w) for d, w in details if part in d.spreads])
             },
-            kernels=summed_kernels([detail.kernels for detail in details]),
+            kernels=summed_kernels([detail.kernels for detail, _ in details]),
         )
         for phase, details in sorted(by_phase.items())
     ]
 
 
-def _mean_spread(spreads: Sequence[Spread], ranks: int) -> Spread:
+def _mean_spread(weighted: Sequence[tuple[Spread, float]], whole: float) -> Spread:
+    spreads, weights = zip(*weighted, strict=True)
+
     def mean(rows: Iterable[Sequence[float]]) -> list[float]:
-        return [round(value / ranks) for value in np.array(list(rows)).sum(axis=0)]
+        return [round(value / whole) for value in np.array(weights) @ np.array(list(rows))]
 
     windows = [spread.windows for spread in spreads]
     alike = len({len(w) for w in windows}) == 1

@@ -31,8 +31,11 @@ from phasewatch.timeline.spreads import CallOrder
 from phasewatch.timeline.tree import PhaseTree
 
 
-def summarise(timeline: Timeline, name: str) -> Case:
+def summarise(timeline: Timeline, name: str, pauses_ns: tuple[int, int] = (0, 0)) -> Case:
     """The process as a case called `name`, with one run. Names must already be folded.
+
+    For one of several programs in a row, `pauses_ns` are the times since the one before and until
+    the next. They are unmarked time, and the first counts as this program's.
 
     It uses a second thread, as NumPy releases the GIL. Raises `PhasewatchError` if there are too
     many phases, or they nest too deep.
@@ -40,7 +43,7 @@ def summarise(timeline: Timeline, name: str) -> Case:
     tree, work = PhaseTree(timeline), timeline.work
     beside = share_beside_others(tree)
     with ThreadPoolExecutor(1) as pool:
-        of_ranges = pool.submit(_of_ranges, timeline, tree, beside)
+        of_ranges = pool.submit(_of_ranges, timeline, tree, beside, pauses_ns)
         launcher = attribution.launching_calls(timeline)
         owner = attribution.owners_of_work(timeline, tree, launcher)
         launched = attribution.launch_times(timeline, launcher)
@@ -83,18 +86,18 @@ def summarise(timeline: Timeline, name: str) -> Case:
 
 
 def _of_ranges(
-    timeline: Timeline, tree: PhaseTree, beside: Floats | None
+    timeline: Timeline, tree: PhaseTree, beside: Floats | None, pauses_ns: tuple[int, int]
 ) -> tuple[CallOrder, dict[str, Ints], dict[str, Any]]:
     """What needs no attribution: the order of calls, some columns, and the run's totals."""
     order, marked = CallOrder(tree), unmarked.Marked(tree, timeline.work)
     first, last = span_of(tree.ranges, timeline.work)
     totals = {
         "total_ns": marked.total_ns,
-        "outside_ns": last - first - marked.total_ns if marked.total_ns else 0,
+        "outside_ns": pauses_ns[0] + (last - first - marked.total_ns if marked.total_ns else 0),
         "overlapped_ns": marked.overlapped_ns(timeline.calls) if len(timeline.work) else None,
         "startup_ns": _startup(tree, order, beside),
     }
-    return order, columns.of_ranges(tree, order) | marked.gaps(), totals
+    return order, columns.of_ranges(tree, order) | marked.gaps(*pauses_ns), totals
 
 
 def _of_calls(

@@ -1,7 +1,9 @@
 """Which processes of a trace are ranks, and which only help them, as a data loader's workers do."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,12 +12,13 @@ from phasewatch.model.policy import NameRules
 from phasewatch.timeline import groups
 from phasewatch.timeline.events import CallKind, Ranges, Timeline
 from phasewatch.timeline.names import named
+from phasewatch.timeline.nesting import span_of
 
 
 def with_helpers_joined(
     timelines: Sequence[Timeline], mpi_ranks: Collection[int], rules: NameRules, one_rank: bool
 ) -> list[Timeline]:
-    """One timeline for each rank, in which its helpers are more threads.
+    """The timelines of all processes but helpers, which become more threads of those.
 
     All timelines must share their `range_names`. If none uses a GPU or MPI, the ranks are a guess,
     which `one_rank` limits to the process that began.
@@ -26,7 +29,40 @@ def with_helpers_joined(
     known = {rank.process for rank in ranks}
     helpers = [timeline.ranges for timeline in timelines if timeline.process not in known]
     # A trace does not say whose child a helper is, and only sums over the ranks are kept.
-    return [_joined(rank, helpers[place :: len(ranks)]) for place, rank in enumerate(ranks)]
+    shares = [helpers[place :: len(ranks)] for place in range(len(ranks))]
+    if helpers and len(ranks) > 1 and _are_in_sequence(ranks):
+        start, end = np.array([_active(rank) for rank in ranks]).T
+        shares = [[] for _ in ranks]
+        for helper in helpers:
+            first, last = span_of(helper)
+            shares[(np.minimum(end, last) - np.maximum(start, first)).argmax()].append(helper)
+    return [_joined(rank, share) for rank, share in zip(ranks, shares, strict=True)]
+
+
+def by_rank(timelines: Iterable[Timeline], mpi_ranks: Mapping[int, int]) -> list[list[int]]:
+    """Each rank's process ids: one, or those of programs that ran one after the other, in order.
+
+    Processes with different MPI ranks are never joined. Nor are any of a group in which some
+    overlap, since it is chance which of a pool's workers do.
+    """
+    alike = defaultdict(list)
+    for timeline in timelines:
+        alike[mpi_ranks.get(timeline.process)].append(timeline)
+    ranks = []
+    for group in alike.values():
+        if len(group) > 1 and _are_in_sequence(group):
+            ranks.append([timeline.process for timeline in sorted(group, key=_active)])
+        else:
+            ranks += [[timeline.process] for timeline in group]
+    return sorted(ranks)
+
+
+def _active(timeline: Timeline) -> tuple[int, int]:
+    return span_of(timeline.ranges, timeline.calls, timeline.work)
+
+
+def _are_in_sequence(timelines: Sequence[Timeline]) -> bool:
+    return all(end <= start for (_, end), (start, _) in pairwise(sorted(map(_active, timelines))))
 
 
 def _uses_gpu_or_mpi(timeline: Timeline) -> bool:

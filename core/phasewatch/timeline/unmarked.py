@@ -29,13 +29,16 @@ class Marked:
         named = self._ranges, calls.take(np.isin(calls.kind, _BLOCKING))
         return Coverage(*named, self._work).total - Coverage(*named).total
 
-    def gaps(self) -> dict[str, Ints]:
-        """The columns that say, for each phase, how much unmarked time lies before and after it."""
+    def gaps(self, before_ns: int = 0, after_ns: int = 0) -> dict[str, Ints]:
+        """The columns that say, for each phase, how much unmarked time lies before and after it.
+
+        `before_ns` and `after_ns` are added before the first event and after the last.
+        """
         if not len(ranges := self._ranges):
             return {}
         # Between the nth end and the next start no range is open, however ranges overlap.
         ending, starting = np.argsort(ranges.end), np.argsort(ranges.start)
-        first, last = span_of(ranges, self._work)
+        first, last = np.add(span_of(ranges, self._work), (-before_ns, after_ns))
         start, end = np.append(first, ranges.end[ending]), np.append(ranges.start[starting], last)
         between = Intervals(start, np.maximum(end, start))
         idle = between.duration - self._coverage.within(between)

@@ -4,11 +4,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from itertools import pairwise
 
 from phasewatch import words
 from phasewatch.errors import PhasewatchError
 from phasewatch.model.case import Case
-from phasewatch.model.ranks import join_ranks
+from phasewatch.model.ranks import join_in_sequence, join_ranks
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode, one_of_each
 from phasewatch.readers.nsys import api_calls, facts, gpu_work, nvtx
@@ -19,7 +20,7 @@ from phasewatch.timeline.events import ApiCalls, GpuWork, Ranges, Timeline
 from phasewatch.timeline.names import named
 from phasewatch.timeline.nesting import span_of
 from phasewatch.timeline.process import summarise
-from phasewatch.timeline.roles import with_helpers_joined
+from phasewatch.timeline.roles import by_rank, with_helpers_joined
 from phasewatch.timeline.rounds import cases_of_rounds, has_rounds
 from phasewatch.timeline.waits import Waits
 
@@ -51,7 +52,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Result:
-    """A case of one run, with a rank for each process but helpers; or one for each benchmark.
+    """A case of one run, with the ranks that `roles` finds; or one for each benchmark.
 
     The latter is for a trace with a harness's marks. Raises `EmptyTrace` if there is nothing to
     measure.
@@ -122,13 +123,22 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
 def _of_ranks(timelines: list[Timeline], numbers: dict[int, int], source: Source) -> list[Case]:
     """One case, or none if nothing is left to measure. It empties `timelines`, to save memory."""
     timelines[:] = with_helpers_joined(timelines, numbers, source.policy.names, source.one_rank)
-    ranks: dict[int, Case] = {}
-    starts = []
+    kept: dict[int, Timeline] = {}
     while timelines:
         timeline = named(timelines.pop(0), source.policy.names)
         if len(timeline.ranges) or len(timeline.work):
-            ranks[timeline.process] = summarise(timeline, source.case or DEFAULT_CASE)
-            starts.append(span_of(timeline.ranges, timeline.work)[0])
+            kept[timeline.process] = timeline
+    ranks: dict[int, Case] = {}
+    starts = []
+    for pids in by_rank(kept.values(), numbers):
+        spans = [span_of(kept[pid].ranges, kept[pid].work) for pid in pids]
+        pauses = [0, *(start - end for (_, end), (start, _) in pairwise(spans)), 0]
+        programs = [
+            summarise(kept.pop(pid), source.case or DEFAULT_CASE, around)
+            for pid, around in zip(pids, pairwise(pauses), strict=True)
+        ]
+        ranks[pids[0]] = join_in_sequence(programs)
+        starts.append(spans[0][0])
     known = [numbers[pid] for pid in ranks] if ranks.keys() <= numbers.keys() else None
     return [join_ranks(list(ranks.values()), known, starts)] if ranks else []
 
