@@ -8,6 +8,14 @@ from phasewatch_runner.cli import run_to_status
 from tests.support.programs import table
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1\n    x[2]\nKeyError: 2\n'
+# Each waits for all to have begun, so that they overlap however busy the machine is.
+WORKER = """import os, sys, time, nvtx
+with nvtx.annotate("task"):
+    with open("began", "a") as began:
+        began.write("x")
+    while os.path.getsize("began") < int(sys.argv[1]):
+        time.sleep(0.001)
+"""
 
 
 @pytest.mark.parametrize(
@@ -55,11 +63,10 @@ def test_an_edit_of_the_number_of_ranks_is_not_cleared(inside, capsys):
 
 
 def test_workers_whose_number_varies_count_as_threads(traced):
-    traced.write("work.py", "import nvtx; nvtx.push_range('task'); nvtx.pop_range()")
+    traced.write("work.py", WORKER)
     # Three sizes in turn, so that two runs differ even if a disturbed one is repeated.
-    traced.write(
-        "pool", "echo >> ran; for _ in $(seq 0 $(($(wc -l < ran) % 3))); do python work.py; done"
-    )
+    size = "echo >> ran; size=$(($(wc -l < ran) % 3 + 1)); : > began"
+    traced.write("pool", f"{size}; for _ in $(seq $size); do python work.py $size & done; wait")
     said = traced("phasewatch", "run", "--runs=2", "-o", "r", "--", "sh", "pool").stderr
     [case] = phasewatch.read(traced.folder / "r").cases
     assert (case.ranks, len(case.runs), "count as threads" in said) == (1, 2, True)
