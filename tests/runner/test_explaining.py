@@ -108,6 +108,21 @@ def test_where_sampling_is_forbidden_the_verdict_stands_and_doctor_says_why(trac
     assert "perf_event_paranoid" in traced("phasewatch", "doctor", status=None).stdout
 
 
+def test_a_sampled_run_in_which_nsys_fails_is_repeated(traced, nsys):
+    crashed = traced.folder.parent / "crashed"
+    crash = f"[ -e '{crashed}' ] || {{ touch '{crashed}'; echo End of file; exit 1; }}"
+    script = f'case "$*" in *--python-sampling=true*) {crash};; esac\nexec {nsys.program} "$@"'
+    (crashing := traced.write("../nsys", f"#!/bin/sh\n{script}\n")).chmod(0o755)
+    traced.env["PHASEWATCH_NSYS"] = str(crashing)
+    traced.write("phasewatch.toml", "[cases.c]\ncommand = 'python a.py'\nsamples = 'always'")
+    traced.write("a.py", PYTHON)
+    traced.commit()
+    said = traced("phasewatch", "run", "--runs=1", "-o", "../r.json").stderr
+    [case] = phasewatch.read(traced.folder.parent / "r.json").cases
+    assert "that run is repeated. Its last output was: End of file." in said
+    assert "nap" in [function.name for function in case.profile.functions]
+
+
 def test_sampling_can_be_turned_off(traced):
     traced.write("phasewatch.toml", "[cases.c]\ncommand = 'sh a.sh'\nsamples = 'never'")
     traced.write("a.sh", "sleep 0.1")

@@ -16,7 +16,7 @@ from phasewatch.readers.nsys.samples import Samples
 from phasewatch_runner import git
 from phasewatch_runner.against.worktree import Elsewhere
 from phasewatch_runner.capture.checkout import Checkout
-from phasewatch_runner.capture.profiler import RunFailed
+from phasewatch_runner.capture.profiler import RunFailed, once_more_if_nsys_fails
 from phasewatch_runner.config.cases import Spec
 from phasewatch_runner.explaining import profiles, sampling
 from phasewatch_runner.explaining.sources import Sources
@@ -131,9 +131,10 @@ class _SampledSide:
             for case in cases
             for run in case.runs[:1]
         )
-        try:
+
+        def attempt() -> list[Samples]:
             with job.scratch(self._spec) as traces:
-                ranks = sampling.sample(
+                return sampling.sample(
                     job.profiler,
                     self._spec,
                     self.checkout,
@@ -142,8 +143,13 @@ class _SampledSide:
                     native and not blocked,
                     resolver.may_be_own,
                 )
+
+        try:
+            ranks = once_more_if_nsys_fails(attempt, self._spec.name, job.say)
         except (RunFailed, PhasewatchError) as error:
-            why = error.failure.message if isinstance(error, RunFailed) else str(error)
+            why = (
+                error.failure.message + error.last_words if isinstance(error, RunFailed) else error
+            )
             job.say(f"{self._spec.name}: a sampled run failed. {why}")
             self._has_failed = True
             self._hint = _FAILED
