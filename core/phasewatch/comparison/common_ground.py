@@ -61,10 +61,10 @@ def with_processes_alike(base: Case, head: Case) -> tuple[Case, Case]:
 
     Any other sides are returned as they are.
     """
-    counts = {run.processes for case in (base, head) for run in case.runs}
-    if len(counts) > 1 or {base.ranks, head.ranks} != {1, *counts}:
-        return base, head
-    return _as_one_rank(base), _as_one_rank(head)
+    fewer, more = sorted((base.ranks, head.ranks))
+    if fewer == 1 and all(run.processes == more for run in (*base.runs, *head.runs)):
+        return _as_one_rank(base), _as_one_rank(head)
+    return base, head
 
 
 def _as_one_rank(case: Case) -> Case:

@@ -63,14 +63,14 @@ def join_ranks(
         lost_launches=sum(_known(rank.lost_launches for rank in ranks)) or None,
         gpu=_gpu_totals([rank.gpu for rank in ranks if rank.gpu]),
         columns=_columns(case, _over_ranks(case, work, np.array(numbers or range(len(ranks))))),
-        details=_details(case, np.ones_like(work)),
+        details=_details(case, own, np.ones_like(work)),
         warnings=one_of_each(warning for rank in ranks for warning in rank.warnings),
     )
     return case.model_copy(update={"runs": [run], "ranks": len(ranks)})
 
 
 def join_in_sequence(programs: Sequence[Case]) -> Case:
-    """One process's case, from those of programs that ran one after the other.
+    """One rank's case, from those of programs that ran one after the other.
 
     Their times add up, and each keeps its own start-up. Each one's `outside_ns` must include the
     time since the last event of the one before.
@@ -90,7 +90,7 @@ def join_in_sequence(programs: Sequence[Case]) -> Case:
         lost_launches=sum(_known(each.lost_launches for each in runs)) or None,
         gpu=_gpu_totals([each.gpu for each in runs if each.gpu]),
         columns=_columns(case, {}),
-        details=_details(case, np.fmax(figures.column(case, "calls"), 1)),
+        details=_details(case, steady_times(case), np.fmax(figures.column(case, "calls"), 1)),
         warnings=one_of_each(warning for each in runs for warning in each.warnings),
     )
     return case.model_copy(update={"runs": [run]})
@@ -138,9 +138,12 @@ def _over_ranks(case: Case, work: Floats, numbers: Floats) -> dict[str, Floats]:
     }
 
 
-def _details(case: Case, weights: Floats) -> list[Detail]:
-    """`weights`, by process and phase, say how much each counts in the mean of their spreads."""
-    size = np.nansum(list(steady_times(case).values()), axis=(0, 1))
+def _details(case: Case, times: dict[Part, Floats], weights: Floats) -> list[Detail]:
+    """The joined details of the phases with the longest `times`.
+
+    `weights`, by process and phase, say how much each process counts in the mean of their spreads.
+    """
+    size = np.nansum(list(times.values()), axis=(0, 1))
     heaviest = set(np.argsort(-size)[:DETAILED_PHASES].tolist())
     by_phase = defaultdict(list)
     for run, of_run in zip(case.runs, weights.tolist(), strict=True):

@@ -229,7 +229,7 @@ class Run(Model):
     job: Label | None = None  # the job that made it, and in which of its rounds
     round: Count | None = None
     turns: Count | None = None  # in lockstep: how many waits were cut out of its times
-    processes: Count | None = None  # that were joined, at once or in a row; without helpers
+    processes: Count | None = None  # how many it sums up, if several; helpers are not counted
     helpers: Count | None = None  # processes that are no ranks, such as a data loader's
     iterations: Count | None = None  # where figures are per iteration: of how many
     total_ns: Amount | None = None

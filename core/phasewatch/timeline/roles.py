@@ -28,14 +28,7 @@ def with_helpers_joined(
         ranks = [min(ranks, key=lambda timeline: timeline.ranges.start.min())]
     known = {rank.process for rank in ranks}
     helpers = [timeline.ranges for timeline in timelines if timeline.process not in known]
-    # A trace does not say whose child a helper is, and only sums over the ranks are kept.
-    shares = [helpers[place :: len(ranks)] for place in range(len(ranks))]
-    if helpers and len(ranks) > 1 and _are_in_sequence(ranks):
-        start, end = np.array([_active(rank) for rank in ranks]).T
-        shares = [[] for _ in ranks]
-        for helper in helpers:
-            first, last = span_of(helper)
-            shares[(np.minimum(end, last) - np.maximum(start, first)).argmax()].append(helper)
+    shares = _shared_out(helpers, ranks)
     return [_joined(rank, share) for rank, share in zip(ranks, shares, strict=True)]
 
 
@@ -55,6 +48,20 @@ def by_rank(timelines: Iterable[Timeline], mpi_ranks: Mapping[int, int]) -> list
         else:
             ranks += [[timeline.process] for timeline in group]
     return sorted(ranks)
+
+
+def _shared_out(helpers: list[Ranges], processes: Sequence[Timeline]) -> list[list[Ranges]]:
+    """Each process's helpers. Of programs in a row, a helper goes to the one it overlaps most."""
+    if not helpers or len(processes) < 2 or not _are_in_sequence(processes):
+        # A trace does not say whose child a helper is, and only sums over the ranks are kept.
+        return [helpers[place :: len(processes)] for place in range(len(processes))]
+    start, end = np.array(list(map(_active, processes))).T
+    shares: list[list[Ranges]] = [[] for _ in processes]
+    for helper in helpers:
+        first, last = span_of(helper)
+        overlap = np.minimum(end, last) - np.maximum(start, first)
+        shares[overlap.argmax()].append(helper)
+    return shares
 
 
 def _active(timeline: Timeline) -> tuple[int, int]:
