@@ -27,6 +27,14 @@ def need(*programs):
             missing(program)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def idle_machine():
+    """The tests themselves load the machine, which would make runs in this process disturbed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "getloadavg", lambda: (0.0, 0.0, 0.0))
+        yield
+
+
 @pytest.fixture(scope="session")
 def nsys():
     try:

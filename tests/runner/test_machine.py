@@ -49,7 +49,6 @@ def gpu(monkeypatch, tmp_path):
         monkeypatch.setattr(pynvml, f"nvml{name}", answer)
     monkeypatch.setattr(gpus, "_devices", lambda: {"GPU-first": 0})
     monkeypatch.setattr(gpus, "_LOCKS", tmp_path)
-    monkeypatch.setattr(os, "getloadavg", lambda: (0.0, 0.0, 0.0))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return gpu
 
@@ -63,6 +62,13 @@ def test_the_power_cap_is_no_disturbance_but_heat_and_neighbours_are(gpu):
     gpu.throttles, gpu.processes = [0x20], [SimpleNamespace(pid=1)]
     assert "throttled by heat, another process" in signs()
     assert signs(CUDA_VISIBLE_DEVICES="1") is None
+
+
+@pytest.mark.parametrize(("load_a_core", "is_disturbed"), [(1.9, False), (2.1, True)])
+def test_far_more_work_than_cores_is_a_disturbance(gpu, monkeypatch, load_a_core, is_disturbed):
+    monkeypatch.setattr(os, "getloadavg", lambda: (load_a_core * os.cpu_count(), 0.0, 0.0))
+    warning = figures.disturbance([Watch({}).report()])
+    assert bool(warning and "more work than CPU cores" in warning.message) == is_disturbed
 
 
 def test_a_disturbed_run_is_repeated_and_its_state_and_memory_are_kept(gpu, nsys, tmp_path):

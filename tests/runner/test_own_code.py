@@ -300,7 +300,7 @@ def test_an_edit_of_the_settings_that_both_sides_share_is_told(inside, against, 
     inside.commit()
     assert against("cat table")[0] == verdict
     [case] = phasewatch.read(inside.folder / "phasewatch-result.json").cases
-    assert {warning.code for warning in case.warnings} - {"disturbed"} == {code} - {None}
+    assert {warning.code for warning in case.warnings} == {code} - {None}
 
 
 @pytest.mark.parametrize(("edit", "verdict"), [("", "unchanged"), ("env.FAST = 1", "inconclusive")])
