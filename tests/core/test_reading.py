@@ -135,7 +135,8 @@ def test_real_reports_and_streams(nsys, tmp_path, monkeypatch):
     (inputs := tmp_path / "inputs").mkdir()
     for tool in (nsys.program, alone / "nsys"):
         line = [tool, "profile", "-t", "nvtx", "-s", "none", "-o", inputs / "t", "-f", "true"]
-        subprocess.run([*line, *program], check=True, capture_output=True)
+        tries = (subprocess.run([*line, *program], capture_output=True) for _ in range(2))
+        assert any(done.returncode == 0 for done in tries)  # nsys has false starts
     shutil.rmtree(alone)
     files = sorted(inputs.iterdir())
     assert [file.suffix for file in files] == [".nsys-rep", ".qdstrm"]

@@ -20,6 +20,7 @@ from phasewatch_runner.explaining import sampling
 from phasewatch_runner.lockstep import clock
 from phasewatch_runner.lockstep.gate import Unfair
 from tests.conftest import need
+from tests.support.programs import failing_nsys
 
 PYTHON = """import time, nvtx
 def nap():
@@ -109,10 +110,7 @@ def test_where_sampling_is_forbidden_the_verdict_stands_and_doctor_says_why(trac
 
 
 def test_a_sampled_run_in_which_nsys_fails_is_repeated(traced, nsys):
-    crashed = traced.folder.parent / "crashed"
-    crash = f"[ -e '{crashed}' ] || {{ touch '{crashed}'; echo End of file; exit 1; }}"
-    script = f'case "$*" in *--python-sampling=true*) {crash};; esac\nexec {nsys.program} "$@"'
-    (crashing := traced.write("../nsys", f"#!/bin/sh\n{script}\n")).chmod(0o755)
+    crashing = failing_nsys(nsys, traced.folder.parent, 1, "--python-sampling=true", True)
     traced.env["PHASEWATCH_NSYS"] = str(crashing)
     traced.write("phasewatch.toml", "[cases.c]\ncommand = 'python a.py'\nsamples = 'always'")
     traced.write("a.py", PYTHON)

@@ -29,6 +29,7 @@ from phasewatch_runner.job import Job
 from phasewatch_runner.lockstep import gate, layout, side, turns
 from phasewatch_runner.lockstep.pairs import Lockstep
 from tests.conftest import need
+from tests.support.programs import failing_nsys
 
 HERE = Path(__file__).parent
 
@@ -253,28 +254,11 @@ def test_a_side_that_fails_as_nsys_does_gets_one_more_try(sides, failures):
     assert "is repeated" in sides.said[0]
 
 
-@pytest.mark.parametrize(
-    ("by_nsys", "failures", "starts"), [(True, 1, 2), (True, 2, 2), (False, 1, 1)]
-)
-def test_an_ordinary_run_is_repeated_only_if_the_failure_is_nsys_s(
-    sides, by_nsys, failures, starts
-):
-    log = sides.log.with_name("starts")
-    fails = f"echo >> {log}; test $(wc -l < {log}) -le {failures} && exit 1;"
-    (flaky := sides.log.with_name("nsys")).write_text(
-        f'#!/bin/sh\ncase "$*" in *stepper*) {fails if by_nsys else ""} ;; esac\n'
-        f'exec {sides.nsys.program} "$@"\n'
-    )
-    flaky.chmod(0o700)
-    script = f"{'' if by_nsys else fails} exec ./stepper {sides.log} plain"
-    spec = Spec("c", CaseSettings(command=["sh", "-c", script], capture={"apis": ["nvtx"]}))
-    checkout = Checkout(sides.folders[0], Policy())
-    job = Job(LocalProject(sides.folders[0], Config()), [spec], [checkout], sides.said.append)
-    job.profiler = Profiler(replace(sides.nsys, program=flaky), Policy(), sides.said.append)
-    job.measure(spec, 1)
-    disturbed = sum("was disturbed" in said for said in sides.said)  # as by other tests
-    assert len(log.read_text()) - disturbed == starts
-    assert bool(job.result(checkout).cases[0].failure) == (starts == failures)
+def test_a_false_start_of_nsys_costs_the_pair_nothing(sides, tmp_path):
+    sides.nsys = replace(sides.nsys, program=failing_nsys(sides.nsys, tmp_path, 1))
+    assert sides.pair("plain")
+    assert not sides.said
+    assert len(re.findall("[ab]", sides.log.read_text())) == 2 * 40
 
 
 TELLS_ITS_LAYOUT = """

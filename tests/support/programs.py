@@ -28,6 +28,19 @@ def script(file, text):
     return file
 
 
+def failing_nsys(nsys, folder, failures, when="/rank0", after_the_program=False):
+    """The real nsys, but its first lines that hold `when` fail, as they do on a busy machine.
+
+    Each of those lines adds a character to the file `nsys-starts`.
+    """
+    real, starts = f'{nsys.program} "$@"', folder / "nsys-starts"
+    report = 'for word; do [ "$last" = -o ] && rm "$word".*rep; last=$word; done;'
+    run = f"{real} || {real}; {report}" if after_the_program else ""
+    fail = f"[ $(wc -l < '{starts}') -le {failures} ] && {{ {run} echo End of file; exit 1; }}"
+    counted = f"case \"$*\" in profile*{when}*) echo >> '{starts}'; {fail};; esac"
+    return script(folder / "failing-nsys", f"{counted}\nexec {real}")
+
+
 def python(code):
     """A case's `command`, in TOML."""
     return f"command = ['python', '-c', '''{code} ''']"

@@ -7,6 +7,7 @@ from statistics import median
 from phasewatch.readers.nsys.tool import Nsys
 from phasewatch_runner.capture import commands, starting
 from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
 
 _PAIRS = 3
@@ -46,5 +47,5 @@ def _timed(spec: Spec, checkout: Checkout, nsys: Nsys | None, traces: Path) -> i
         else commands.untraced(settings, timed)
     )
     with starting.ready(launch, settings, checkout, traces, lambda: None) as ready:
-        status = ready.run(traces / "log")
+        status = ready.run(traces / "log", Watch(ready.env))
     return max(map(int, (traces / "times").read_text().split())) if status == 0 else None

@@ -27,7 +27,6 @@ from phasewatch_runner.config.cases import Spec
 
 OUTPUT = "output.log"
 WAITING = "waiting for another job to leave the GPU"
-NSYS_ERROR = 1  # its exit status for its own errors, though a program may use it too
 _SILENT = "Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
 _NEARLY_FULL_BYTES = 20 * 10**6
 _NO_FIGURES = CodedWarning(
@@ -162,7 +161,7 @@ def run_to_its_end(
     try:
         with starting.ready(launch, settings, checkout, traces, partial(say, WAITING)) as ready:
             watch = Watch(ready.env, with_root)
-            status = ready.run(log, watch.wait)
+            status = ready.run(log, watch)
             watched = _ranks_reports(traces) if launch.plan else [watch.report()]
     except OSError as error:
         raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
@@ -214,7 +213,7 @@ def _require_success(
         )
         # nsys writes a trace of a program that fails.
         left_nothing = launch.nsys and not launch.plan and not rank.reports(traces)
-        failed = NsysFailed if status == NSYS_ERROR and left_nothing else RunFailed
+        failed = NsysFailed if status == rank.NSYS_ERROR and left_nothing else RunFailed
         raise failed("exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log)
 
 

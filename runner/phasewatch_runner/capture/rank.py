@@ -13,11 +13,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from phasewatch_runner.capture import carrying
 
+if TYPE_CHECKING:
+    from phasewatch_runner.capture.watch import Watch
+
 PLAN_VARIABLE = "PHASEWATCH_PLAN"
+NSYS_ERROR = 1  # its exit status for its own errors, though a program may use it too
+STARTS = 2  # of nsys for one run, if the first is a false start
 # The innermost launcher first: mpiexec and torchrun also run inside Slurm jobs.
 RANK_VARIABLES = (
     *("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"),
@@ -41,6 +46,15 @@ def reports(folder: Path) -> dict[int, list[Path]]:
             rank, _, call = file.stem.removeprefix("rank").partition(".")
             found.setdefault(int(rank), {})[int(call or 1)] = file
     return {rank: [calls[n] for n in sorted(calls)] for rank, calls in sorted(found.items())}
+
+
+def is_false_start(status: int | None, watch: "Watch", folder: Path, rank: int = 0) -> bool:
+    """Whether nsys failed before the program began, as it does now and then on a busy machine.
+
+    Nothing has run then, so it can be started again while other ranks, or the other side, wait.
+    """
+    # A program that is too brief for the watch to see still leaves a report.
+    return status == NSYS_ERROR and not watch.has_seen_traced and rank not in reports(folder)
 
 
 @contextmanager
@@ -78,7 +92,7 @@ def run_rank(plan_file: str | None, command: Sequence[str]) -> NoReturn:
     try:
         if not plan_file or not plan or (plan["ranks"] is not None and rank not in plan["ranks"]):
             os.execvp(command[0], list(command))
-        sys.exit(_trace(plan["nsys"], Path(plan_file).with_name(f"rank{rank}"), command))
+        sys.exit(_trace(plan["nsys"], Path(plan_file).parent, rank, command))
     except OSError as error:
         sys.exit(f"phasewatch: rank {rank}: {error.filename or command[0]}: {error.strerror}.")
 
@@ -90,9 +104,10 @@ def _number(own: Mapping[str, str]) -> int:
     return next((int(value) for value in given if value.isdecimal()), 0)
 
 
-def _trace(nsys: Sequence[str], report: Path, command: Sequence[str]) -> int:
+def _trace(nsys: Sequence[str], folder: Path, rank: int, command: Sequence[str]) -> int:
     from phasewatch_runner.capture.watch import Watch
 
+    report = folder / f"rank{rank}"
     facts = report.with_suffix(".json")
     try:
         facts.touch(exist_ok=False)
@@ -101,13 +116,21 @@ def _trace(nsys: Sequence[str], report: Path, command: Sequence[str]) -> int:
             f"phasewatch: two processes claim to be {report.name}. The launcher must set one of "
             f"{', '.join(RANK_VARIABLES)}, and launch once a run."
         )
-    watch = Watch(os.environ)
-    with undisturbed(traced(nsys, report, command), os.environ) as (line, env):
-        # MPI hands a rank its connection as an open file descriptor.
-        process = subprocess.Popen(line, env=env, close_fds=False)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda number, _: process.send_signal(number))
-        watch.wait(process, math.inf)
+    watch, signals = Watch(os.environ), list[int]()
+
+    def hand_on(number: int, _: object) -> None:
+        signals.append(number)
+        process.send_signal(number)
+
+    for _ in range(STARTS):
+        with undisturbed(traced(nsys, report, command), os.environ) as (line, env):
+            # MPI hands a rank its connection as an open file descriptor.
+            process = subprocess.Popen(line, env=env, close_fds=False)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, hand_on)
+            watch.wait(process, math.inf)
+        if signals or not is_false_start(process.returncode, watch, folder, rank):
+            break
     facts.write_text(json.dumps(watch.report()))
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from phasewatch.errors import about
 from phasewatch_runner.capture import carrying, commands, gpus, owners, processes, rank, witness
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.secrets import clean_environment
+from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.schema import CaseSettings
 
 _TRACES = ".phasewatch-"
@@ -68,19 +68,26 @@ def _environment(settings: CaseSettings, checkout: Checkout) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Ready:
-    """A run that is prepared and not yet started. `timeout` is in seconds."""
+    """A run that is prepared and not yet started. `timeout` is in seconds.
+
+    `traces` is the folder for the report if `line` is that of nsys itself, and otherwise None.
+    """
 
     line: list[str]
     folder: Path
     env: dict[str, str]
     timeout: float
+    traces: Path | None
 
-    def run(
-        self,
-        log: Path,
-        wait: Callable[[subprocess.Popen[bytes], float], object] = subprocess.Popen.wait,
-    ) -> int | None:
-        return processes.supervise(self.line, self.folder, self.env, log, self.timeout, wait)
+    def run(self, log: Path, watch: Watch) -> int | None:
+        """Gives the exit status, or None after the timeout. A false start of nsys is retried."""
+        for _ in range(rank.STARTS):
+            status = processes.supervise(
+                self.line, self.folder, self.env, log, self.timeout, watch.wait
+            )
+            if not (self.traces and rank.is_false_start(status, watch, self.traces)):
+                break
+        return status
 
 
 @contextmanager
@@ -135,7 +142,8 @@ def prepared(
             each = launch.bare_rank
             if each and carried and not missing_program(each[0], settings, checkout):
                 line = commands.launched(settings, carrying.on_the_line(carried, each))
-        yield Ready(line, checkout.folder(settings.folder), env, settings.timeout)
+        own_traces = traces if launch.nsys and not launch.plan else None
+        yield Ready(line, checkout.folder(settings.folder), env, settings.timeout, own_traces)
 
 
 def _witnessed(

@@ -35,6 +35,7 @@ class Watch:
         self._host_peak = self._gpu_peak = 0
         self._follower: threading.Thread | None = None
         self._ended_at_ns: int | None = None
+        self.has_seen_traced = False  # a process under nsys, as opposed to one of nsys's own
         self.fullest = 0.0  # the largest share of a GPU's memory that was in use, by anyone
 
     def _state(self) -> dict[str, Any]:
@@ -82,6 +83,7 @@ class Watch:
             os.close(descriptor)
 
         if program:
+            self.has_seen_traced = True
             with suppress(OSError):
                 arguments = (os.pidfd_open(program),)
                 self._follower = threading.Thread(target=await_end, args=arguments, daemon=True)

@@ -6,7 +6,8 @@ from subprocess import Popen
 
 from phasewatch import words
 from phasewatch_runner.capture import processes
-from phasewatch_runner.capture.profiler import NSYS_ERROR, OUTPUT, NsysFailed, RunFailed
+from phasewatch_runner.capture.profiler import OUTPUT, NsysFailed, RunFailed
+from phasewatch_runner.capture.rank import NSYS_ERROR
 
 CLASH = "as when two copies need one port or file, or do not fit the GPU"
 

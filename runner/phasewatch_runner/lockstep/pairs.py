@@ -13,7 +13,7 @@ from typing import Any
 from phasewatch import marks
 from phasewatch.model.result import Result
 from phasewatch.model.warnings import CodedWarning, WarningCode
-from phasewatch_runner.capture import commands, processes, starting
+from phasewatch_runner.capture import commands, processes, rank, starting
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.profiler import (
     OUTPUT,
@@ -146,12 +146,16 @@ def _take_turns(
             gate, watch = stack.enter_context(closing(Gate())), Watch(ready.env)
             for other in sides:
                 other.rest()
-            with layout.applied(seed, gate.environment(ready.env | shared, rules.range)) as env:
-                process = stack.enter_context(
-                    processes.started(ready.line, ready.folder, env, traces / OUTPUT)
-                )
-            sides.append(side := Side(process, gate, watch, ready.timeout))
-            side.start(rules.freeze, alone=len(sides) == 1)
+            for _ in range(rank.STARTS):
+                with layout.applied(seed, gate.environment(ready.env | shared, rules.range)) as env:
+                    process = stack.enter_context(
+                        processes.started(ready.line, ready.folder, env, traces / OUTPUT)
+                    )
+                side = Side(process, gate, watch, ready.timeout)
+                side.start(rules.freeze, alone=not sides)
+                if not rank.is_false_start(process.returncode, watch, traces):
+                    break
+            sides.append(side)
             failures.require_success([each.process for each in sides], folders, traced=True)
             if not side.stop:
                 raise NoRange(len(sides) - 1)

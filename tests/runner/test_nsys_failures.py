@@ -1,0 +1,64 @@
+"""What nsys's own failures cost a case. The failures are simulated, around the real nsys."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+import phasewatch
+from phasewatch import Policy
+from phasewatch_runner.capture.checkout import Checkout
+from phasewatch_runner.capture.profiler import Profiler
+from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.loading import LocalProject
+from phasewatch_runner.config.schema import CaseSettings, Config
+from phasewatch_runner.job import Job
+from tests.conftest import need
+from tests.support.programs import ONE_RANGE, failing_nsys
+
+NOTES_ITS_START = f"{ONE_RANGE}; open('began', 'a').write('.'); time.sleep(0.3)"
+
+
+def measure(nsys, folder, command):
+    """How often the program began, and whether the case failed."""
+    spec, checkout = Spec("c", CaseSettings(command=command)), Checkout(folder, Policy())
+    job = Job(LocalProject(folder, Config()), [spec], [checkout], print)
+    job.profiler = Profiler(nsys, Policy(), print)
+    (began := folder / "began").touch()
+    job.measure(spec, 1)
+    return len(began.read_text()), bool(job.result(checkout).cases[0].failure)
+
+
+@pytest.mark.parametrize(
+    ("failures", "after_the_program", "outcome"),
+    [(1, False, (1, False)), (99, False, (0, True)), (1, True, (2, False)), (2, True, (2, True))],
+)
+def test_one_failure_of_nsys_costs_no_run(nsys, tmp_path, failures, after_the_program, outcome):
+    failing = failing_nsys(nsys, tmp_path, failures, after_the_program=after_the_program)
+    command = [sys.executable, "-c", NOTES_ITS_START]
+    assert measure(replace(nsys, program=failing), tmp_path, command) == outcome
+
+
+def test_a_program_that_fails_at_once_is_not_repeated(nsys, tmp_path):
+    assert measure(nsys, tmp_path, ["sh", "-c", "printf . >> began; exit 1"]) == (1, True)
+
+
+@pytest.mark.parametrize("after_the_program", [False, True])
+def test_a_rank_starts_again_only_if_its_program_has_not_begun(traced, nsys, after_the_program):
+    need("mpiexec")
+    traced.write("model.py", NOTES_ITS_START)
+    settings = "launcher = 'mpiexec'\nranks = 2\nruns = 1\ncapture.mpi = 'off'"
+    traced.write("phasewatch.toml", f"[cases.c]\ncommand = 'python model.py'\n{settings}")
+    failing = failing_nsys(nsys, traced.folder.parent, 1, "/rank1", after_the_program)
+    traced("phasewatch", "run", "-o", "r", status=None, PHASEWATCH_NSYS=str(failing))
+    [case] = phasewatch.read(traced.folder / "r").cases
+    if after_the_program:
+        starts = len((traced.folder.parent / "nsys-starts").read_text())
+        assert (starts, case.failure.kind) == (1, "exit")
+    else:
+        assert (case.failure, case.ranks, len(case.runs)) == (None, 2, 1)
+
+
+def test_doctor_does_not_take_a_false_start_for_a_problem(traced, nsys):
+    failing = str(failing_nsys(nsys, traced.folder.parent, 1))
+    assert "it traced a small" in traced("phasewatch", "doctor", PHASEWATCH_NSYS=failing).stdout
