@@ -254,11 +254,13 @@ def test_a_side_that_fails_as_nsys_does_gets_one_more_try(sides, failures):
     assert "is repeated" in sides.said[0]
 
 
-def test_a_false_start_of_nsys_costs_the_pair_nothing(sides, tmp_path):
-    sides.nsys = replace(sides.nsys, program=failing_nsys(sides.nsys, tmp_path, 1))
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_the_pair_is_repeated_only_if_nsys_fails_after_a_side_began(sides, tmp_path, repeats):
+    failing = failing_nsys(sides.nsys, tmp_path, 1, after_the_program=bool(repeats))
+    sides.nsys = replace(sides.nsys, program=failing)
     assert sides.pair("plain")
-    assert not sides.said
-    assert len(re.findall("[ab]", sides.log.read_text())) == 2 * 40
+    assert ["nsys may have failed" in said for said in sides.said] == [True] * repeats
+    assert len(re.findall("[ab]", sides.log.read_text())) == (1 + repeats) * 2 * 40
 
 
 TELLS_ITS_LAYOUT = """

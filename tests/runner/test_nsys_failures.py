@@ -29,12 +29,17 @@ def measure(nsys, folder, command):
     return len(began.read_text()), bool(job.result(checkout).cases[0].failure)
 
 
+@pytest.mark.parametrize("status", [0, 1])
 @pytest.mark.parametrize(
     ("failures", "after_the_program", "outcome"),
     [(1, False, (1, False)), (99, False, (0, True)), (1, True, (2, False)), (2, True, (2, True))],
 )
-def test_one_failure_of_nsys_costs_no_run(nsys, tmp_path, failures, after_the_program, outcome):
-    failing = failing_nsys(nsys, tmp_path, failures, after_the_program=after_the_program)
+def test_one_failure_of_nsys_costs_no_run(
+    nsys, tmp_path, failures, after_the_program, status, outcome
+):
+    failing = failing_nsys(
+        nsys, tmp_path, failures, after_the_program=after_the_program, status=status
+    )
     command = [sys.executable, "-c", NOTES_ITS_START]
     assert measure(replace(nsys, program=failing), tmp_path, command) == outcome
 
@@ -44,19 +49,18 @@ def test_a_program_that_fails_at_once_is_not_repeated(nsys, tmp_path):
 
 
 @pytest.mark.parametrize("after_the_program", [False, True])
-def test_a_rank_starts_again_only_if_its_program_has_not_begun(traced, nsys, after_the_program):
+def test_a_rank_starts_again_alone_only_if_its_program_has_not_begun(
+    traced, nsys, after_the_program
+):
     need("mpiexec")
     traced.write("model.py", NOTES_ITS_START)
-    settings = "launcher = 'mpiexec'\nranks = 2\nruns = 1\ncapture.mpi = 'off'"
+    settings = "launcher = 'mpiexec'\nranks = 2\nruns = 1\ntimeout = 60\ncapture.mpi = 'off'"
     traced.write("phasewatch.toml", f"[cases.c]\ncommand = 'python model.py'\n{settings}")
     failing = failing_nsys(nsys, traced.folder.parent, 1, "/rank1", after_the_program)
-    traced("phasewatch", "run", "-o", "r", status=None, PHASEWATCH_NSYS=str(failing))
+    said = traced("phasewatch", "run", "-o", "r", PHASEWATCH_NSYS=str(failing)).stderr
     [case] = phasewatch.read(traced.folder / "r").cases
-    if after_the_program:
-        starts = len((traced.folder.parent / "nsys-starts").read_text())
-        assert (starts, case.failure.kind) == (1, "exit")
-    else:
-        assert (case.failure, case.ranks, len(case.runs)) == (None, 2, 1)
+    assert (case.failure, case.ranks, len(case.runs)) == (None, 2, 1)
+    assert ("nsys may have failed" in said) == after_the_program
 
 
 def test_doctor_does_not_take_a_false_start_for_a_problem(traced, nsys):

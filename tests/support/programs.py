@@ -28,17 +28,19 @@ def script(file, text):
     return file
 
 
-def failing_nsys(nsys, folder, failures, when="/rank0", after_the_program=False):
-    """The real nsys, but its first lines that hold `when` fail, as they do on a busy machine.
+def failing_nsys(nsys, folder, failures, when="/rank0", after_the_program=False, status=0):
+    """The real nsys, but the first of its command lines that hold `when` lose their agent.
 
-    Each of those lines adds a character to the file `nsys-starts`.
+    As in real failures, there is no report, and a process stays behind with the output open.
     """
     real, starts = f'{nsys.program} "$@"', folder / "nsys-starts"
-    report = 'for word; do [ "$last" = -o ] && rm "$word".*rep; last=$word; done;'
-    run = f"{real} || {real}; {report}" if after_the_program else ""
-    fail = f"[ $(wc -l < '{starts}') -le {failures} ] && {{ {run} echo End of file; exit 1; }}"
-    counted = f"case \"$*\" in profile*{when}*) echo >> '{starts}'; {fail};; esac"
-    return script(folder / "failing-nsys", f"{counted}\nexec {real}")
+    report = '"$(echo "$word" | sed s/%%/%/g)".nsys-rep'
+    lose = f'for word; do [ "$last" = -o ] && rm {report}; last=$word; done;'
+    left = f"{real} || {real}; {lose}" if after_the_program else "sleep 600 &"
+    fail = f"{left} echo End of file; exit {status};"
+    count = f"echo >> '{starts}'; [ $(wc -l < '{starts}') -le {failures} ]"
+    chosen = f'case "$*" in profile*{when}*) {count} && {{ {fail} }};; esac'
+    return script(folder / "failing-nsys", f"{chosen}\nexec {real}")
 
 
 def python(code):

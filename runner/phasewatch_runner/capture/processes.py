@@ -85,6 +85,11 @@ def end_abandoned() -> int:
     return len(found)
 
 
+def end_bearing(variable: str, value: str) -> None:
+    """Ends the processes whose environment gives `variable` that value, with their descendants."""
+    _kill(_bearing(value.__eq__, variable))
+
+
 def _end_all(process: subprocess.Popen[bytes], mark: str) -> None:
     doomed: set[psutil.Process] = set()
     if process.poll() is None:
@@ -108,12 +113,12 @@ def _kill(doomed: set[psutil.Process]) -> None:
             survivor.kill()
 
 
-def _bearing(is_wanted: Callable[[str], bool]) -> set[psutil.Process]:
+def _bearing(is_wanted: Callable[[str], bool], variable: str = MARK) -> set[psutil.Process]:
     """The processes that have such a mark, and their descendants."""
     found = set()
     for candidate in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if is_wanted(candidate.environ().get(MARK, "")):
+            if is_wanted(candidate.environ().get(variable, "")):
                 found |= {candidate, *candidate.children(recursive=True)}
     return found
 

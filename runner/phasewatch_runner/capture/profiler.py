@@ -24,9 +24,11 @@ from phasewatch_runner.capture import commands, figures, processes, rank, starti
 from phasewatch_runner.capture.checkout import Checkout
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
+from phasewatch_runner.config.schema import CaseSettings
 
 OUTPUT = "output.log"
 WAITING = "waiting for another job to leave the GPU"
+_NO_TRACE = "nsys wrote no trace. `phasewatch doctor` checks the set-up."
 _SILENT = "Python's nvtx can be silent under this old nsys: try nvtx==0.2.11."
 _NEARLY_FULL_BYTES = 20 * 10**6
 _NO_FIGURES = CodedWarning(
@@ -166,7 +168,19 @@ def run_to_its_end(
     except OSError as error:
         raise RunFailed("trace", f"It could not be started: {error}.{_disk(traces)}") from error
     _require_success(status, spec, launch, traces, log)
+    if launch.nsys:
+        require_reports(settings, traces, len(watched))
     return watched
+
+
+def require_reports(settings: CaseSettings, traces: Path, ranks: int = 1) -> None:
+    """Raises `NsysFailed` unless each of the `ranks` in which nsys ran has left a report.
+
+    Its exit status does not tell: that is 0 when it loses its agent. With a capture range, a
+    missing report may only mean that the range never opened, so nothing is raised.
+    """
+    if len(rank.reports(traces)) < ranks and not settings.capture.range:
+        raise NsysFailed("trace", f"{_NO_TRACE}{_disk(traces)}", traces / OUTPUT)
 
 
 def _other_way(command: list[str], log: Path) -> str | None:
@@ -183,7 +197,7 @@ def _no_trace(spec: Spec) -> PhasewatchError:
         return PhasewatchError(f'the capture range "{spec.settings.capture.range}" never opened.')
     if spec.settings.launcher == commands.EXTERNAL:
         return PhasewatchError("no rank was traced. Put `phasewatch exec --` before the program.")
-    return PhasewatchError("nsys wrote no trace. `phasewatch doctor` checks the set-up.")
+    return PhasewatchError(_NO_TRACE)
 
 
 def _ranks_reports(traces: Path) -> list[dict[str, Any]]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 PLAN_VARIABLE = "PHASEWATCH_PLAN"
 NSYS_ERROR = 1  # its exit status for its own errors, though a program may use it too
 STARTS = 2  # of nsys for one run, if the first is a false start
+_START = "PHASEWATCH_START"  # marks the processes of one start of one rank
 # The innermost launcher first: mpiexec and torchrun also run inside Slurm jobs.
 RANK_VARIABLES = (
     *("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"),
@@ -53,8 +54,8 @@ def is_false_start(status: int | None, watch: "Watch", folder: Path, rank: int =
 
     Nothing has run then, so it can be started again while other ranks, or the other side, wait.
     """
-    # A program that is too brief for the watch to see still leaves a report.
-    return status == NSYS_ERROR and not watch.has_seen_traced and rank not in reports(folder)
+    # nsys may exit with 0 when it loses its agent. A program too brief to be seen leaves a report.
+    return status in (0, NSYS_ERROR) and not watch.has_seen_traced and rank not in reports(folder)
 
 
 @contextmanager
@@ -124,6 +125,7 @@ def _trace(nsys: Sequence[str], folder: Path, rank: int, command: Sequence[str])
 
     for _ in range(STARTS):
         with undisturbed(traced(nsys, report, command), os.environ) as (line, env):
+            env[_START] = os.urandom(16).hex()
             # MPI hands a rank its connection as an open file descriptor.
             process = subprocess.Popen(line, env=env, close_fds=False)
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -131,6 +133,10 @@ def _trace(nsys: Sequence[str], folder: Path, rank: int, command: Sequence[str])
             watch.wait(process, math.inf)
         if signals or not is_false_start(process.returncode, watch, folder, rank):
             break
+        from phasewatch_runner.capture.processes import end_bearing
+
+        # What a false start leaves holds the launcher's pipes open, so it would wait for ever.
+        end_bearing(_START, env[_START])
     facts.write_text(json.dumps(watch.report()))
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 

@@ -21,6 +21,7 @@ from phasewatch_runner.capture.profiler import (
     Profiler,
     RunFailed,
     once_more_if_nsys_fails,
+    require_reports,
 )
 from phasewatch_runner.capture.watch import Watch
 from phasewatch_runner.config.cases import Spec
@@ -147,20 +148,25 @@ def _take_turns(
             for other in sides:
                 other.rest()
             for _ in range(rank.STARTS):
+                running = stack.enter_context(ExitStack())
                 with layout.applied(seed, gate.environment(ready.env | shared, rules.range)) as env:
-                    process = stack.enter_context(
+                    process = running.enter_context(
                         processes.started(ready.line, ready.folder, env, traces / OUTPUT)
                     )
                 side = Side(process, gate, watch, ready.timeout)
                 side.start(rules.freeze, alone=not sides)
                 if not rank.is_false_start(process.returncode, watch, traces):
                     break
+                running.close()
             sides.append(side)
             failures.require_success([each.process for each in sides], folders, traced=True)
             if not side.stop:
+                require_reports(settings, traces)
                 raise NoRange(len(sides) - 1)
         turns.alternate(sides[0], sides[1], rules)
         failures.require_success([each.process for each in sides], folders, traced=True)
+        for traces in folders:
+            require_reports(settings, traces)
         first, second = (side.watch.report() for side in sides)
     if max(side.watch.fullest for side in sides) > _FULL_GPU:
         raise Unfair("two copies nearly fill the GPU's memory")
