@@ -263,6 +263,15 @@ def test_the_pair_is_repeated_only_if_nsys_fails_after_a_side_began(sides, tmp_p
     assert len(re.findall("[ab]", sides.log.read_text())) == (1 + repeats) * 2 * 40
 
 
+def test_a_side_that_nsys_cuts_short_is_not_said_to_have_too_few_ranges(sides, tmp_path):
+    failing = failing_nsys(sides.nsys, tmp_path, 1, after_the_program=True)
+    sides.nsys = replace(sides.nsys, program=failing)
+    words = "$(mkdir ../cut 2>/dev/null && echo short || echo plain)"
+    assert sides.pair("", command=["sh", "-c", f"sleep 0.3; exec ./stepper {sides.log} {words}"])
+    [said] = sides.said
+    assert "nsys may have failed" in said
+
+
 TELLS_ITS_LAYOUT = """
 import json, subprocess, sys, time, nvtx
 child = subprocess.check_output(["cat", "/proc/self/personality"], text=True)

@@ -135,6 +135,13 @@ def _take_turns(
 ) -> list[dict[str, Any]]:
     settings, sides = spec.settings, list[Side]()
     seed = layout.draw(settings.command)
+
+    def require_sound_ends() -> None:
+        failures.require_success([each.process for each in sides], folders, traced=True)
+        for each, traces in zip(sides, folders, strict=False):
+            if each.process.returncode == 0:
+                require_reports(settings, traces)
+
     with ExitStack() as stack:
         stack.enter_context(
             starting.gpus_held(settings, checkouts[0], partial(profiler.say, WAITING))
@@ -159,14 +166,15 @@ def _take_turns(
                     break
                 running.close()
             sides.append(side)
-            failures.require_success([each.process for each in sides], folders, traced=True)
+            require_sound_ends()
             if not side.stop:
-                require_reports(settings, traces)
                 raise NoRange(len(sides) - 1)
-        turns.alternate(sides[0], sides[1], rules)
-        failures.require_success([each.process for each in sides], folders, traced=True)
-        for traces in folders:
-            require_reports(settings, traces)
+        try:
+            turns.alternate(sides[0], sides[1], rules)
+        except Unfair:  # a side whose nsys has failed only seems to have too few turns
+            require_sound_ends()
+            raise
+        require_sound_ends()
         first, second = (side.watch.report() for side in sides)
     if max(side.watch.fullest for side in sides) > _FULL_GPU:
         raise Unfair("two copies nearly fill the GPU's memory")
