@@ -58,6 +58,16 @@ def test_phases_can_be_listed_by_their_own_time():
     ]
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_times_that_are_summed_over_ranks_are_called_so(ranks):
+    trace = Trace()
+    for rank in range(ranks):
+        on_host(trace.thread(pid=100 + rank), float, limit=9)
+    text = " ".join(line.plain for line in tree_text.render(read(trace)))
+    assert f'"limit" takes {180 * ranks} ms, 60% of the run' in text
+    assert ("summed over the ranks" in text) == (ranks > 1)
+
+
 @pytest.mark.parametrize(("after_ms", "told"), [(900, True), (60, False)])
 def test_long_work_after_the_last_range_is_pointed_out(after_ms, told):
     trace = Trace(gpu=None)

@@ -33,6 +33,8 @@ def render(result: Result, everything: bool = False, sort: str | None = None) ->
             yield from terminal.paragraph(f"{case['name']}: failed. {failure['message']}", "red")
             continue
         yield from terminal.paragraph(_headline(case), "bold")
+        if case["ranks"] > 1 and case["phases"]:
+            yield from terminal.paragraph("The times of phases are summed over the ranks.", "dim")
         phases = _ranking(case, sort, everything) if sort else _tree(case, everything)
         for block in (_advice(case), phases, _ranks(case), _kernels(case), *_extras(case)):
             if lines := list(block):
