@@ -37,6 +37,11 @@ class Launch:
     plan: dict[str, Any] | None  # for the ranks to read, in the run's folder
     bare_rank: list[str] | None = None  # what the launcher starts, where that reads no plan
 
+    @property
+    def starts_nsys_directly(self) -> bool:
+        """Whether `command` is nsys's own line, with no launcher around it."""
+        return bool(self.nsys) and not self.plan
+
 
 def nsys_flags(nsys: Nsys, settings: CaseSettings) -> list[str]:
     """The flags of `nsys profile` for a case. Its own `capture.flags` come last, and replace ours.

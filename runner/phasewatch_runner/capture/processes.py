@@ -85,7 +85,7 @@ def end_abandoned() -> int:
     return len(found)
 
 
-def end_bearing(variable: str, value: str) -> None:
+def end_marked(variable: str, value: str) -> None:
     """Ends the processes whose environment gives `variable` that value, with their descendants."""
     _kill(_bearing(value.__eq__, variable))
 

@@ -156,8 +156,9 @@ def run_to_its_end(
     Its output goes to `OUTPUT` in `traces`. Raises `RunFailed` unless it exits with 0 in time.
     """
     settings, log = spec.settings, traces / OUTPUT
-    is_wrapped = launch.nsys and not launch.plan
-    command = checkout.command(settings.command, settings.folder) if is_wrapped else launch.command
+    command = launch.command
+    if launch.starts_nsys_directly:
+        command = checkout.command(settings.command, settings.folder)
     if missing := starting.missing_program(command[0], settings, checkout):
         raise RunFailed("exit", missing)
     try:
@@ -176,8 +177,8 @@ def run_to_its_end(
 def require_reports(settings: CaseSettings, traces: Path, ranks: int = 1) -> None:
     """Raises `NsysFailed` unless each of the `ranks` in which nsys ran has left a report.
 
-    Its exit status does not tell: that is 0 when it loses its agent. With a capture range, a
-    missing report may only mean that the range never opened, so nothing is raised.
+    nsys's exit status does not tell, since it may be 0 when nsys loses its agent process. With a
+    capture range, a missing report may only mean that the range never opened, so nothing is raised.
     """
     if len(rank.reports(traces)) < ranks and not settings.capture.range:
         raise NsysFailed("trace", f"{_NO_TRACE}{_disk(traces)}", traces / OUTPUT)
@@ -226,7 +227,7 @@ def _require_success(
             else "The job's log has its last output."
         )
         # nsys writes a trace of a program that fails.
-        left_nothing = launch.nsys and not launch.plan and not rank.reports(traces)
+        left_nothing = launch.starts_nsys_directly and not rank.reports(traces)
         failed = NsysFailed if status == rank.NSYS_ERROR and left_nothing else RunFailed
         raise failed("exit", f"It {processes.how_it_ended(status)}. {remedy}{_disk(traces)}", log)
 

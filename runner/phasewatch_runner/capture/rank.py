@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 PLAN_VARIABLE = "PHASEWATCH_PLAN"
 NSYS_ERROR = 1  # its exit status for its own errors, though a program may use it too
-STARTS = 2  # of nsys for one run, if the first is a false start
-_START = "PHASEWATCH_START"  # marks the processes of one start of one rank
+NSYS_TRIES = 2  # the most times that nsys is started for one run; see `is_false_start`
+_TRY_MARK = "PHASEWATCH_START"  # the variable that marks the processes of one try on one rank
 # The innermost launcher first: mpiexec and torchrun also run inside Slurm jobs.
 RANK_VARIABLES = (
     *("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"),
@@ -119,24 +119,24 @@ def _trace(nsys: Sequence[str], folder: Path, rank: int, command: Sequence[str])
         )
     watch, signals = Watch(os.environ), list[int]()
 
-    def hand_on(number: int, _: object) -> None:
+    def forward(number: int, _: object) -> None:
         signals.append(number)
         process.send_signal(number)
 
-    for _ in range(STARTS):
+    for _ in range(NSYS_TRIES):
         with undisturbed(traced(nsys, report, command), os.environ) as (line, env):
-            env[_START] = os.urandom(16).hex()
+            env[_TRY_MARK] = os.urandom(16).hex()
             # MPI hands a rank its connection as an open file descriptor.
             process = subprocess.Popen(line, env=env, close_fds=False)
             for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, hand_on)
+                signal.signal(number, forward)
             watch.wait(process, math.inf)
         if signals or not is_false_start(process.returncode, watch, folder, rank):
             break
-        from phasewatch_runner.capture.processes import end_bearing
+        from phasewatch_runner.capture.processes import end_marked
 
-        # What a false start leaves holds the launcher's pipes open, so it would wait for ever.
-        end_bearing(_START, env[_START])
+        # The launcher would wait for ever on the pipes that nsys's leftover processes hold open.
+        end_marked(_TRY_MARK, env[_TRY_MARK])
     facts.write_text(json.dumps(watch.report()))
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 

@@ -81,7 +81,7 @@ class Ready:
 
     def run(self, log: Path, watch: Watch) -> int | None:
         """Gives the exit status, or None after the timeout. A false start of nsys is retried."""
-        for _ in range(rank.STARTS):
+        for _ in range(rank.NSYS_TRIES):
             status = processes.supervise(
                 self.line, self.folder, self.env, log, self.timeout, watch.wait
             )
@@ -142,7 +142,7 @@ def prepared(
             each = launch.bare_rank
             if each and carried and not missing_program(each[0], settings, checkout):
                 line = commands.launched(settings, carrying.on_the_line(carried, each))
-        own_traces = traces if launch.nsys and not launch.plan else None
+        own_traces = traces if launch.starts_nsys_directly else None
         yield Ready(line, checkout.folder(settings.folder), env, settings.timeout, own_traces)
 
 

@@ -1,8 +1,8 @@
 """One run of each side of a case, in lockstep."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -136,7 +136,8 @@ def _take_turns(
     settings, sides = spec.settings, list[Side]()
     seed = layout.draw(settings.command)
 
-    def require_sound_ends() -> None:
+    def require_no_failure() -> None:
+        """Each side that has ended so far must have exited with 0, and left its report."""
         failures.require_success([each.process for each in sides], folders, traced=True)
         for each, traces in zip(sides, folders, strict=False):
             if each.process.returncode == 0:
@@ -151,32 +152,53 @@ def _take_turns(
             command = checkout.command(settings.command, settings.folder)
             launch = commands.launch(profiler.nsys, settings, command, traces)
             ready = stack.enter_context(starting.prepared(launch, settings, checkout, traces))
+            ready = replace(ready, env=ready.env | shared)
             gate, watch = stack.enter_context(closing(Gate())), Watch(ready.env)
             for other in sides:
                 other.rest()
-            for _ in range(rank.STARTS):
-                running = stack.enter_context(ExitStack())
-                with layout.applied(seed, gate.environment(ready.env | shared, rules.range)) as env:
-                    process = running.enter_context(
-                        processes.started(ready.line, ready.folder, env, traces / OUTPUT)
-                    )
-                side = Side(process, gate, watch, ready.timeout)
-                side.start(rules.freeze, alone=not sides)
-                if not rank.is_false_start(process.returncode, watch, traces):
-                    break
-                running.close()
+            side = stack.enter_context(
+                _started(ready, gate, watch, seed, traces, rules, alone=not sides)
+            )
             sides.append(side)
-            require_sound_ends()
+            require_no_failure()
             if not side.stop:
                 raise NoRange(len(sides) - 1)
         try:
             turns.alternate(sides[0], sides[1], rules)
         except Unfair:  # a side whose nsys has failed only seems to have too few turns
-            require_sound_ends()
+            require_no_failure()
             raise
-        require_sound_ends()
+        require_no_failure()
         first, second = (side.watch.report() for side in sides)
     if max(side.watch.fullest for side in sides) > _FULL_GPU:
         raise Unfair("two copies nearly fill the GPU's memory")
     # The second has seen the first on the GPU, which is no disturbance.
     return [first, second | {"before": first["before"]}]
+
+
+@contextmanager
+def _started(
+    ready: starting.Ready,
+    gate: Gate,
+    watch: Watch,
+    seed: int | None,
+    traces: Path,
+    rules: turns.Rules,
+    alone: bool,
+) -> Iterator[Side]:
+    """Yields a side that has run to its first range or its end. A false start is retried.
+
+    On leaving, the side is ended with all that it has started.
+    """
+    for tries in range(1, rank.NSYS_TRIES + 1):
+        with ExitStack() as running:
+            with layout.applied(seed, gate.environment(ready.env, rules.range)) as env:
+                process = running.enter_context(
+                    processes.started(ready.line, ready.folder, env, traces / OUTPUT)
+                )
+            side = Side(process, gate, watch, ready.timeout)
+            side.start(rules.freeze, alone)
+            is_last = tries == rank.NSYS_TRIES
+            if is_last or not rank.is_false_start(process.returncode, watch, traces):
+                yield side
+                return
