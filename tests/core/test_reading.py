@@ -133,10 +133,11 @@ def test_real_reports_and_streams(nsys, tmp_path, monkeypatch):
         ignore=shutil.ignore_patterns("libcupti*", "libnvperf*"),
     )
     (inputs := tmp_path / "inputs").mkdir()
-    for tool in (nsys.program, alone / "nsys"):
+    for tool, trace in {nsys.program: "t.nsys-rep", alone / "nsys": "t.qdstrm"}.items():
         line = [tool, "profile", "-t", "nvtx", "-s", "none", "-o", inputs / "t", "-f", "true"]
         tries = (subprocess.run([*line, *program], capture_output=True) for _ in range(2))
-        assert any(done.returncode == 0 for done in tries)  # nsys has false starts
+        # nsys now and then fails to start, and may still exit with 0.
+        assert any(done.returncode == 0 and (inputs / trace).exists() for done in tries)
     shutil.rmtree(alone)
     files = sorted(inputs.iterdir())
     assert [file.suffix for file in files] == [".nsys-rep", ".qdstrm"]

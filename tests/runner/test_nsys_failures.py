@@ -34,7 +34,7 @@ def measure(nsys, folder, command):
     ("failures", "after_the_program", "outcome"),
     [(1, False, (1, False)), (99, False, (0, True)), (1, True, (2, False)), (2, True, (2, True))],
 )
-def test_one_failure_of_nsys_costs_no_run(
+def test_a_case_outlasts_one_failure_of_nsys(
     nsys, tmp_path, failures, after_the_program, status, outcome
 ):
     failing = failing_nsys(
@@ -42,6 +42,11 @@ def test_one_failure_of_nsys_costs_no_run(
     )
     command = [sys.executable, "-c", NOTES_ITS_START]
     assert measure(replace(nsys, program=failing), tmp_path, command) == outcome
+
+
+def test_an_nsys_that_never_starts_is_tried_twice_in_each_of_two_runs(nsys, tmp_path):
+    measure(replace(nsys, program=failing_nsys(nsys, tmp_path, 99)), tmp_path, ["true"])
+    assert (tmp_path / "nsys-starts").read_text().count("\n") == 4
 
 
 def test_a_program_that_fails_at_once_is_not_repeated(nsys, tmp_path):
