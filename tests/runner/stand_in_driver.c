@@ -1,5 +1,6 @@
 /* A stand-in for libcuda, with one device. It logs "." when queued work is waited for. As in the
    real one, waiting during a graph capture is an error, and ruins the capture. */
+#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -7,6 +8,17 @@
 static int log_file, queued, capturing, ruined, depth, queued_us;
 
 void launch(int file, int us) { log_file = file, queued = 1, queued_us += us; }
+
+static void *tick(void *unused) {
+  for (;;) usleep(5000);
+  return unused;
+}
+
+/* Like the real one under nsys, it brings a thread that has no name and wakes by itself. */
+__attribute__((constructor)) static void start(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, tick, NULL);
+}
 
 int cuStreamBeginCapture_v2(void) { return capturing = 1, 0; }
 int cuStreamEndCapture(void) { return capturing = 0, ruined ? 901 : 0; }

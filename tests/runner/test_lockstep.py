@@ -47,6 +47,7 @@ def built(nsys, tmp_path_factory):
             HERE / "stand_in_driver.c",
             "-shared",
             "-fPIC",
+            "-pthread",
             "-Wl,-soname,libcuda.so.1",
             "-olibcuda.so.1",
         ),
@@ -119,6 +120,8 @@ def test_the_sides_take_turns_and_their_waits_are_in_no_phase(sides, words, lock
     ("words", "settings", "why"),
     [
         ("thread", {}, 'its thread "stepper" goes on while it waits'),
+        ("cuda thread", {}, 'its thread "stepper" goes on while it waits'),
+        ("thread", {"capture": {"apis": ["nvtx", "osrt"]}}, 'its thread "stepper" goes on'),
         ("spin thread", {}, 'its thread "stepper" goes on while it waits'),
         ("process", {}, 'its process "stepper" goes on while it waits'),
         ("clash", {}, "status 7 beside the other.* Its last output was: the log is locked.$"),

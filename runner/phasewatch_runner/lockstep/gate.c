@@ -17,6 +17,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -26,6 +27,7 @@
 
 #define WAIT "phasewatch: the other side's turn" /* marks.WAIT */
 #define PREEMPTED "phasewatch: preempted for %lld ns" /* marks.PREEMPTED */
+#define TOOL_THREAD "phasewatch tool" /* as in helpers.py */
 enum { SHORTEST_DELAY_NS = 200000 }; /* shorter ranges are spared the cost of looking */
 enum { NAMES = 4093, HANDLES = 65521, PATIENCE = 3, NOT_FOUND = 500 /* a CUresult */ };
 
@@ -157,6 +159,33 @@ static int drain(void) {
     }
     CUDA(cuDevicePrimaryCtxRelease_v2, (int))(device);
   }
+  return error;
+}
+
+/* The threads of nsys, CUPTI and the driver wake by themselves, and do none of the program's work.
+   Some would keep the program's own name, so they all start under one that helpers.py knows. */
+
+static int is_in_tool(struct dl_phdr_info *object, size_t size, void *function) {
+  static const char *const tools[] = {"/libToolsInjection", "/libcupti.so", "/libcuda.so"};
+  bool is_tool = false;
+  for (size_t at = 0; size && at < sizeof tools / sizeof *tools; at++)
+    is_tool |= strstr(object->dlpi_name, tools[at]) != NULL;
+  for (int at = 0; is_tool && at < object->dlpi_phnum; at++) {
+    const ElfW(Phdr) *segment = &object->dlpi_phdr[at];
+    if ((uintptr_t)function - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) return true;
+  }
+  return false;
+}
+
+int pthread_create(pthread_t *made, const pthread_attr_t *how, void *(*start)(void *), void *data) {
+  static __typeof__(pthread_create) *volatile next;
+  char own[16];
+  if (!next) next = dlsym(RTLD_NEXT, "pthread_create");
+  /* Not dladdr, whose lock is held while a library that starts threads is being loaded. */
+  bool renamed = dl_iterate_phdr(is_in_tool, start) && !prctl(PR_GET_NAME, own);
+  if (renamed) prctl(PR_SET_NAME, TOOL_THREAD); /* the new thread inherits it */
+  int error = next(made, how, start, data);
+  if (renamed) prctl(PR_SET_NAME, own);
   return error;
 }
 

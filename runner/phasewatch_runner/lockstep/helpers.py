@@ -16,8 +16,10 @@ from phasewatch import words
 from phasewatch_runner.capture.watch import descendants
 from phasewatch_runner.lockstep.gate import Unfair
 
+# gate.c gives the first name to all threads of nsys and the driver. Some then take the others.
 _OF_TOOLS = re.compile(
-    r"\[NSys|\*\d|CommsProcess|TaskRunner|CUPTI worker|cuda-EvtHandlr|cuda[0-9a-f]{8}"
+    r"phasewatch tool|\[NSys|\*\d|CommsProcess|TaskRunner|CUPTI worker|cuda-EvtHandlr"
+    r"|cuda[0-9a-f]{8}"
 )
 _STATUS = re.compile(
     r"Name:\t([^\n]*).*?\nState:\t(.)(?:.*\nvoluntary_ctxt_switches:\t(\d+))?", re.DOTALL
