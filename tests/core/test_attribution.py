@@ -201,6 +201,31 @@ def test_lost_events_matter_in_measured_processes_only(trace, main, pid, expecte
     assert codes(shown(trace)) == expected
 
 
+BY_NVTX = "Stopping the profiling session using NVTX trigger."
+BY_API = "Profiling started due to cudaProfilerStart API invoked in the application."
+COUNTED = "Number of CUPTI events produced: \t1811, CUPTI buffers: 50."
+
+
+@pytest.mark.parametrize(
+    ("said", "pid", "is_whole"),
+    [
+        ([BY_NVTX], 100, True),
+        ([BY_API, COUNTED], 100, True),
+        (["Starting the profiling session using NVTX trigger."], 100, False),
+        ([BY_API], 100, False),
+        ([COUNTED], 100, False),
+        ([BY_NVTX], 999, False),
+        ([BY_NVTX, "Number of CUPTI events dropped: 12"], 100, False),
+    ],
+)
+def test_a_capture_range_that_was_closed_has_lost_nothing(trace, main, said, pid, is_whole):
+    main.mark("a", 0, 10)
+    trace.add("DIAGNOSTIC_EVENT", 2, "Not all NVTX events might have been collected.", 100 << 24)
+    for text in said:
+        trace.add("DIAGNOSTIC_EVENT", 1, text, pid << 24)
+    assert codes(shown(trace)) == (set() if is_whole else {"lost_events"})
+
+
 @pytest.mark.parametrize(
     ("second", "expected"), [("sort", {"ambiguous_name"}), ("gemm<double>", set())]
 )

@@ -107,6 +107,13 @@ def test_kernel_names_are_short_and_telling():
     ]
 
 
+@pytest.mark.parametrize("arguments", ["(int)32, (int){}", "32u, {}u", "32,(unsigned long){}"])
+def test_kernels_that_differ_only_in_their_template_s_numbers_show_those(arguments):
+    names = [f"void relax<{arguments.format(n)}>(float *, int)" for n in (32, 2)]
+    assert short_names(names) == ["relax<32, 32>", "relax<32, 2>"]
+    assert short_names(names[:1]) == ["relax"]
+
+
 @pytest.mark.parametrize(
     "returned",
     [

@@ -35,6 +35,7 @@ _OF_MISSING_DATA = {
     "shared system",
     "stale build",
     "times missing",
+    "trace damaged",
     "unlike installs",
     "worker crashed",
 }

@@ -127,6 +127,8 @@ def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
         or checks.lost_launches(table.head) > tuning.LOST_LAUNCHES
     ):
         yield Fact.of("events lost")
+    if damage := (base | head).get(WarningCode.DAMAGED_TRACE):
+        yield Fact.of("trace damaged", names=[damage])
     crash = head.get(WarningCode.WORKER_CRASHED)
     if crash and crash != base.get(WarningCode.WORKER_CRASHED):
         yield Fact.of("worker crashed", names=[crash])

@@ -8,6 +8,7 @@ from phasewatch import words
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w{3,}")
 _WIDTH = 60
+_NUMBERS = re.compile(r"<((?:(?:\(\w[\w ]*\))?-?\d+[ul]*(?:, ?|(?=>))){1,6})>\(")
 
 _ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|<?unnamed>|`anonymous namespace')::")
 _TOKEN = re.compile(
@@ -57,7 +58,10 @@ def _outline(name: str) -> str:
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    """The family, and within a family the word that best sets a kernel apart, or a checksum."""
+    """The family, and within a family what sets a kernel apart.
+
+    That is its most telling word, or else its template's numbers, or else a checksum.
+    """
     families = [words.clip(family(name), _WIDTH) for name in names]
     sizes = Counter(families)
     terms = [dict.fromkeys(_IDENTIFIER.findall(name)) for name in names]
@@ -69,8 +73,17 @@ def short_names(names: Sequence[str]) -> list[str]:
         return f"{short}<{words.clip(rarest, 30)}>" if telling else short
 
     shorts = [hinted(short, own) for short, own in zip(families, terms, strict=True)]
-    clashes = Counter(shorts)
-    return [
-        short if clashes[short] == 1 else f"{short}#{words.checksum(name)[:6]}"
-        for short, name in zip(shorts, names, strict=True)
-    ]
+    for suffix in (_template_numbers, lambda name: f"#{words.checksum(name)[:6]}"):
+        clashes = Counter(shorts)
+        shorts = [
+            short if clashes[short] == 1 else short + suffix(name)
+            for short, name in zip(shorts, names, strict=True)
+        ]
+    return shorts
+
+
+def _template_numbers(name: str) -> str:
+    """`<32, 2>` for `f<(int)32, (int)2>(float *)`. Empty unless all its arguments are numbers."""
+    found = _NUMBERS.search(name)
+    numbers = re.findall(r"-?\b\d+", found[1]) if found else []
+    return f"<{', '.join(numbers)}>" if numbers else ""

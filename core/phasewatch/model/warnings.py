@@ -15,6 +15,7 @@ class WarningCode(StrEnum):
     AMBIGUOUS_NAME = "ambiguous_name"
     SHORT_RANGES = "short_ranges"
     LOST_EVENTS = "lost_events"
+    DAMAGED_TRACE = "damaged_trace"
     MISSING_KERNELS = "missing_kernels"
     NO_GPU_DATA = "no_gpu_data"
     NO_NVTX = "no_nvtx"
@@ -68,6 +69,7 @@ class WarningCode(StrEnum):
 
 # Something other than the change may be the cause of a finding. Reports never fold these away.
 CONFOUNDERS = (
+    WarningCode.DAMAGED_TRACE,
     WarningCode.STAND_IN,
     WarningCode.ENVIRONMENT_CHANGED,
     WarningCode.OTHER_SOURCE,

@@ -20,13 +20,21 @@ _DOUBTS: dict[str, str] = {
     "slow baseline": "the baseline of {} is in doubt",
     "never ended": "a range of {} never ended",
     "events lost": "the trace of {} has lost events",
+    "trace damaged": "nsys could not read a trace of {} whole",
     "worker crashed": "a part of {} seems to have crashed",
     "times missing": "some runs of {} lack a phase",
     "range gone": "{} has lost a range, which may hide a slowdown",
     "machine faster": "a faster machine may hide a slowdown in {}",
 }
 # With these doubts, a gain is probably an artefact.
-_FAKING_GAINS = {"never ended", "events lost", "machine faster", "slow baseline", "worker crashed"}
+_FAKING_GAINS = {
+    "never ended",
+    "events lost",
+    "trace damaged",
+    "machine faster",
+    "slow baseline",
+    "worker crashed",
+}
 _UNJUDGED_SLOWDOWNS: dict[str, str] = {
     WarningCode.SLOWER_CALLS: "{} makes fewer and slower calls",
     WarningCode.OUTSIDE_SLOWER: "{} is slower outside its ranges",

@@ -31,6 +31,7 @@ _PLAIN = {
     f"is merged. {_ANYWAY}",
     "nothing in common": "No phase has a time on both sides.",
     "events lost": "The head's trace has lost events, which may hide a slowdown. Measure it again.",
+    "trace damaged": "Until then, a slowdown may be missing from the trace.",
     "repeated capture": "Later calls could be slower. Put that range around the whole loop.",
     "settings changed": _APART.format("settings"),
     "shared install": "Until then, the runs may not show this change.",

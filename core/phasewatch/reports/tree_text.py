@@ -12,6 +12,7 @@ from phasewatch.reports.overview import Data, case_overview
 from phasewatch.reports.terminal import Row, line
 
 _FOLD_BELOW = 0.01
+_NOTABLE_UNMARKED = 0.05  # of the total, which leaves it out
 _KERNELS_SHOWN = 8
 _RANK_ROWS = 10
 _RANKED_ROWS = 20
@@ -54,6 +55,8 @@ def _headline(case: Data) -> str:
         )
         if case["startup_ns"] > _FOLD_BELOW * case["total_ns"]:
             facts[-1] += f" ({_time(case['startup_ns'])} of it start-up)"
+        if (case["unmarked_ns"] or 0) > _NOTABLE_UNMARKED * case["total_ns"]:
+            facts.append(f"{_time(case['unmarked_ns'])} more in unmarked code")
     if case["gpu_idle_share"] is not None:
         facts.append(f"GPU busy {_time(case['gpu_busy_ns'])}, idle {case['gpu_idle_share']:.0%}")
     elif case["gpu_total_ns"]:

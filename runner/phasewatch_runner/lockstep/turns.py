@@ -67,12 +67,11 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
 
     Raises `Unfair` if they cannot take turns, and `Again` if they could under other rules.
     """
-    sides, length, core = (leader, follower), TurnLength(), 0
+    sides, length, core, opened = (leader, follower), TurnLength(), 0, 0
     usual = Turn(not_before=rules.not_before, freeze=rules.freeze)
-    started = time.monotonic_ns()
 
     def take(side: Side, other: Side, turn: Turn) -> None:
-        nonlocal core
+        nonlocal core, opened
         began = time.thread_time_ns()  # not the clock, which would count waits for a core
         other.rest()
         side.take(turn._replace(core=core), alone=False)
@@ -83,7 +82,7 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
                 raise Unfair("it captures CUDA graphs as it goes, when no turn can end")
             later = replace(rules, not_before=4 * stop.opened + 100)
             raise Again("a turn ended in the capture of a CUDA graph", later)
-        core = stop.core
+        core, opened = stop.core, stop.opened
         length.update(time.thread_time_ns() - began, stop.drain_ns)
 
     while leader.stop and follower.stop:
@@ -99,8 +98,7 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
     if any(side.process.returncode for side in sides):
         return
     if min(side.turns for side in sides) < _FEWEST_TURNS:
-        run_ns = (time.monotonic_ns() - started) / 2
-        raise Unfair(_why_few_turns(rules, length.longest_drain_ns, run_ns))
+        raise Unfair(_why_few_turns(rules, length.longest_drain_ns, opened))
     for side in sides:
         while side.stop:
             side.take(Turn(ns=_FOR_EVER_NS, core=core, excuse=usual.excuse), alone=True)
@@ -109,11 +107,12 @@ def alternate(leader: Side, follower: Side, rules: Rules) -> None:
         raise Again(why, replace(rules, freeze=True))
 
 
-def _why_few_turns(rules: Rules, drain_ns: int, run_ns: float) -> str:
-    if (turn_ns := drain_ns / _OVERHEAD) * _FEWEST_TURNS > run_ns:
+def _why_few_turns(rules: Rules, drain_ns: int, opened: int) -> str:
+    """The queue is named if it has lengthened the turns, and short ones might have been enough."""
+    if (turn_ns := drain_ns / _OVERHEAD) > SHORTEST_TURN_NS and opened > _FEWEST_TURNS:
         return (
             f"it queues {words.duration(drain_ns)} of GPU work ahead, and so needs turns of "
-            f"{words.duration(turn_ns)}, for which it ends too soon"
+            f"{words.duration(turn_ns)}, for which it ends too soon or has too few ranges"
         )
     named = f' named "{rules.range}"' if rules.range else ""
     return f"it opens too few ranges{named} at which to hand over"

@@ -33,6 +33,7 @@ TABLES = (
     *facts.TABLES,
 )  # all it reads
 
+_OF_LOSSES = (WarningCode.LOST_EVENTS, WarningCode.DAMAGED_TRACE)
 _HOW_TO_ANNOTATE = (
     'Mark the phases, with `with nvtx.annotate("name"):` in Python or nvtxRangePush and '
     "nvtxRangePop in C, and trace with `-t nvtx`."
@@ -104,9 +105,7 @@ def _cases(database: Database, strings: Strings, source: Source) -> list[Case]:
     first, _ = span_of(*(events for each in timelines for events in (each.ranges, each.work)))
     cases = cases or _of_ranks(timelines, facts.rank_numbers(database), source)
     if not cases:
-        flawed = (
-            annotated or backward or any(each.code == WarningCode.LOST_EVENTS for each in warnings)
-        )
+        flawed = annotated or backward or any(each.code in _OF_LOSSES for each in warnings)
         raise (EmptyTrace if flawed else NoEvents)(_why_empty(annotated, backward, warnings))
 
     warnings = [*_flaws(annotated, backward, strings), *warnings]
@@ -193,5 +192,5 @@ def _why_empty(annotated: bool, backward: int, warnings: list[CodedWarning]) -> 
         return f"its only ranges end before they start ({backward:,}). Record the trace again."
     if annotated:
         return "[policy.names] in phasewatch.toml leaves out every range of the trace."
-    lost = [warning.message for warning in warnings if warning.code == WarningCode.LOST_EVENTS]
+    lost = [warning.message for warning in warnings if warning.code in _OF_LOSSES]
     return f"the trace has no NVTX ranges and no GPU work. {lost[0] if lost else _HOW_TO_ANNOTATE}"

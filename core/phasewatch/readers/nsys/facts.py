@@ -1,6 +1,7 @@
 """What an export says of its machine and of itself. The environment of the job is never read."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from phasewatch.model.base import MAX_LABEL
@@ -19,7 +20,9 @@ TABLES = (
     "MPI_RANKS",
     "DIAGNOSTIC_EVENT",
 )
-_LOST = re.compile(r"Not all (NVTX|CUDA|MPI) events|CUPTI events dropped|CUPTI.*\blost\b")
+_MAYBE_LOST = re.compile(r"Not all (NVTX|CUDA|MPI) events")
+_DROPPED = re.compile(r"CUPTI events dropped|CUPTI.*\blost\b")
+_UNREADABLE = "Error when processing events"
 _NO_CUDA = re.compile(r"(No|Zero) CUDA events")
 _STOPPED = "Profiling has stopped"
 
@@ -73,22 +76,50 @@ def rank_numbers(database: Database) -> dict[int, int]:
 def diagnostics(
     database: Database, strings: Strings, processes: Collection[int], has_gpu_work: bool
 ) -> Iterator[CodedWarning]:
-    """Warnings from nsys's own messages: that it lost events, or saw no CUDA work.
+    """Warnings from nsys's own messages: that it lost or could not read events, or saw no CUDA.
 
     nsys also complains of every helper process, so only those in `processes` count.
     """
     if not database.has("DIAGNOSTIC_EVENT", "text"):
         return
     process = process_sql(database.optional("DIAGNOSTIC_EVENT", "globalPid"))
+    said = defaultdict[int, list[str]](list)
     for pid, raw in database.rows(f"SELECT {process}, text FROM DIAGNOSTIC_EVENT"):
-        text = " ".join(strings.decode(raw).split()).split(". ")[0].rstrip(".")[:200]
-        if pid and processes and pid not in processes:
-            continue
-        if _LOST.search(text):
+        if not pid or not processes or pid in processes:
+            said[pid].append(" ".join(strings.decode(raw).split()).split(". ")[0].rstrip(".")[:200])
+    for texts in said.values():
+        yield from _warnings(texts, has_gpu_work)
+
+
+def _ended_its_capture(texts: list[str]) -> bool:
+    """Whether a process closed a capture range itself, and so handed all its events over.
+
+    nsys then says "Not all events" all the same, since it has not seen the process exit.
+    """
+
+    def says(*beginnings: str) -> bool:
+        return any(text.startswith(beginnings) for text in texts)
+
+    # Some releases note no stop by CUDA's API. CUPTI's count is the last that a process hands over.
+    by_api = says("Profiling started due to cudaProfilerStart") and says("Number of CUPTI events")
+    return by_api or says("Stopping the profiling session using NVTX trigger")
+
+
+def _warnings(texts: list[str], has_gpu_work: bool) -> Iterator[CodedWarning]:
+    is_whole = _ended_its_capture(texts)
+    for text in texts:
+        if text.startswith(_UNREADABLE):
+            yield CodedWarning(
+                code=WarningCode.DAMAGED_TRACE,
+                message="nsys could not decode an event that it had recorded, and may have dropped "
+                "all ranges after it. Use a newer nsys, or leave out the library whose ranges it "
+                "cannot read. For JAX, give nsys the flag --nvtx-domain-exclude=TSL.",
+            )
+        elif _DROPPED.search(text) or (_MAYBE_LOST.search(text) and not is_whole):
             yield CodedWarning(
                 code=WarningCode.LOST_EVENTS,
                 message=f'nsys says "{text}", so figures may be too low. Let the program exit '
-                "normally: os._exit, a signal or the end of a capture range can lose events.",
+                "normally: os._exit, a signal or nsys's --duration can lose events.",
             )
         elif _NO_CUDA.match(text) and not has_gpu_work:
             yield CodedWarning(
