@@ -35,7 +35,9 @@ def _cuda(source: Path) -> Program:
 
 _HEAT, _STREAMS = (_cuda(_EXAMPLES / "cuda" / name) for name in ("heat.cu", "streams.cu"))
 _PIPELINE = _cuda(_HERE / "subjects/pipeline.cu")
-_TRAIN = Program(_EXAMPLES / "pytorch/train.py", 'command = "python train.py"')
+_TRAIN = Program(
+    _EXAMPLES / "pytorch/train.py", 'command = "python train.py"\ncapture.range = "training"'
+)
 
 
 def _streams(change: str) -> Edit:

@@ -20,21 +20,22 @@ def main() -> None:
     optimizer = torch.optim.AdamW(model.parameters())
 
     started = time.perf_counter()
-    for step in range(options.steps):
-        with nvtx.annotate(f"step {step}"):  # the number is folded away
-            with nvtx.annotate("load"):
-                inputs = torch.randn(batch, width).to(device)
-                labels = inputs[:, :10].argmax(dim=1)
-            with nvtx.annotate("forward"):
-                loss = torch.nn.functional.cross_entropy(model(inputs), labels)
-            with nvtx.annotate("backward"):  # launched from autograd's own thread
-                loss.backward()
-            with nvtx.annotate("optimizer"):
-                if options.clip:
-                    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                optimizer.step()
-                optimizer.zero_grad()
-    final = loss.item()  # waits for the GPU
+    with nvtx.annotate("training"):  # phasewatch.toml records only this
+        for step in range(options.steps):
+            with nvtx.annotate(f"step {step}"):  # the number is folded away
+                with nvtx.annotate("load"):
+                    inputs = torch.randn(batch, width).to(device)
+                    labels = inputs[:, :10].argmax(dim=1)
+                with nvtx.annotate("forward"):
+                    loss = torch.nn.functional.cross_entropy(model(inputs), labels)
+                with nvtx.annotate("backward"):  # launched from autograd's own thread
+                    loss.backward()
+                with nvtx.annotate("optimizer"):
+                    if options.clip:
+                        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+        final = loss.item()  # waits for the GPU
     print(
         f"loss {final:.3f}, {options.steps * batch / (time.perf_counter() - started):.0f} samples/s"
     )

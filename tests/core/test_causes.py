@@ -2,9 +2,10 @@
 
 import pytest
 
-from phasewatch import compare
+from phasewatch import compare, merge
+from phasewatch.model.run import Metric
 from tests.support.cuda import MS, US
-from tests.support.results import found, measured
+from tests.support.results import found, measured, on_host
 
 
 def solver(thread, jitter, steps=40, **change):
@@ -167,6 +168,62 @@ def test_one_run_a_side_believes_counts_and_huge_changes_only():
     assert found(verdict(volume=3 * MS)) == [("step/rhs/volume", "regression", "kernel")]
     assert found(verdict(bytes=15 * 10**5)) == [("step/upload", "regression", "memcpy")]
     assert found(verdict(calls=3)) == [("step/rhs/surface", "regression", "calls")]
+
+
+def test_with_one_run_a_side_less_memory_and_a_lucky_total_clear_no_slower_kernel():
+    def side(peak, **change):
+        result = measured(solver, runs=1, **change)
+        result.cases[0].runs[0].metrics["peak GPU memory"] = Metric(value=peak, unit="B")
+        return result
+
+    comparison = compare(side(9e9, mpi=900 * US), side(3e9, seed=1, volume=2.2 * MS, mpi=400 * US))
+    assert [f.path for f in comparison.findings] == [("peak GPU memory",)]
+    assert comparison.verdict == "inconclusive"
+
+
+def many_kernels(thread, jitter, **microseconds):
+    usual = {"a": 900, "b": 800, "c": 700, "d": 600, "e": 500} | dict.fromkeys("fghi", 300)
+    for _ in range(20):
+        with thread.range("backward"):
+            for name, us in (usual | microseconds).items():
+                thread.kernel(name, jitter(us * US))
+            thread.sync()
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"f": 700}, "GPU "),  # it pushes e out of the five that are kept
+        (dict.fromkeys("fghi", 450), "GPU "),
+        ({"z": 2000}, "z is new"),
+        ({"b": 1200}, "b: "),
+    ],
+)
+def test_a_kernel_that_was_too_light_to_be_listed_is_neither_new_nor_gone(change, said):
+    base, head = measured(many_kernels), measured(many_kernels, seed=1, **change)
+    [finding] = compare(base, head).findings
+    assert finding.detail.startswith(said)
+
+
+def after_a_long_set_up(thread, jitter, set_up_ms, **change):
+    thread.blocking_copy(10**6, 100 * US)
+    thread.work(set_up_ms * MS)
+    on_host(thread, jitter, **change)
+
+
+@pytest.mark.parametrize(("set_up_ms", "is_warned"), [(100, False), (3000, True)])
+def test_a_long_unmarked_set_up_does_not_clear_a_slower_loop(set_up_ms, is_warned):
+    def side(seed, flux_ms):
+        runs = (
+            measured(after_a_long_set_up, 1, f"{seed} {ms}", set_up_ms=set_up_ms, flux=ms)
+            for ms in flux_ms
+        )
+        return merge(runs)
+
+    # Too uneven to raise an alarm.
+    comparison = compare(side(0, [3.6, 3.8, 4, 4.2, 4.4]), side(1, [4.1, 4.4, 4.7, 5, 5.3]))
+    assert comparison.verdict == "inconclusive"
+    assert ("mostly_unmarked" in {w.code for w in comparison.cases[0].warnings}) == is_warned
 
 
 def test_memory_that_is_no_longer_pinned_is_named():

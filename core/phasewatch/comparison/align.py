@@ -196,6 +196,21 @@ class AlignedRuns:
         )
 
     @cached_property
+    def unmarked_ns(self) -> float:
+        """The part of `size` in which no range was open and the GPU idled."""
+        host = self.times.get(Part.HOST)
+        return 0 if host is None else float(np.nan_to_num(self.medians(host[ROOT])[0]))
+
+    @cached_property
+    def main_ns(self) -> float:
+        """The least time of a main phase.
+
+        Unmarked time does not count. Between its first copy to the GPU and its first step, a
+        PyTorch program may spend far longer than in all its steps.
+        """
+        return tuning.MAIN_PHASE * max(self.size - self.unmarked_ns, 1)
+
+    @cached_property
     def tree(self) -> Tree:
         return Tree(
             parent=[-1, *(self.rows.get(path[:-1], ROOT) for path in self.paths[1:])],
@@ -255,6 +270,17 @@ class AlignedRuns:
                 use = other.plus(use)
             found[name] = use
         return found
+
+    def unlisted_ns(self, rows: Sequence[int], run: int) -> float:
+        """The most time that a kernel can have had in these phases, if `kernel_uses` lacks it.
+
+        A phase keeps only its heaviest kernels.
+        """
+        details, whole, most = self.details[run], self.column("kernel_ns")[:, run], 0.0
+        for row in filter(details.__contains__, rows):
+            listed = [use.ns for use in details[row].kernels]
+            most += max(0, min([float(np.nan_to_num(whole[row])) - sum(listed), *listed]))
+        return most
 
 
 def _are_paired(base: Case, head: Case) -> bool:

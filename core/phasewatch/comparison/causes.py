@@ -125,7 +125,11 @@ def _kernel(clues: Clues) -> list[Fact]:
         return clues.timed("graphs")
     if not clues.kernels:
         return clues.timed("GPU")
-    main = kernels.main_change(clues.kernels, clues.effect.delta)
+    way = np.sign(clues.effect.delta)
+    largest = max((change.head_ns - change.base_ns) * way for change in clues.kernels)
+    # The change may lie in kernels that are too light to be listed.
+    is_listed = largest >= tuning.NOTABLE_KERNEL * clues.growth("kernel_ns") * way
+    main = kernels.main_change(clues.kernels, way) if is_listed else clues.timed("GPU")[0]
     counted = main.kind != "kernel" and clues.growth("launches") and all(clues.both("launches"))
     return [main, Fact.of("launches", *clues.both("launches"))] if counted else [main]
 

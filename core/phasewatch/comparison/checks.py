@@ -71,7 +71,7 @@ def of_runs(series: Series) -> Iterator[Fact]:
     """The warnings that one case's runs call for.
 
     They cover fewer but slower calls, jobs that disagree, an outlying run, phases that only some
-    runs have, and noise that is unknown.
+    runs have, phases that are little of the total, and noise that is unknown.
     """
     table = series.table
     yield from _fewer_and_slower(series)
@@ -84,6 +84,8 @@ def of_runs(series: Series) -> Iterator[Fact]:
             )
     if gaps := partly_missing(table):
         yield Fact.of(WarningCode.NOT_COMPARED, paths=[table.paths[row] for row in gaps])
+    if len(table.paths) > 1 and table.unmarked_ns >= tuning.MOSTLY_UNMARKED * table.size:
+        yield Fact.of(WarningCode.MOSTLY_UNMARKED, table.unmarked_ns / table.size)
     if table.design.noise == "bound":
         factors = tuning.PLAUSIBLE_KERNEL, tuning.PLAUSIBLE_COPY, tuning.PLAUSIBLE_OTHER
         yield Fact.of(WarningCode.UNTESTED, *factors)
@@ -141,7 +143,7 @@ def _heavy(series: Series, fewer: Flags) -> Iterator[tuple[int, Floats]]:
     Of the phases inside a row, only those count that are called `fewer` times themselves.
     """
     table = series.table
-    is_large = series.weight >= tuning.MAIN_PHASE * table.size
+    is_large = series.weight >= table.main_ns
     for k in np.flatnonzero(is_large & ~series.of(Part.WAIT)).tolist():
         yield int(series.row[k]), series.ns[k]
 

@@ -27,14 +27,22 @@ _MOST_COUNTERS = 3
 
 
 def kernel_changes(table: AlignedRuns, rows: Sequence[int]) -> list[KernelChange]:
-    """Each kernel's change, summed over the phases in `rows`. The largest change of time first."""
+    """Each kernel's change, summed over the phases in `rows`. The largest change of time first.
+
+    One that a side does not list is left out, if that side may merely have heavier ones.
+    """
     uses = [table.kernel_uses(rows, run) for run in range(table.design.runs)]
     sides = uses[: table.design.base_runs], uses[table.design.base_runs :]
     names = list(dict.fromkeys(name for of_run in uses for name in of_run))
     runs, split = table.runs[: table.design.runs], table.design.base_runs
     counters, changes = (_counters(runs[:split]), _counters(runs[split:])), []
+    unlisted = [table.unlisted_ns(rows, run) for run in range(table.design.runs)]
     for name, short in zip(names, short_names(names), strict=True):
         base, head = ([run[name] for run in side if name in run] for side in sides)
+        if not (base and head):
+            unseen = max(unlisted[split:] if base else unlisted[:split])
+            if unseen > tuning.MOST * median(use.ns for use in base or head):
+                continue
         changes.append(
             KernelChange(
                 name=short,

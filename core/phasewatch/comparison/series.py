@@ -46,8 +46,8 @@ class Series:
 
     @cached_property
     def main(self) -> Flags:
-        """The work that is a large part of the case."""
-        return self.of(*WORK) & (self.weight >= tuning.MAIN_PHASE * self.table.size)
+        """The work that is a large part of the case, or of what its ranges cover."""
+        return self.of(*WORK) & (self.weight >= self.table.main_ns)
 
     @cached_property
     def always(self) -> Flags:

@@ -62,7 +62,7 @@ def decide(
     reasons += _behind_a_faster_machine(effects)
     # More runs would answer none of those.
     if not reasons and not effects.limits.of(ROOT).mute:
-        reasons += _too_little_evidence(effects, books, Kind.IMPROVEMENT in kinds)
+        reasons += _too_little_evidence(effects, books, findings)
         reasons = _advising_lockstep(effects.series.table, reasons)
     if not reasons and worse:
         reasons = [
@@ -119,7 +119,7 @@ def _main_tests(effects: Effects) -> Iterator[tuple[Estimates, float, float]]:
 def _missing_data(effects: Effects, books: Books) -> Iterator[Fact]:
     table = effects.series.table
     gaps = checks.partly_missing(table).items()
-    if main := [table.paths[row] for row, ns in gaps if ns >= tuning.MAIN_PHASE * table.size]:
+    if main := [table.paths[row] for row, ns in gaps if ns >= table.main_ns]:
         yield Fact.of("times missing", paths=main)
     base, head = ({w.code: w.message for w in case.warnings} for case in (table.base, table.head))
     if (
@@ -153,7 +153,7 @@ def _unclosed(effects: Effects, warning_facts: Sequence[Fact]) -> Iterator[Fact]
     table = effects.series.table
     if not len(rows := table.unclosed):
         return
-    was_main = table.medians(table.column("self_ns")[rows])[0] >= tuning.MAIN_PHASE * table.size
+    was_main = table.medians(table.column("self_ns")[rows])[0] >= table.main_ns
     lives_longer = any(map(outside.lives_longer, warning_facts))
     suspects = rows[(was_main & table.newly_unclosed) | lives_longer].tolist()
     if suspects := [row for row in suspects if not effects.limits.of(row).mute]:
@@ -186,7 +186,9 @@ def _behind_a_faster_machine(effects: Effects) -> Iterator[Fact]:
                 return
 
 
-def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iterator[Fact]:
+def _too_little_evidence(
+    effects: Effects, books: Books, findings: Sequence[Finding]
+) -> Iterator[Fact]:
     table, limits = effects.series.table, effects.limits.of(ROOT)
     if effects.total:
         test = SeriesTest.of(effects.total)
@@ -201,12 +203,14 @@ def _too_little_evidence(effects: Effects, books: Books, improved: bool) -> Iter
         origin
         for origin in books.near_misses
         if origin.kind in ("change", "shared") and origin.delta > 0
-        if origin.after >= tuning.MAIN_PHASE * table.size
+        if origin.after >= table.main_ns
     ]
     slower = total.shift >= math.log1p(tuning.LOOKS_LARGE * limits.min_change) and not limits.mute
     if not total.df:
-        saved = -math.expm1(total.shift) * table.size
-        if not (improved and saved > sum(origin.delta for origin in suspects)):
+        # The total's own fall may be luck, and less memory says nothing of time.
+        gains = (f.delta_ns for f in findings if f.kind == Kind.IMPROVEMENT and not f.metric)
+        saved = -max(sum(gains), math.expm1(total.shift) * table.size)
+        if saved <= sum(origin.delta for origin in suspects):
             yield Fact.of("one run", tuning.FEW_DF)
     elif slower and total.p < tuning.LOOKS_SLOWER:
         by_machine = effects.machine > tuning.MOST * total.shift

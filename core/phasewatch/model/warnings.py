@@ -47,6 +47,7 @@ class WarningCode(StrEnum):
     OUTSIDE_SLOWER = "outside_slower"
     OUTSIDE_LOOKS_SLOWER = "outside_looks_slower"
     LONG_END = "long_end"
+    MOSTLY_UNMARKED = "mostly_unmarked"
     SLOWER_CALLS = "slower_calls"
     BASELINE_OUTLIER = "baseline_outlier"
     JOBS_DISAGREE = "jobs_disagree"

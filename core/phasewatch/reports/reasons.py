@@ -249,6 +249,12 @@ def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
             )
         case WarningCode.LONG_END, [ns]:
             return advice.long_end(ns)
+        case WarningCode.MOSTLY_UNMARKED, [share]:
+            return (
+                f"No range covers {share:.0%} of the total, so a slowdown of the phases is a small "
+                "share of it, and is easily missed. If that time is set-up, put one range around "
+                "the work that matters, and name it in `capture.range`."
+            )
         case WarningCode.SLOWER_CALLS, [calls, fewer, *times]:
             return (
                 f"{_paths(fact)} is called less often ({calls:,.0f} → {fewer:,.0f} times), but "

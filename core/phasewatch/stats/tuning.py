@@ -21,7 +21,8 @@ POWER = 0.8  # a change is "detectable" if it is found this often
 
 # What an all-clear promises.
 RULED_OUT = 0.10  # the total is not this much slower
-MAIN_PHASE = 0.05  # of the case: a phase that must not look slower
+MAIN_PHASE = 0.05  # of the case's marked time: a phase that must not look slower
+MOSTLY_UNMARKED = 0.75  # of the total: 10% of it is then 40% of what the ranges cover
 LOOKS_SLOWER = 0.04  # the chance at which the total does, and so the most that this doubt costs
 LOOKS_LARGE = 0.75  # of `min_change`: halfway from no change to 1.5 times the least that matters
 MUST_NOT_HIDE = 2.0  # times `min_change`: lockstep adds pairs until such a slowdown is ruled out
@@ -76,6 +77,7 @@ LEAST_MEMORY_CHANGE, LEAST_BYTES = 0.05, 64e6  # memory moves in whole pools and
 LAUNCH_COST_NS = 50_000  # the most that a launch costs the host, through a framework
 FAULT_COST = 10  # times a page's transfer: the most that its fault stalls a kernel
 NOTABLE_COUNTER = 0.1  # of its value: the least change of a profiler's counter worth a mention
+NOTABLE_KERNEL = 0.1  # of its phase's change: the least for which a kernel is named
 REPLACED = 0.1  # a kernel that went replaces none that is over ten times its size
 NOTABLE_STARTUP = 0.05  # of the total
 NOTABLE_PACE = math.log(1.1)  # of the other phases, for a warning that a finding is adjusted
