@@ -19,11 +19,17 @@ _COLUMNS = {
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": _WORK,
     "CUPTI_ACTIVITY_KIND_RUNTIME": _CALL,
     "CUPTI_ACTIVITY_KIND_DRIVER": _CALL,
+    "DIAGNOSTIC_EVENT": "text globalPid",
     "ANALYSIS_DETAILS": "duration startTime stopTime",
     "TARGET_INFO_GPU": "name",
     "TARGET_INFO_SYSTEM_ENV": "name value",
 }
-_ROWS = {"TARGET_INFO_SYSTEM_ENV": "name IN ('CpuDescription', 'NvDriverVersion')"}
+# How those of nsys's messages begin that are read. Others name the job's files.
+_MESSAGES = "Not all", "Error when", "Profiling", "Stopping the", "Number of CUPTI"
+_ROWS = {
+    "TARGET_INFO_SYSTEM_ENV": "name IN ('CpuDescription', 'NvDriverVersion')",
+    "DIAGNOSTIC_EVENT": " OR ".join(f"text LIKE '{start} %'" for start in _MESSAGES),
+}
 _STRING_IDS = {"textId", "demangledName", "nameId"}
 
 

@@ -1,4 +1,4 @@
-"""The examples as nsys recorded them on a real GPU. docs/benchmarks.md says how."""
+"""The examples, and small programs in JAX and PyTorch, as nsys recorded them on a real GPU."""
 
 import lzma
 import sqlite3
@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import phasewatch
+from tests.support.results import found, in_turns
+from tests.support.timings import warned
 from tools import traces
 
 TRACES = Path(__file__).with_name("gpu_traces")
@@ -77,6 +79,7 @@ def test_stripping_keeps_the_figures_and_nothing_of_the_job(tmp_path):
             INSERT INTO TARGET_INFO_SYSTEM_ENV VALUES ('Hostname', 'private host');
             ALTER TABLE TARGET_INFO_GPU ADD uuid;
             UPDATE TARGET_INFO_GPU SET uuid = 'private card';
+            CREATE TABLE DIAGNOSTIC_EVENT AS SELECT 'See /private/log' AS text, 0 AS globalPid;
             CREATE TABLE META_DATA_CAPTURE AS SELECT 'private environment' AS value;
         """)
     traces.strip_export(whole, small)
@@ -110,3 +113,45 @@ def test_splitting_a_range_of_the_streams_example_is_no_change():
 def test_a_graph_that_is_traced_by_node_names_its_kernel():
     comparison = phasewatch.compare(read("streams-by-node-plain"), read("streams-by-node-graph"))
     assert [f.detail for f in comparison.findings] == ["prolong_grid: 117 → 233 µs a launch"]
+
+
+def test_the_waits_of_lockstep_are_cut_out_and_the_kernel_is_found_as_in_ordinary_runs():
+    base, head = (in_turns(runs(f"heat-in-turns-{side}", 1, 2, 3)) for side in ("plain", "slowed"))
+    comparison = phasewatch.compare(base, head)
+    assert found(comparison) == [("time step/stencil", "regression", "kernel")]
+    assert comparison.findings[0].change == pytest.approx(0.41, abs=0.01)
+    assert comparison.cases[0].total.base_ns == pytest.approx(33.4e6, rel=0.01)
+
+
+def test_a_graph_that_pytorch_captured_in_lockstep_is_replayed_in_its_phase():
+    [run] = read("pytorch-graph-in-turns").cases[0].runs
+    assert run.turns >= 3
+    assert figures("pytorch-graph-in-turns", "calls", "launches")["replay"] == (400, 400)
+
+
+def codes(name):
+    return {warning.code for warning in read(name).cases[0].warnings}
+
+
+def test_a_capture_loses_events_only_if_the_program_dies_in_it():
+    assert codes("heat-captured") == set()
+    assert figures("heat-captured", "calls", "launches")["time step"] == (180, 360)
+    assert "lost_events" in codes("heat-captured-and-killed")
+
+
+@pytest.mark.parametrize("damaged", [["base"], ["head"], ["base", "head"]])
+def test_a_trace_that_nsys_could_not_decode_gives_no_all_clear(damaged):
+    """nsys 2025.3 has dropped all ranges of this JAX program from XLA's first launch on."""
+    [damage] = (w for w in read("jax-damaged").cases[0].warnings if w.code == "damaged_trace")
+    base, head = (
+        result.model_copy(update={"cases": [warned(result.cases[0], **damage.model_dump())]})
+        if side in damaged
+        else result
+        for side, result in (
+            ("base", runs("streams-plain", 1, 2, 3)),
+            ("head", runs("streams-split", 1, 2, 3)),
+        )
+    )
+    [case] = phasewatch.compare(base, head).cases
+    assert case.verdict == "inconclusive"
+    assert "--nvtx-domain-exclude=TSL" in case.reason
