@@ -155,3 +155,9 @@ def test_a_trace_that_nsys_could_not_decode_gives_no_all_clear(damaged):
     [case] = phasewatch.compare(base, head).cases
     assert case.verdict == "inconclusive"
     assert "--nvtx-domain-exclude=TSL" in case.reason
+
+
+def test_a_noisy_split_keeps_its_smaller_piece():
+    """In these results of lockstep, "upper half" alone is within the noise of "interior"."""
+    sides = (phasewatch.read(TRACES / f"streams-noisy-split-{s}.json.xz") for s in ("base", "head"))
+    assert phasewatch.compare(*sides).verdict == "unchanged"

@@ -123,11 +123,34 @@ class Transfers:
         for size in range(2, most + 1):
             spent = set[_Entry]()
             for group in self._candidates(left[: tuning.MOST_CANDIDATES[size]], size):
-                if spent.isdisjoint(group) and self._spend(group):
+                if not spent.isdisjoint(group):
+                    continue
+                fuller = self._filled(group, [e for e in left if e not in spent and e not in group])
+                if fuller and self._spend(fuller):
+                    spent.update(fuller)
+                elif self._spend(group):
                     spent.update(group)
             left = [entry for entry in left if entry not in spent]
         if 2 < most < len(left):
             self._spend(left)
+
+    def _filled(self, group: list[_Entry], others: Sequence[_Entry]) -> list[_Entry]:
+        """A split or a merge, with the further pieces that bring its sum closer to nothing.
+
+        Noise can excuse a sum that lacks a piece, which would then be left to look like new work.
+        Empty if there are no such pieces.
+        """
+        tree, pieces = self._tree, list[_Entry]()
+        changed = (e.rows[0] for e in group if e.rows and tree.changed[e.rows[0]])
+        places = {(tree.parent[row], tree.between(row)) for row in changed}
+        net = sum(entry.effect.delta for entry in group)
+        for entry in others if places else ():
+            row, delta = entry.effect.row, entry.effect.delta
+            is_piece = tree.changed[row] and (tree.parent[row], tree.between(row)) in places
+            if is_piece and abs(net + delta) < abs(net):
+                pieces.append(entry)
+                net += delta
+        return pieces and [*group, *pieces]
 
     def _candidates(self, entries: Sequence[_Entry], size: int) -> list[list[_Entry]]:
         """The groups that may add up to nothing: the nearest in the tree first, then the best."""
