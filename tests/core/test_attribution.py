@@ -201,6 +201,14 @@ def test_lost_events_matter_in_measured_processes_only(trace, main, pid, expecte
     assert codes(shown(trace)) == expected
 
 
+@pytest.mark.parametrize(("kernel_ns", "expected"), [(2_000, {"short_ranges"}), (60_000, set())])
+def test_a_short_range_around_a_long_kernel_is_no_flaw(trace, main, kernel_ns, expected):
+    for _ in range(100):
+        with main.range("stencil"):
+            main.kernel("k", kernel_ns)
+    assert codes(shown(trace)) == expected
+
+
 BY_NVTX = "Stopping the profiling session using NVTX trigger."
 BY_API = "Profiling started due to cudaProfilerStart API invoked in the application."
 COUNTED = "Number of CUPTI events produced: \t1811, CUPTI buffers: 50."

@@ -6,6 +6,7 @@ import numpy as np
 
 from phasewatch import words
 from phasewatch.arrays import Flags, Ints
+from phasewatch.model.figures import GPU_COLUMNS
 from phasewatch.model.folding import ANY
 from phasewatch.model.kernel_names import family
 from phasewatch.model.run import RANGE_COST_NS
@@ -32,7 +33,10 @@ def warnings_of(
             "never ended. Time is known only up to the end of the capture, if at all, so these "
             "phases' host time is not compared. Look for a push with no pop.",
         )
-    short = (calls >= _MANY_CALLS) & (columns["wall_ns"] < 10 * RANGE_COST_NS * (calls - unclosed))
+    least = 10 * RANGE_COST_NS * (calls - unclosed)
+    # A range around one launch is short, and tracing takes nothing from its kernel's time.
+    on_gpu = sum(columns.get(name, 0) for name in GPU_COLUMNS)
+    short = (calls >= _MANY_CALLS) & (columns["wall_ns"] < least) & (on_gpu < least)
     if short.any():
         yield CodedWarning(
             code=WarningCode.SHORT_RANGES,
