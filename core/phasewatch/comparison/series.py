@@ -46,7 +46,7 @@ class Series:
 
     @cached_property
     def main(self) -> Flags:
-        """The work that is a large part of the case, or of what its ranges cover."""
+        """The work that is a large part of the case, not counting its unmarked time."""
         return self.of(*WORK) & (self.weight >= self.table.main_ns)
 
     @cached_property

@@ -251,9 +251,9 @@ def _message(fact: Fact, origin: Baseline | None, against: str) -> str:
             return advice.long_end(ns)
         case WarningCode.MOSTLY_UNMARKED, [share]:
             return (
-                f"No range covers {share:.0%} of the total, so a slowdown of the phases is a small "
-                "share of it, and is easily missed. If that time is set-up, put one range around "
-                "the work that matters, and name it in `capture.range`."
+                f"Of the total, {share:.0%} lies outside every range, so a slowdown of the phases "
+                "is a small share of it, and is easily missed. If that time is set-up, put one "
+                "range around the work that matters, and name it in `capture.range`."
             )
         case WarningCode.SLOWER_CALLS, [calls, fewer, *times]:
             return (
