@@ -49,7 +49,7 @@ def count(*counts: float) -> str:
 
 def percent(change: float) -> str:
     """A share as a signed percentage: 0.12 is `+12.0%`. For a time, plus means slower."""
-    return f"{change:+,.1%}".replace("-", "−")
+    return f"{change:+z,.1%}".replace("-", "−")
 
 
 def interval(ci: Sequence[float]) -> str:

@@ -3,7 +3,9 @@
 import pytest
 
 from phasewatch import compare, merge
+from phasewatch.comparison.outcome import Cause, Finding, Kind
 from phasewatch.model.run import Metric
+from phasewatch.reports import phrases
 from tests.support.cuda import MS, US
 from tests.support.results import found, measured, on_host
 
@@ -72,6 +74,13 @@ def test_each_cause_is_named_once_at_its_origin(base, change, path, cause, evide
     undone = compare(head, base)
     assert not found(undone, "regression")
     assert [path for path, *_ in found(undone, "improvement")] == [path]
+
+
+@pytest.mark.parametrize("cause", Cause)
+def test_every_cause_has_its_labels(cause):
+    for kind in (Kind.REGRESSION, Kind.IMPROVEMENT):
+        label = phrases.why(Finding(case="c", path=("p",), kind=kind, cause=cause))
+        assert label != kind.capitalize()
 
 
 def test_the_size_is_that_of_the_kernel(base):

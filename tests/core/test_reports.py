@@ -155,3 +155,7 @@ def test_a_warning_of_every_case_is_told_once():
 
     said = comment(compare(suite(0), suite(1)))
     assert (said.count("All of them."), said.count("Only this.")) == (1, 1)
+
+
+def test_a_change_that_rounds_to_zero_has_no_minus():
+    assert [words.percent(share) for share in (-0.0004, -0.0006)] == ["+0.0%", "−0.1%"]
