@@ -24,7 +24,7 @@ _COLUMNS = {
     "TARGET_INFO_GPU": "name",
     "TARGET_INFO_SYSTEM_ENV": "name value",
 }
-# How those of nsys's messages begin that are read. Others name the job's files.
+# Only nsys's messages that begin like this are kept, since others name the job's files.
 _MESSAGES = "Not all", "Error when", "Profiling", "Stopping the", "Number of CUPTI"
 _ROWS = {
     "TARGET_INFO_SYSTEM_ENV": "name IN ('CpuDescription', 'NvDriverVersion')",

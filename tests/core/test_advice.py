@@ -58,6 +58,17 @@ def test_phases_can_be_listed_by_their_own_time():
     ]
 
 
+@pytest.mark.parametrize(("gap_ms", "told"), [(900, True), (1, False)])
+def test_the_headline_gives_notable_unmarked_time_beside_the_total(gap_ms, told):
+    trace = Trace()
+    on_host(thread := trace.thread(), float)
+    thread.work(gap_ms * MS)
+    on_host(thread, float)
+    text = " ".join(line.plain for line in tree_text.render(read(trace)))
+    assert "total 280 ms" in text
+    assert ("900 ms more in unmarked code" in text) == ("more in unmarked" in text) == told
+
+
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_times_that_are_summed_over_ranks_are_called_so(ranks):
     trace = Trace()

@@ -125,32 +125,33 @@ class Transfers:
             for group in self._candidates(left[: tuning.MOST_CANDIDATES[size]], size):
                 if not spent.isdisjoint(group):
                     continue
-                fuller = self._filled(group, [e for e in left if e not in spent and e not in group])
-                if fuller and self._spend(fuller):
-                    spent.update(fuller)
+                pieces = self._missing_pieces(group, (e for e in left if e not in spent))
+                if pieces and self._spend(group + pieces):
+                    spent.update(group + pieces)
                 elif self._spend(group):
                     spent.update(group)
             left = [entry for entry in left if entry not in spent]
         if 2 < most < len(left):
             self._spend(left)
 
-    def _filled(self, group: list[_Entry], others: Sequence[_Entry]) -> list[_Entry]:
-        """A split or a merge, with the further pieces that bring its sum closer to nothing.
+    def _missing_pieces(self, group: Sequence[_Entry], unspent: Iterable[_Entry]) -> list[_Entry]:
+        """The other pieces of a split or a merge that bring the group's sum closer to nothing.
 
         Noise can excuse a sum that lacks a piece, which would then be left to look like new work.
-        Empty if there are no such pieces.
         """
         tree, pieces = self._tree, list[_Entry]()
         changed = (e.rows[0] for e in group if e.rows and tree.changed[e.rows[0]])
         places = {(tree.parent[row], tree.between(row)) for row in changed}
+        if not places:
+            return []
         net = sum(entry.effect.delta for entry in group)
-        for entry in others if places else ():
+        for entry in unspent:
             row, delta = entry.effect.row, entry.effect.delta
             is_piece = tree.changed[row] and (tree.parent[row], tree.between(row)) in places
-            if is_piece and abs(net + delta) < abs(net):
+            if is_piece and entry not in group and abs(net + delta) < abs(net):
                 pieces.append(entry)
                 net += delta
-        return pieces and [*group, *pieces]
+        return pieces
 
     def _candidates(self, entries: Sequence[_Entry], size: int) -> list[list[_Entry]]:
         """The groups that may add up to nothing: the nearest in the tree first, then the best."""

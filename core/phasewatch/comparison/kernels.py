@@ -29,7 +29,7 @@ _MOST_COUNTERS = 3
 def kernel_changes(table: AlignedRuns, rows: Sequence[int]) -> list[KernelChange]:
     """Each kernel's change, summed over the phases in `rows`. The largest change of time first.
 
-    One that a side does not list is left out, if that side may merely have heavier ones.
+    One that a side does not list is left out, if it may have run there below those listed.
     """
     uses = [table.kernel_uses(rows, run) for run in range(table.design.runs)]
     sides = uses[: table.design.base_runs], uses[table.design.base_runs :]
@@ -37,10 +37,11 @@ def kernel_changes(table: AlignedRuns, rows: Sequence[int]) -> list[KernelChange
     runs, split = table.runs[: table.design.runs], table.design.base_runs
     counters, changes = (_counters(runs[:split]), _counters(runs[split:])), []
     unlisted = [table.unlisted_ns(rows, run) for run in range(table.design.runs)]
+    most_in_base, most_in_head = max(unlisted[:split]), max(unlisted[split:])
     for name, short in zip(names, short_names(names), strict=True):
         base, head = ([run[name] for run in side if name in run] for side in sides)
         if not (base and head):
-            unseen = max(unlisted[split:] if base else unlisted[:split])
+            unseen = most_in_head if base else most_in_base
             if unseen > tuning.MOST * median(use.ns for use in base or head):
                 continue
         changes.append(

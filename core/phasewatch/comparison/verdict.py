@@ -208,8 +208,8 @@ def _too_little_evidence(
     slower = total.shift >= math.log1p(tuning.LOOKS_LARGE * limits.min_change) and not limits.mute
     if not total.df:
         # The total's own fall may be luck, and less memory says nothing of time.
-        gains = (f.delta_ns for f in findings if f.kind == Kind.IMPROVEMENT and not f.metric)
-        saved = -max(sum(gains), math.expm1(total.shift) * table.size)
+        gains = (-f.delta_ns for f in findings if f.kind == Kind.IMPROVEMENT and not f.metric)
+        saved = min(sum(gains), -math.expm1(total.shift) * table.size)
         if saved <= sum(origin.delta for origin in suspects):
             yield Fact.of("one run", tuning.FEW_DF)
     elif slower and total.p < tuning.LOOKS_SLOWER:

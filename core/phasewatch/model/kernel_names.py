@@ -8,7 +8,8 @@ from phasewatch import words
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w{3,}")
 _WIDTH = 60
-_NUMBERS = re.compile(r"<((?:(?:\(\w[\w ]*\))?-?\d+[ul]*(?:, ?|(?=>))){1,6})>\(")
+# Up to six integers, each perhaps with a cast or a suffix, just before the function's parameters.
+_NUMERIC_TEMPLATE = re.compile(r"<((?:(?:\(\w[\w ]*\))?-?\d+[ul]*(?:, ?|(?=>))){1,6})>\(")
 
 _ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|<?unnamed>|`anonymous namespace')::")
 _TOKEN = re.compile(
@@ -84,6 +85,6 @@ def short_names(names: Sequence[str]) -> list[str]:
 
 def _template_numbers(name: str) -> str:
     """`<32, 2>` for `f<(int)32, (int)2>(float *)`. Empty unless all its arguments are numbers."""
-    found = _NUMBERS.search(name)
+    found = _NUMERIC_TEMPLATE.search(name)
     numbers = re.findall(r"-?\b\d+", found[1]) if found else []
     return f"<{', '.join(numbers)}>" if numbers else ""

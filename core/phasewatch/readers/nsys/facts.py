@@ -97,10 +97,10 @@ def _ended_its_capture(texts: list[str]) -> bool:
     nsys then says "Not all events" all the same, since it has not seen the process exit.
     """
 
-    def says(*beginnings: str) -> bool:
-        return any(text.startswith(beginnings) for text in texts)
+    def says(beginning: str) -> bool:
+        return any(text.startswith(beginning) for text in texts)
 
-    # Some releases note no stop by CUDA's API. CUPTI's count is the last that a process hands over.
+    # Not every nsys logs cudaProfilerStop. It logs CUPTI's count only after it has all the events.
     by_api = says("Profiling started due to cudaProfilerStart") and says("Number of CUPTI events")
     return by_api or says("Stopping the profiling session using NVTX trigger")
 
