@@ -44,7 +44,7 @@ def test_retention_takes_only_idle_pull_requests_and_trials(project, engine):
     places = [{}, {"pr": 1}, {"pr": 2}, {"trial": True}]
     old = [project.upload(result(), commit="old", **place)["result_id"] for place in places]
     new = project.upload(result(), commit="new", pr=2)["result_id"]
-    project.settle("github")
+    project.settle("github", "check")
     with new_session(engine) as db:
         long_ago = now() - timedelta(days=31)
         db.execute(
